@@ -1,0 +1,1 @@
+"""Node embeddings for large attributed graphs."""
