@@ -1,0 +1,1 @@
+"""The Zarr store of M and Z: `build` writes it and `reader` streams it."""

@@ -1,0 +1,121 @@
+"""Reading ranges of rows from a store, with every chunk verified."""
+
+from pathlib import Path
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from bigs2v.store.format import damaged, read_manifest
+
+CHECKSUM_BYTES = 4
+
+
+class Store:
+    """A finished store. Everything is in the store's shuffled order, and safe across threads."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        manifest = read_manifest(self.path)
+        self._arrays = manifest["arrays"]
+        self.name: str = manifest["name"]
+        self.fingerprint: str = manifest["fingerprint"]
+        self.nodes: int = manifest["nodes"]
+        self.nonzeros: int = manifest["nonzeros"]
+        self.attributes: int = manifest["attributes"]
+        self.attribute_nonzeros: int = manifest["attribute_nonzeros"]
+        self.attribute_layout: str = manifest["attribute_layout"]
+        self.weight_unit: float | None = manifest["weight_unit"]
+        """The median that the input's weights were divided by, or None if it had none."""
+        self.summary: list[str] = manifest["summary"]
+        """What the build found in the input, as lines for people."""
+
+    def structure_rows(self, start: int, stop: int) -> sp.csr_array:
+        """Rows of M."""
+        return self._sparse_rows("structure", start, stop, self.nodes)
+
+    def attribute_rows(self, start: int, stop: int) -> sp.csr_array | np.ndarray:
+        """Rows of Z: an ndarray in the dense layout, and otherwise sparse."""
+        if self.attribute_layout == "sparse":
+            return self._sparse_rows("attributes", start, stop, self.attributes)
+        self._check_range(start, stop)
+        if self.attribute_layout == "dense":
+            return self._read("attributes", start, stop)
+        return sp.csr_array((stop - start, 0), dtype=np.float32)
+
+    def degrees(self) -> np.ndarray:
+        """The row sums of A + I."""
+        return self._read("degrees")
+
+    def ids(self) -> pa.Array:
+        return self._texts("ids").cast(pa.string())
+
+    def positions(self) -> np.ndarray:
+        """Each row's place in the input's order."""
+        return self._read("positions")
+
+    def attribute_names(self) -> list[str]:
+        if "attribute_names/offsets" not in self._arrays:
+            return [str(column) for column in range(self.attributes)]
+        return self._texts("attribute_names").to_pylist()
+
+    def labels(self) -> tuple[sp.csr_array, list[str]] | None:
+        """A 0/1 matrix of nodes by classes, and the names of the classes."""
+        if "labels/indptr" not in self._arrays:
+            return None
+        classes = self._texts("classes").to_pylist()
+        return self._sparse_rows("labels", 0, self.nodes, len(classes)), classes
+
+    def splits(self) -> np.ndarray | None:
+        """Each node's split: 0 none, 1 train, 2 validation, 3 test."""
+        return self._read("splits") if "splits" in self._arrays else None
+
+    def _check_range(self, start: int, stop: int) -> None:
+        if not 0 <= start <= stop <= self.nodes:
+            raise IndexError(f"rows {start}:{stop} are outside a store of {self.nodes} nodes")
+
+    def _sparse_rows(self, group: str, start: int, stop: int, width: int) -> sp.csr_array:
+        self._check_range(start, stop)
+        indptr = self._read(f"{group}/indptr", start, stop + 1)
+        first, last = int(indptr[0]), int(indptr[-1])
+        data = self._read(f"{group}/data", first, last)
+        indices = self._read(f"{group}/indices", first, last)
+        # An int64 indptr would make SciPy widen the indices too.
+        indptr = (indptr - first).astype(np.int32 if last - first < 2**31 else np.int64)
+        return sp.csr_array((data, indices, indptr), shape=(stop - start, width))
+
+    def _texts(self, group: str) -> pa.Array:
+        offsets, utf8 = self._read(f"{group}/offsets"), self._read(f"{group}/utf8")
+        buffers = pa.py_buffer(offsets), pa.py_buffer(utf8)
+        return pa.LargeStringArray.from_buffers(len(offsets) - 1, *buffers)
+
+    def _read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
+        layout = self._arrays[name]
+        length, *row_shape = layout["shape"]
+        step = layout["chunk_rows"]
+        stop = length if stop is None else stop
+        rows = np.empty((stop - start, *row_shape), layout["dtype"])
+        at = start
+        while at < stop:
+            number, skip = divmod(at, step)
+            part = self._chunk(name, number)[skip : skip + stop - at]
+            rows[at - start : at - start + len(part)] = part
+            at += len(part)
+        return rows
+
+    def _chunk(self, name: str, number: int) -> np.ndarray:
+        # Zarr's own reader takes a missing chunk for zeros, and does not say which one is corrupt.
+        layout = self._arrays[name]
+        shape = (layout["chunk_rows"], *layout["shape"][1:])
+        file = self.path / name / ".".join(["c", str(number), *["0"] * (len(shape) - 1)])
+        try:
+            stored = np.frombuffer(file.read_bytes(), np.uint8)
+        except OSError as error:
+            raise damaged(self.path, file, f"cannot be read ({error.strerror})") from error
+        values, checksum = stored[:-CHECKSUM_BYTES], stored[-CHECKSUM_BYTES:]
+        if len(values) != np.prod(shape) * np.dtype(layout["dtype"]).itemsize:
+            raise damaged(self.path, file, "has the wrong size")
+        if google_crc32c.value(values) != int.from_bytes(checksum.tobytes(), "little"):
+            raise damaged(self.path, file, "fails its checksum")
+        return values.view(layout["dtype"]).reshape(shape)

@@ -1,0 +1,66 @@
+"""Writing a whole graph into an empty folder."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bigs2v.readers.graph import Graph
+from bigs2v.store.arrays import ArrayWriter
+from bigs2v.store.attributes import Attributes, write_attributes
+from bigs2v.store.format import shuffled_positions
+from bigs2v.store.structure import Structure, write_structure
+
+
+def write_store(folder: Path, graph: Graph, name: str, fingerprint: str) -> None:
+    positions = shuffled_positions(len(graph.ids))
+    writer = ArrayWriter(folder)
+    structure = write_structure(writer, graph, row_of=np.argsort(positions))
+    attributes = write_attributes(writer, graph, positions)
+    writer.array("positions", positions, "<i8")
+    writer.texts("ids", graph.ids.take(positions))
+    if graph.labels is not None and graph.labels.matrix.nnz:
+        writer.sparse("labels", graph.labels.matrix[positions], "|i1")
+        writer.texts("classes", graph.labels.classes)
+    if graph.splits is not None:
+        writer.array("splits", graph.splits[positions], "|i1")
+    writer.finish(
+        {
+            "name": name,
+            "fingerprint": fingerprint,
+            "nodes": len(positions),
+            "node_types": [],
+            "nonzeros": structure.nonzeros,
+            "weight_unit": structure.weight_unit,
+            "attributes": attributes.width,
+            "attribute_nonzeros": attributes.nonzeros,
+            "attribute_layout": attributes.layout,
+            "summary": _summary(graph, structure, attributes),
+        }
+    )
+
+
+def _summary(graph: Graph, structure: Structure, attributes: Attributes) -> list[str]:
+    counts = structure.counts
+    # Every listed edge is an entry in two rows.
+    edges = (
+        f"edges: {counts['edges']:,} ({counts['two_way_entries'] // 2:,} listed in both "
+        f"directions; duplicates: {counts['repeated_entries'] // 2:,}; "
+        f"self loops: {counts['self_loops']:,})"
+    )
+    lines = [f"nodes: {len(graph.ids):,} ({counts['isolated']:,} isolated)", edges]
+    if structure.weight_unit is not None:
+        lines.append(
+            f"weights: divided by their median, {structure.weight_unit:g} "
+            f"({counts['zero_weights']:,} edges of weight 0 left out)"
+        )
+    if attributes.width:
+        lines.append(
+            f"attributes: {attributes.width:,}, {attributes.layout} "
+            f"({attributes.empty_rows:,} nodes have none)"
+        )
+    else:
+        lines.append("attributes: none")
+    if graph.labels is not None:
+        labelled = np.count_nonzero(np.diff(graph.labels.matrix.indptr))
+        lines.append(f"labels: {len(graph.labels.classes):,} classes on {labelled:,} nodes")
+    return lines + graph.notes
