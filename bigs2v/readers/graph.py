@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ MAX_INDEX = 2**31 - 1
 EDGES_PER_BLOCK = 1 << 20
 TRAIN, VALIDATION, TEST = 1, 2, 3
 
-Matrix = np.ndarray | sp.csr_array
+Matrix: TypeAlias = np.ndarray | sp.csr_array
 
 
 class EdgeBlock(NamedTuple):
@@ -187,7 +187,8 @@ def as_labels(labels: Any, origin: str) -> Labels:
     classes = [str(name) for name in (range(matrix.shape[1]) if classes is None else classes)]
     if len(classes) != matrix.shape[1]:
         raise UserError(f"{origin}: {len(classes)} class names for {matrix.shape[1]} classes")
-    return labels_from_pairs(*matrix.nonzero(), matrix.shape[0], classes)
+    nodes, codes = matrix.nonzero()
+    return labels_from_pairs(nodes, codes, matrix.shape[0], classes)
 
 
 def _labels_from_vector(values: np.ndarray, names: Any, origin: str) -> Labels:

@@ -1,31 +1,16 @@
 """NumPy's files: single .npy arrays, and whole graphs in one .npz."""
 
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
 
 from bigs2v.errors import UserError
+from bigs2v.readers.failures import reading
 from bigs2v.readers.graph import Graph, graph_from_arrays
 
 CSR_PARTS = ("data", "indices", "indptr")
-
-
-@contextmanager
-def reading(path: object) -> Iterator[None]:
-    """Turn what libraries raise on a damaged or foreign file into a message that names it."""
-    try:
-        yield
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        cause = str(error).partition("\n")[0]
-        if "allow_pickle" in cause or "Python objects" in cause:
-            cause = "it is not plain NumPy data, and pickles are never loaded; save it again "
-            cause += "as arrays of numbers or strings"
-        raise UserError(f"cannot read {path}: {cause}") from error
 
 
 def load_array(path: Path) -> np.ndarray:

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 import xxhash
 
+from bigs2v.readers.failures import reading
 from bigs2v.readers.graph import Graph
-from bigs2v.readers.npz import reading
 from bigs2v.readers.options import FILE_KEYS, DatasetOptions
 from bigs2v.readers.sources import Source
 from bigs2v.store.format import FORMAT_VERSION

@@ -1,0 +1,31 @@
+"""One-line messages for what libraries raise on a missing, damaged or foreign file."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from bigs2v.errors import UserError
+
+UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise UserError(
+            f"cannot read {path} as text ({error}); save it as UTF-8, or name its encoding, "
+            "such as dataset.encoding=cp1252 or dataset.encoding=utf-16"
+        ) from error
+    except KeyError as error:
+        raise UserError(f"cannot read {path}: an entry is missing ({error.args[0]})") from error
+    except UNREADABLE as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        if "allow_pickle" in cause or "Python objects" in cause:
+            cause = "it holds pickled objects, which are never loaded; save it again as arrays "
+            cause += "of numbers or strings"
+        raise UserError(f"cannot read {path}: {cause}") from error

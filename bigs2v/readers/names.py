@@ -1,0 +1,60 @@
+"""What a column's name says about its contents."""
+
+import re
+
+SOURCE = {"source", "src", "from", "start", "origin"}
+TARGET = {"target", "dst", "dest", "destination", "to", "end", "tgt", "trg"}
+NODE = {"id", "node", "vertex", "nodeid", "name", "index", "idx"}
+WEIGHT = {"weight", "weights"}
+LABEL = {"label", "labels", "class", "classes", "target"}
+TIME = {"time", "timestamp", "ts", "date", "datetime", "unixtime"}
+EDGE_DETAIL = {"rating", "score", "count", "value", "type", "relation", "sign", "year", "edge"}
+# Roles that nodes of one kind play for each other.
+ROLES = {
+    *("follower", "followee", "followed", "following", "friend", "neighbor", "neighbour"),
+    *("citing", "cited", "parent", "child", "sender", "receiver", "recipient", "caller", "callee"),
+    *("head", "tail", "left", "right", "first", "second", "row", "col", "column", "other"),
+}
+COMMON = {"user", "item", "group", "category", "community"}
+KNOWN = SOURCE | TARGET | NODE | WEIGHT | LABEL | TIME | EDGE_DETAIL | ROLES | COMMON
+
+
+def words(name: str) -> list[str]:
+    """`FromNodeId` and `from_node_id_2` both give from, node, id."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def is_known(name: str) -> bool:
+    found = words(name)
+    return bool(found) and (found[-1] == "id" or KNOWN.issuperset(found))
+
+
+def is_unnamed(name: str) -> bool:
+    """How pandas and R head a column of row names."""
+    return not name or name.startswith(("Unnamed: ", "__index_level_"))
+
+
+def is_identifier(name: str) -> bool:
+    found = words(name)
+    return found[-1:] == ["id"] or name.lower() in NODE
+
+
+def is_time(name: str) -> bool:
+    found = words(name)
+    return name.lower() in TIME or (len(found) > 1 and found[-1] in TIME - {"time"} | {"at"})
+
+
+def is_label(name: str) -> bool:
+    return name.lower() in LABEL or words(name) in (["class", "id"], ["label", "id"])
+
+
+def is_edge_detail(name: str) -> bool:
+    """Whether it describes an edge, and so is not one of its ends."""
+    details = WEIGHT | TIME | EDGE_DETAIL | {"label"}
+    return is_unnamed(name) or is_time(name) or not details.isdisjoint(words(name))
+
+
+def node_kind(name: str) -> str:
+    """`user` for `user_id`, and nothing for a name such as `source` that fits any node."""
+    neutral = SOURCE | TARGET | NODE | ROLES
+    return " ".join(word for word in words(name) if len(word) > 1 and word not in neutral)

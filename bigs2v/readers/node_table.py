@@ -1,0 +1,66 @@
+"""What attribute and label tables share: an id column that joins them to the graph."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigs2v.errors import UserError
+from bigs2v.readers import names
+from bigs2v.readers.graph import find
+from bigs2v.readers.header import Role
+from bigs2v.readers.options import DatasetOptions
+from bigs2v.readers.table import Table
+from bigs2v.readers.table_formats import open_table
+
+# Of the table's ids or the graph's, whichever are fewer.
+LEAST_OVERLAP = 0.25
+COLUMNS_TO_SEARCH = 50
+
+
+def open_node_table(
+    path: Path, key: str, options: DatasetOptions, graph_ids: pa.Array
+) -> tuple[Table, int]:
+    """The table of dataset.attributes or dataset.labels, and its id column."""
+
+    def in_graph(cell: str) -> bool:
+        return pc.index(graph_ids, cell).as_py() >= 0
+
+    role = Role(key, getattr(options, f"{key}_header"), id_cells=1, in_graph=in_graph)
+    table = open_table(path, role, options)
+    # One key serves two files, so the label table may call its ids something else.
+    optional = key == "labels" and options.attributes and not table.find(options.id_column or "")
+    if options.id_column is not None and not optional:
+        return table, table.column(options.id_column, "id_column")
+    labels = table.named(names.is_label)
+    likely = [column for column in table.named(names.is_identifier) if column not in labels]
+    unnamed = table.named(names.is_unnamed)
+    # Row numbers match numeric ids by accident, so on a tie they lose to a named column.
+    likely.sort(key=lambda column: table.name(column).lower() in ("index", "idx"))
+    first = next((column for column in table.columns if column not in unnamed), 0)
+    return table, _best_match(table, [*likely, first, *unnamed], graph_ids)[1]
+
+
+def check_overlap(table: Table, column: int, own_ids: pa.Array, graph_ids: pa.Array) -> None:
+    """`own_ids` are the distinct ids in the table's column."""
+    shared = int((find(own_ids, graph_ids) >= 0).sum())
+    if shared >= LEAST_OVERLAP * min(len(own_ids), len(graph_ids)):
+        return
+    others = [other for other in table.columns[:COLUMNS_TO_SEARCH] if other != column]
+    matches, best = _best_match(table, others, graph_ids)
+    advice = f"its ids look like {own_ids[0].as_py()!r} and the graph's like "
+    advice += f"{graph_ids[0].as_py()!r}"
+    if matches > len(table.sample[best]) / 2:
+        advice = f"column {table.name(best)} does match: pass dataset.id_column={table.name(best)}"
+    raise UserError(
+        f"{table.path}: only {shared:,} of the {len(own_ids):,} ids in column "
+        f"{table.name(column)} are in the edge list; {advice}"
+    )
+
+
+def _best_match(table: Table, columns: list[int], graph_ids: pa.Array) -> tuple[int, int]:
+    """The most distinct graph ids in the sample of any column, and the first such column."""
+    cells = pa.array({cell for column in columns for cell in table.sample[column]}, pa.string())
+    known = set(graph_ids.filter(pc.is_in(graph_ids, cells)).to_pylist())
+    scores = [(len(known.intersection(table.sample[column])), column) for column in columns]
+    return max(scores, key=lambda score: score[0])

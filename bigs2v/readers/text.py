@@ -1,0 +1,174 @@
+"""From a text file to records of cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from bigs2v.errors import UserError
+from bigs2v.readers.failures import reading
+from bigs2v.readers.options import DatasetOptions
+
+WHITESPACE = " "
+DELIMITERS = ("\t", ";", ",", "|")
+COMMENT_MARKS = ("#", "%")
+BYTE_ORDER_MARK = "\ufeff"
+BLOCK_CHARACTERS = 1 << 24
+HEAD_ROWS, HEAD_CHARACTERS, FEWEST_HEAD_ROWS = 1000, 1 << 18, 30
+MAX_LINES_IN_A_CELL = 1000
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+    comment: str = ""
+    """The whole line if it is a comment, whose cells are then those after the mark."""
+
+
+class TextFile:
+    """Delimited text, possibly compressed."""
+
+    def __init__(self, path: Path, options: DatasetOptions) -> None:
+        self.path = path
+        self._encoding = options.encoding
+        self._marks = () if options.comments is False else COMMENT_MARKS
+        self.head = self._read_head()
+        named = {"tab": "\t", "space": WHITESPACE}.get(options.delimiter or "", options.delimiter)
+        # On a tie the first wins: a comma inside a cell is likelier than a tab inside one.
+        self.delimiter = named or max((*DELIMITERS, WHITESPACE), key=self._regular_rows)
+
+    def blocks(self, first_line: int) -> Iterator[tuple[int, str]]:
+        """Runs of whole records, each with the number of its first line."""
+        with self._open() as file:
+            for _ in range(first_line - 1):
+                file.readline()
+            while text := file.read(BLOCK_CHARACTERS):
+                text = _to_end_of_record(text + file.readline(), file)
+                yield first_line, text
+                first_line += text.count("\n")
+
+    def records(self, text: str, first_line: int = 1, delimiter: str = "") -> Iterator[Record]:
+        """Every line that is not blank. This defines the syntax; `plain_columns` is a shortcut."""
+        delimiter = delimiter or self.delimiter
+        lines = enumerate(io.StringIO(text), first_line)
+        for number, line in lines:
+            if (bare := line.strip()).startswith(self._marks):
+                yield Record(number, _split(bare[1:], delimiter), comment=bare)
+                continue
+            try:
+                cells = (
+                    _split_quoted(chain([line], (more for _, more in lines)), delimiter)
+                    if '"' in line
+                    else _split(line, delimiter)
+                )
+            except csv.Error as error:
+                raise UserError(
+                    f'{self.path}, line {number}: a quote (") is out of place ({error})'
+                ) from None
+            if any(cells):
+                yield Record(number, cells)
+
+    def plain_columns(self, text: str, fields: int) -> list[pa.Array] | None:
+        """The columns of a block with one full record on every line, or else None."""
+        if self.delimiter == WHITESPACE:
+            text = text.replace("\t", " ")
+        if '"' in text and (text.count('"') % 2 or re.search(r'\s"', text.replace('\n"', "\n"))):
+            return None
+        names = [str(number) for number in range(fields)]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(text.encode()),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK_CHARACTERS // 4),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != text.count("\n"):
+            return None
+        columns = [column.combine_chunks() for column in table.columns]
+        if not text.isascii() or any(gap in text for gap in {" ", "\t"} - {self.delimiter}):
+            columns = [pc.utf8_trim_whitespace(column) for column in columns]
+        # An empty or marked first cell may be a blank row or a comment.
+        if pc.any(pc.match_substring_regex(columns[0], "|^".join(("^$", *self._marks)))).as_py():
+            return None
+        if self.delimiter == WHITESPACE and any(map(_has_empty_cell, columns)):
+            return None
+        return columns
+
+    @contextmanager
+    def _open(self) -> Iterator[TextIO]:
+        with reading(self.path), pa.input_stream(self.path) as stream:
+            yield io.TextIOWrapper(stream, self._encoding)
+
+    def _read_head(self) -> str:
+        lines, rows, characters = [], 0, 0
+        with self._open() as file:
+            while rows < (HEAD_ROWS if characters < HEAD_CHARACTERS else FEWEST_HEAD_ROWS) and (
+                line := file.readline()
+            ):
+                lines.append(line)
+                characters += len(line)
+                rows += not (line.isspace() or line.startswith(self._marks))
+            head = _to_end_of_record("".join(lines), file)
+            if "\0" in head:
+                raise UnicodeError("it holds NUL bytes")
+        return head
+
+    def _regular_rows(self, delimiter: str) -> int:
+        """How many rows of the head this delimiter cuts into one same number of cells."""
+        rows = []
+        try:
+            for record in self.records(self.head, delimiter=delimiter):
+                if not record.comment and not record.cells[0].endswith(DELIMITERS):
+                    rows.append(record.cells)
+        except UserError:
+            pass  # Under the wrong delimiter, quotes are out of place.
+        # In `a b 1,5` the comma belongs to a number.
+        if delimiter == "," and all(re.fullmatch(r"(\S+ +){2,}\S*\d", row[0]) for row in rows):
+            return 0
+        return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+
+def _has_empty_cell(column: pa.Array) -> bool:
+    return pc.min(pc.binary_length(column)).as_py() == 0
+
+
+def _to_end_of_record(text: str, file: TextIO) -> str:
+    """Read on until the quotes close, as a quoted cell may span lines."""
+    parts = [text]
+    if '"' in text and text.count('"') % 2:
+        for line in islice(file, MAX_LINES_IN_A_CELL):
+            parts.append(line)
+            if line.count('"') % 2:
+                break
+    # Files joined with cat have byte-order marks in the middle too.
+    text = "".join(parts).replace(BYTE_ORDER_MARK, "")
+    return text if text.endswith("\n") else text + "\n"
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    if delimiter == WHITESPACE:
+        return line.split()
+    return [cell.strip() for cell in line.split(delimiter)]
+
+
+def _split_quoted(lines: Iterator[str], delimiter: str) -> list[str]:
+    if delimiter == WHITESPACE:
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    else:
+        lines = (re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', line) for line in lines)
+    # Unless strict, a stray quote would swallow the following lines.
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    return [cell.strip() for cell in next(reader)]
