@@ -1,1 +1,6 @@
-name: reddit
+# @package _global_
+defaults:
+  - override /topology: deep
+
+dataset:
+  name: reddit

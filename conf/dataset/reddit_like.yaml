@@ -1,1 +1,6 @@
-name: reddit_like
+# @package _global_
+defaults:
+  - override /topology: deep
+
+dataset:
+  name: reddit_like

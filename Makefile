@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+# auto, cpu or cuda
+TORCH ?= auto
+DATASET ?= reddit
+ARGS ?=
+
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: demo test lint setup preprocess train bench-epoch
+
+demo: $(READY)
+	$(BIN)/bigs2v train dataset=demo $(value ARGS)
+
+test: lint
+	$(BIN)/python -m pytest $(value ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+preprocess train: $(READY)
+	$(BIN)/bigs2v $@ dataset=$(DATASET) $(value ARGS)
+
+bench-epoch: $(READY)
+	$(BIN)/python -m benchmarks.epoch $(value ARGS)
+
+setup:
+	sh scripts/setup.sh "$(PYTHON)" "$(VENV)" "$(TORCH)"
+	touch $(READY)
+
+$(READY): pyproject.toml scripts/setup.sh
+	$(MAKE) setup

@@ -1,0 +1,57 @@
+"""usage: python -m benchmarks.epoch [key=value ...]
+
+Time an epoch of bigs2v, and of the same model in dense PyTorch, in one run. The keys are those
+of `bigs2v train`; the graph is dataset=reddit_like unless they name another.
+"""
+
+import gc
+import statistics
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import replace
+
+import torch
+
+from benchmarks.dense import dense_epoch_seconds
+from bigs2v.cli import command
+from bigs2v.model.inputs import Inputs
+from bigs2v.model.scaling import fit_scaling
+from bigs2v.store.reader import Store
+from bigs2v.training.hardware import PRECISIONS, choose_precision, describe
+from bigs2v.training.job import joined, train
+from bigs2v.training.metrics import read_metrics
+from bigs2v.training.settings import Settings
+
+# The dense batch size and the steps timed. A GPU needs a larger batch to be kept busy.
+DENSE = {"cpu": (512, 2), "cuda": (4096, 5)}
+
+
+def compare(sweep: list[Settings]) -> None:
+    (settings,) = sweep
+    with tempfile.TemporaryDirectory(dir=".") as folder, joined(settings) as world:
+        run = train(replace(settings, run=folder), world)
+        steps, store = read_metrics(run.metrics), Store(run.read_config()["store"]["path"])
+    epochs: Counter[int] = Counter()
+    for step in steps:
+        epochs[step["epoch"]] += step["seconds"]
+    ours = statistics.median(epochs.values())
+    precision = choose_precision(settings.precision, world.device)
+    print(f"{store.nodes:,} nodes, widths {settings.widths}, on {describe(world.device)}")
+    print(
+        f"bigs2v {precision}: median epoch {ours:.2f} s, of {len(steps) // len(epochs)} steps "
+        f"(all: {', '.join(f'{seconds:.2f}' for seconds in epochs.values())}); last loss ratios "
+        + ", ".join(f"{term} {ratio:.3f}" for term, ratio in steps[-1]["ratio"].items())
+    )
+    inputs = Inputs(store, fit_scaling(store, settings.recipe.tf_idf))
+    for name in sorted({"fp32", choose_precision("auto", world.device)}, reverse=True):
+        gc.collect()
+        torch.cuda.empty_cache()
+        dense = dense_epoch_seconds(
+            inputs, settings.widths, world.device, PRECISIONS[name], *DENSE[world.device.type]
+        )
+        print(f"dense PyTorch {name}: epoch {dense:,.2f} s, {dense / ours:,.1f}× as long")
+
+
+if __name__ == "__main__":
+    command(compare, Settings, __doc__, ["dataset=reddit_like", *sys.argv[1:]])

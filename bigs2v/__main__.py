@@ -1,0 +1,25 @@
+"""`bigs2v X` is `python -m bigs2v.X`."""
+
+import sys
+from importlib import import_module
+
+COMMANDS = {
+    "preprocess": "read a graph into a store",
+    "train": "train a graph's embeddings, or continue a run",
+}
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name in ("-h", "--help"):
+        print("usage: bigs2v COMMAND [key=value ...]\n")
+        print("\n".join(f"  {command:<12}{purpose}" for command, purpose in COMMANDS.items()))
+        print("\nbigs2v COMMAND --help lists a command's keys.")
+    elif name in COMMANDS:
+        import_module(f"bigs2v.{name}").main(arguments)
+    else:
+        sys.exit(f"error: unknown command {name}: choose from {', '.join(COMMANDS)}")
+
+
+if __name__ == "__main__":
+    main()

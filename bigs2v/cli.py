@@ -1,0 +1,180 @@
+"""What the commands share: Hydra overrides to typed settings, and errors to one line."""
+
+import difflib
+import logging
+import os
+import sys
+import time
+import typing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import is_dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import MISSING, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from bigs2v.errors import Stopped, UserError
+
+T = TypeVar("T")
+
+_PACKAGE = Path(__file__).resolve().parent
+# Inside the package in a wheel, and beside it in a checkout.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+STOPPED_STATUS = 75  # EX_TEMPFAIL: try again
+SECONDS_FOR_RANK_0_TO_SPEAK = 5
+
+
+def command(
+    work: Callable[[list[T]], None], schema: type[T], usage: str, arguments: Sequence[str] | None
+) -> None:
+    """Run `work` on the settings that the arguments give: one set, or several under `-m`."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if {"-h", "--help"} & set(arguments):
+        print(usage.strip())
+        return
+    # Huge pages spare torch a page fault for every 4 KiB of each large temporary.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    _log_to_stderr()
+    overrides = [argument for argument in arguments if argument not in ("-m", "--multirun")]
+    try:
+        sweep = _sweep(schema, overrides) if overrides != arguments else [overrides]
+        work([load(schema, choice) for choice in sweep])
+    except Stopped as stop:
+        _leave(str(stop), STOPPED_STATUS)
+    except UserError as error:
+        _leave(f"error: {error}", 1)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        _leave(f"error: {where}{error.strerror or error}", 1)
+    except KeyboardInterrupt:
+        _leave("interrupted", 130)
+
+
+def load(schema: type[T], overrides: Sequence[str] = ()) -> T:
+    """conf/config.yaml with `overrides`, as the dataclass `schema`."""
+    types = dict(_keys(schema))
+    pairs = dict(_split(override, types) for override in overrides)
+    # Hydra's grammar would reject a path with a comma, and turn the id 2024_01 into a number.
+    texts = {key: text for key, text in pairs.items() if _is_text(types.get(key), text)}
+    try:
+        with initialize_config_dir(str(CONF), version_base=None):
+            config = compose("config", [f"{key}={pairs[key]}" for key in pairs if _is_group(key)])
+        values = OmegaConf.merge(
+            OmegaConf.structured(schema),
+            OmegaConf.masked_copy(config, list(set(config) & set(types))),
+        )
+    except (HydraException, OmegaConfBaseException) as error:
+        raise UserError(f"in {CONF}: {str(error).splitlines()[0]}") from error
+    for key, text in pairs.items():
+        if not _is_group(key) and key not in texts:
+            _set(values, key, text)
+    try:
+        plain = OmegaConf.to_container(values, resolve=True)
+    except OmegaConfBaseException as error:
+        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+    return _build(schema, plain, texts)
+
+
+def _build(schema: type[T], values: Any, texts: dict[str, str], prefix: str = "") -> T:
+    fields: dict[str, Any] = {}
+    for name, annotation in typing.get_type_hints(schema).items():
+        if is_dataclass(annotation):
+            fields[name] = _build(typing.cast(type, annotation), values[name], texts, f"{name}.")
+        elif values[name] == MISSING and prefix + name not in texts:
+            raise UserError(f"{prefix}{name} has no value: pass {prefix}{name}=")
+        else:
+            fields[name] = texts.get(prefix + name, values[name])
+    return schema(**fields)
+
+
+def _keys(schema: type, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, annotation in typing.get_type_hints(schema).items():
+        yield prefix + name, annotation
+        if is_dataclass(annotation):
+            yield from _keys(typing.cast(type, annotation), f"{prefix}{name}.")
+
+
+def _is_group(key: str) -> bool:
+    return (CONF / key).is_dir()
+
+
+def _is_text(annotation: Any, text: str) -> bool:
+    return annotation is str or (annotation == str | None and text != "null")
+
+
+def _split(override: str, types: dict[str, Any]) -> tuple[str, str]:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise UserError(f"'{override}' is not of the form key=value: see --help")
+    key = key.lstrip("+")
+    if key not in types:
+        close = difflib.get_close_matches(key, types, n=1)
+        raise UserError(
+            f"unknown key {key}: " + (f"did you mean {close[0]}?" if close else "see --help")
+        )
+    if _is_group(key):
+        choices = sorted(path.stem for path in (CONF / key).glob("*.yaml"))
+        if text not in choices and not set(text.split(",")) <= set(choices):
+            raise UserError(f"{key} must be one of {', '.join(choices)}, not {text}")
+        if text not in choices:
+            raise UserError(f"{override} is a sweep: add -m")
+    return key, text
+
+
+def _set(values: Any, key: str, text: str) -> None:
+    with _naming(f"{key}={text}"):
+        parsed = OverridesParser.create().parse_override(f"{key}={text}")
+        if parsed.is_sweep_override():
+            raise UserError(f"{key}={text} is a sweep: add -m, or write a list as [a,b]")
+        OmegaConf.update(values, key, parsed.value(), merge=False)
+
+
+@contextmanager
+def _naming(override: str) -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise UserError(f"bad value in {override}: {str(error).splitlines()[0]}") from error
+
+
+def _sweep(schema: type, overrides: Sequence[str]) -> list[list[str]]:
+    types, choices = dict(_keys(schema)), []
+    for override in overrides:
+        key, _, text = override.partition("=")
+        if key not in types or _is_text(types[key], text):
+            texts = text.split(",")
+        else:
+            with _naming(override):
+                parsed = OverridesParser.create().parse_override(override)
+            texts = list(parsed.sweep_string_iterator()) if parsed.is_sweep_override() else [text]
+        choices.append([f"{key}={text}" for text in texts] if "=" in override else [override])
+    return [list(choice) for choice in product(*choices)]
+
+
+def _rank() -> int:
+    return int(os.environ.get("RANK", 0))
+
+
+def _log_to_stderr() -> None:
+    logger = logging.getLogger("bigs2v")
+    logger.handlers = [logging.StreamHandler()]
+    logger.setLevel(logging.INFO if _rank() == 0 else logging.ERROR)
+    logger.propagate = False
+
+
+def _leave(message: str, status: int) -> NoReturn:
+    if _rank():
+        # Where all ranks have this message, rank 0 prints it and torchrun ends the others.
+        time.sleep(SECONDS_FOR_RANK_0_TO_SPEAK)
+        message = f"rank {_rank()}: {message}"
+    print(" ".join(message.splitlines()), file=sys.stderr, flush=True)
+    if "RANK" in os.environ:
+        # A normal exit would wait for transfers to ranks that are gone.
+        os._exit(status)
+    sys.exit(status)

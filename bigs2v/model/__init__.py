@@ -1,0 +1,1 @@
+"""The SAGE2VEC autoencoder, sharded over ranks."""

@@ -1,0 +1,56 @@
+"""Which matrices a model has, and their shapes. The names are those in a checkpoint."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
+from bigs2v.model.weights import Layout
+from bigs2v.model.world import World
+
+
+@dataclass(frozen=True)
+class Architecture:
+    nodes: int
+    attributes: int
+    dense_attributes: bool
+    # The encoder's layers, down to the embedding. The decoder mirrors them.
+    widths: tuple[int, ...]
+    attribute_route: bool
+
+    @property
+    def depth(self) -> int:
+        return len(self.widths) - 1
+
+    @property
+    def table_width(self) -> int:
+        """An output row holds its weights, its bias, and zeros up to a width that aligns."""
+        return (self.widths[0] + 8) // 8 * 8
+
+    @property
+    def sparse_terms(self) -> dict[str, int]:
+        """The number of columns in each sparse part of [M, Z]."""
+        if self.attributes and not self.dense_attributes:
+            return {STRUCTURE: self.nodes, ATTRIBUTES: self.attributes}
+        return {STRUCTURE: self.nodes}
+
+    def layouts(self, world: World) -> dict[str, Layout]:
+        wide, layouts = self.widths[0], {}
+        for term, columns in self.sparse_terms.items():
+            shard = world.share(columns)
+            if term == STRUCTURE or self.attribute_route:
+                layouts[f"{term}_input"] = Layout(columns, wide, wide, shard)
+            layouts[f"{term}_output"] = Layout(columns, self.table_width, wide, shard)
+        layouts["bias_0"] = Layout(1, wide, 0)
+        for number, (inputs, outputs) in enumerate(pairwise(self.widths + self.widths[-2::-1]), 1):
+            layouts[f"layer_{number}"] = Layout(inputs, outputs, outputs)
+            layouts[f"bias_{number}"] = Layout(1, outputs, 0)
+        if self.dense_attributes:
+            if self.attribute_route:
+                layouts["attributes_input"] = Layout(self.attributes, wide, wide)
+            layouts["attributes_output"] = Layout(wide, self.attributes, self.attributes)
+            layouts["attributes_bias"] = Layout(1, self.attributes, 0)
+        return layouts
+
+    def __str__(self) -> str:
+        layers = self.nodes, *self.widths, *self.widths[-2::-1], self.nodes + self.attributes
+        return "-".join(f"{width:,}" for width in layers)

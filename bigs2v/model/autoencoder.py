@@ -1,0 +1,232 @@
+"""SAGE2VEC: the equations, and one training step.
+
+The encoder maps row i of M = D^-1/2 (A + I) D^-1/2 through tanh layers to a code. The decoder
+mirrors it, and its linear output s_ij = h_i·w_j rebuilds the targets t = [M, Z]:
+
+    loss = Σ_terms weight · ‖(s − t) ⊙ C‖² + γ Σ ‖W‖²,   C = β where t ≠ 0, else 1
+
+For a sparse term the B×N output is never formed. Counting every target as zero, and then
+correcting those that are not, is exact:
+
+    ‖(s − t) ⊙ C‖² = ⟨HᵀH, WᵀW⟩ + Σ_{t_ij ≠ 0} [β² (s_ij − t_ij)² − s_ij²]
+
+With R_ij = 2 [β² (s_ij − t_ij) − s_ij] at the non-zeros, the gradients are
+
+    ∂/∂H = 2 H WᵀW + R W        ∂/∂W = 2 W HᵀH + Rᵀ H
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from bigs2v.model.architecture import Architecture
+from bigs2v.model.batch import ATTRIBUTES, Batch
+from bigs2v.model.kernels import kernels_for
+from bigs2v.model.middle import Middle, replicate
+from bigs2v.model.randomness import Dropout
+from bigs2v.model.sparse import Csr, Entries
+from bigs2v.model.weights import Update, Weights
+from bigs2v.model.world import World, blocks, length
+
+PENALTY = "penalty"
+GRAM_BLOCK_ROWS = 1 << 15
+
+
+@dataclass(frozen=True)
+class Term:
+    """How one part of [M, Z] counts in the loss."""
+
+    beta: float
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Objective:
+    terms: Mapping[str, Term]
+    # At most this many output columns estimate WᵀW in ∂/∂H. None is exact. The loss always is.
+    gram_columns: int | None = None
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A term's value, beside what an all-zero output would have scored."""
+
+    value: Tensor
+    at_zero: Tensor
+
+
+class Autoencoder:
+    def __init__(self, architecture: Architecture, world: World, precision: torch.dtype) -> None:
+        self.architecture, self.world, self.precision = architecture, world, precision
+        self.kernels = kernels_for(world.device)
+        self.weights = {
+            name: Weights(layout, world.device, precision)
+            for name, layout in architecture.layouts(world).items()
+        }
+        replicas = {name: w for name, w in self.weights.items() if w.layout.shard is None}
+        self.middle = Middle(replicas, architecture.depth, precision)
+        self._replicated = replicate(self.middle, world)
+
+    @torch.no_grad()
+    def encode(self, batch: Batch) -> Tensor:
+        """The codes of this rank's share of the batch."""
+        inputs = {term: entries.by_row.values for term, entries in batch.sparse.items()}
+        return self.middle.encode(self._first_layer(batch, inputs), batch.dense)
+
+    def step(
+        self, batch: Batch, objective: Objective, dropout: Dropout, update: Update
+    ) -> dict[str, Loss]:
+        """Learn from one batch. Returns this rank's part of each term, as it was before."""
+        world, count = self.world, length(batch.rows)
+        inputs, dense_input = self._drop(batch, dropout)
+        sums = self._first_layer(batch, inputs).requires_grad_()
+        own_hidden, rebuilt = self._replicated(sums, dense_input)
+
+        losses, penalty, slope = self._learn_output_tables(
+            batch, own_hidden.detach(), objective, update
+        )
+        outputs, slopes = [own_hidden], [slope]
+        if batch.dense is not None:
+            losses[ATTRIBUTES], slope = _dense_term(
+                rebuilt.detach(), batch.dense, objective.terms[ATTRIBUTES]
+            )
+            outputs.append(rebuilt)
+            slopes.append(slope)
+        torch.autograd.backward(outputs, slopes)
+
+        assert sums.grad is not None
+        slope = world.gather(sums.grad.to(self.precision), count)
+        penalty += self._learn_middle(update)
+        for term, values in inputs.items():
+            if table := self.weights.get(f"{term}_input"):
+                penalty += self._learn_input_table(
+                    table, batch.sparse[term].by_column(values), slope, update
+                )
+        return losses | {PENALTY: Loss(penalty, torch.zeros_like(penalty))}
+
+    def _drop(self, batch: Batch, dropout: Dropout) -> tuple[dict[str, Tensor], Tensor | None]:
+        inputs = {
+            term: dropout.sparse(entries.by_row, term, batch.rows, table.layout.rows)
+            for term, entries in batch.sparse.items()
+            if (table := self.weights.get(f"{term}_input"))
+        }
+        if batch.dense is None or not self.architecture.attribute_route:
+            return inputs, batch.dense
+        return inputs, dropout.dense(batch.dense, ATTRIBUTES, self.world.share_of(batch.rows))
+
+    def _first_layer(self, batch: Batch, inputs: Mapping[str, Tensor]) -> Tensor:
+        """Sparse inputs times their tables, summed over ranks, for this rank's share of rows."""
+        sums = self._zeros(length(batch.rows), self.architecture.widths[0])
+        for term, values in inputs.items():
+            if table := self.weights.get(f"{term}_input"):
+                rows = batch.sparse[term].by_row.with_values(values.to(sums.dtype))
+                self.kernels.spmm(rows, table.working, sums)
+        return self.world.sum_to_share(sums, self.precision)
+
+    def _learn_output_tables(
+        self, batch: Batch, own_hidden: Tensor, objective: Objective, update: Update
+    ) -> tuple[dict[str, Loss], Tensor, Tensor]:
+        """Update the sparse terms' output tables. Returns their losses, penalty and ∂loss/∂H."""
+        world, (share, wide) = self.world, own_hidden.shape
+        own = own_hidden.new_zeros(share, self.architecture.table_width)
+        own[:, :wide], own[:, wide] = own_hidden, 1
+        hidden = world.gather(own, length(batch.rows))
+        hidden_gram = world.sum(self._gram(own))
+        table_gram = torch.zeros_like(hidden_gram)
+        slope = self._zeros(*hidden.shape)
+        losses, penalty = {}, self._zeros().double()
+        for name, entries in batch.sparse.items():
+            term, table = objective.terms[name], self.weights[f"{name}_output"]
+            residuals, loss = self._residuals(entries, hidden, table, term)
+            self.kernels.spmm(entries.by_row.with_values(residuals), table.working, slope)
+            table_gram += term.weight * self._table_gram(table, objective.gram_columns, update.step)
+            gram_loss, table_penalty = self._learn_output_table(
+                table, entries.by_column(residuals), hidden, term.weight * hidden_gram, update
+            )
+            losses[name] = replace(loss, value=loss.value + gram_loss)
+            penalty += table_penalty
+        slope = world.sum_to_share(slope, self.precision)
+        slope += self.kernels.matmul(own, (2 * world.sum(table_gram)).to(self.precision))
+        return losses, penalty, slope[:, :wide].to(self.precision)
+
+    def _residuals(
+        self, entries: Entries, hidden: Tensor, table: Weights, term: Term
+    ) -> tuple[Tensor, Loss]:
+        """R, and the non-zeros' part of the loss."""
+        t = entries.by_row.values.to(table.value.dtype)
+        s = torch.empty_like(t)
+        self.kernels.sddmm(entries.by_row, hidden, table.working, s)
+        boost = term.beta**2
+        loss = Loss(
+            term.weight * (boost * _squares(s - t) - _squares(s)), term.weight * boost * _squares(t)
+        )
+        return 2 * term.weight * (boost * (s - t) - s), loss
+
+    def _learn_output_table(
+        self, table: Weights, residuals: Csr, hidden: Tensor, hidden_gram: Tensor, update: Update
+    ) -> tuple[Tensor, Tensor]:
+        """Returns ⟨HᵀH, WᵀW⟩, which the gradient yields as ⟨W HᵀH, W⟩, and the penalty."""
+        twice_gram = (2 * hidden_gram).to(self.precision)
+        places = torch.arange(len(table.value) + 1, device=hidden.device)
+        diagonal = Csr(places, places.int(), places)
+        row_losses = self._zeros(len(table.value))
+
+        def gradient(rows: slice, out: Tensor) -> None:
+            as_zeros = self.kernels.matmul(table.working[rows], twice_gram)
+            self.kernels.sddmm(diagonal.rows(rows), as_zeros, table.working, row_losses)
+            self.kernels.spmm(residuals.rows(rows), hidden, out.copy_(as_zeros))
+
+        penalty = table.descend(gradient, update)
+        return row_losses.sum(dtype=torch.float64) / 2, penalty
+
+    def _learn_input_table(
+        self, table: Weights, inputs: Csr, slope: Tensor, update: Update
+    ) -> Tensor:
+        inputs = inputs.with_values(inputs.values.to(table.value.dtype))
+        return table.descend(
+            lambda rows, out: self.kernels.spmm(inputs.rows(rows), slope, out.zero_()), update
+        )
+
+    def _learn_middle(self, update: Update) -> Tensor:
+        penalty = self._zeros().double()
+        for name, parameter in self.middle.matrices.items():
+            penalty += self.weights[name].descend(
+                lambda rows, out, whole=parameter.grad: out.copy_(whole[rows]),  # type: ignore[misc]
+                update,
+            )
+            parameter.grad = None
+        # Every rank has the same penalty here, and the ranks' parts are summed.
+        return penalty / self.world.size
+
+    def _table_gram(self, table: Weights, sampled: int | None, step: int) -> Tensor:
+        """This shard's part of WᵀW: exact, or from every k-th column of a large table in turn."""
+        height, first = table.layout.height, table.layout.rows.start
+        stride = -(-height // (sampled or height))
+        return stride * self._gram(table.working[(step - first) % stride :: stride])
+
+    def _gram(self, matrix: Tensor) -> Tensor:
+        gram = self._zeros(matrix.shape[1], matrix.shape[1])
+        for rows in blocks(len(matrix), GRAM_BLOCK_ROWS):
+            gram += self.kernels.matmul(matrix[rows].T, matrix[rows])
+        return gram
+
+    def _zeros(self, *shape: int) -> Tensor:
+        return self.weights["bias_0"].value.new_zeros(shape)
+
+
+def _dense_term(rebuilt: Tensor, target: Tensor, term: Term) -> tuple[Loss, Tensor]:
+    """The loss of dense attributes, and its gradient."""
+    boost = term.weight * term.beta**2
+    error = rebuilt - target
+    weighted = torch.where(target != 0, error * boost, error * term.weight)
+    loss = Loss(error.mul_(weighted).sum(1).double().sum(), boost * _squares(target))
+    return loss, weighted.mul_(2)
+
+
+def _squares(tensor: Tensor) -> Tensor:
+    """The sum of squares. It is float64, since the terms cancel near a good fit."""
+    exact = torch.promote_types(tensor.dtype, torch.float32)
+    rows = tensor if tensor.ndim == 2 else tensor[:, None]
+    return torch.linalg.vector_norm(rows, dim=1, dtype=exact).double().square().sum()

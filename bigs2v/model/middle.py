@@ -1,0 +1,65 @@
+"""The small layers between the wide tables, which every rank holds whole."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from bigs2v.model.weights import Weights
+from bigs2v.model.world import World
+
+
+class Middle(nn.Module):
+    """From the first layer's sparse sums to the last hidden vectors, and dense attributes' output.
+
+    Its parameters share memory with the `Weights` that it is given.
+    """
+
+    def __init__(self, weights: Mapping[str, Weights], depth: int, precision: torch.dtype) -> None:
+        super().__init__()
+        self.matrices = nn.ParameterDict(
+            {name: nn.Parameter(w.value) for name, w in weights.items()}
+        )
+        self.depth = depth
+        self.precision = precision
+
+    def encode(self, sums: Tensor, dense: Tensor | None) -> Tensor:
+        """The codes, which are the output of the narrowest layer."""
+        first = sums + self.matrices["bias_0"]
+        if dense is not None and "attributes_input" in self.matrices:
+            first += self._product(dense, "attributes_input")
+        return self._layers(first.tanh_().to(self.precision), range(1, self.depth + 1))
+
+    def forward(self, sums: Tensor, dense: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        hidden = self._layers(self.encode(sums, dense), range(self.depth + 1, 2 * self.depth + 1))
+        if dense is None:
+            return hidden, None
+        return hidden, self._product(hidden, "attributes_output") + self.matrices["attributes_bias"]
+
+    def _layers(self, hidden: Tensor, numbers: range) -> Tensor:
+        for number in numbers:
+            total = self._product(hidden, f"layer_{number}") + self.matrices[f"bias_{number}"]
+            hidden = total.tanh_().to(self.precision)
+        return hidden
+
+    def _product(self, inputs: Tensor, name: str) -> Tensor:
+        return inputs @ self.matrices[name].to(self.precision)
+
+
+def replicate(middle: Middle, world: World) -> nn.Module:
+    """`middle` under DistributedDataParallel, where there are ranks to keep in step."""
+    if not world.distributed:
+        return middle
+    replicas = DistributedDataParallel(middle, init_sync=False)
+    replicas.register_comm_hook(world, _sum_gradients)
+    return replicas
+
+
+def _sum_gradients(world: Any, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+    """DDP would average, but the loss is a sum over rows."""
+    done: torch.futures.Future[Tensor] = torch.futures.Future()
+    done.set_result(world.sum(bucket.buffer()))
+    return done

@@ -1,0 +1,71 @@
+"""Random numbers that depend on (seed, step, node), never on the rank or the device."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bigs2v.model.sparse import Csr
+from bigs2v.model.world import blocks, length
+
+BLOCK_ROWS = 1024
+
+
+def generator(seed: int, purpose: str, *counters: int) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(purpose.encode()), *counters])
+
+
+def fill_uniform(out: Tensor, first_row: int, limit: float, seed: int, purpose: str) -> None:
+    """Fill `out` with its rows of one endless matrix that is uniform on (-limit, limit)."""
+    skipped = first_row % BLOCK_ROWS
+    for number, rows in enumerate(blocks(skipped + len(out), BLOCK_ROWS), first_row // BLOCK_ROWS):
+        drawn = generator(seed, purpose, number).random((length(rows), out.shape[1]), np.float32)
+        wanted = torch.from_numpy(drawn[max(skipped - rows.start, 0) :])
+        out[max(rows.start - skipped, 0) : rows.stop - skipped] = wanted.sub_(0.5).mul_(2 * limit)
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """Drops entry (i, j) by the top bits of a[i] · b[j], where a and b are hashes.
+
+    That costs one multiplication an entry, and needs no generator state shared among ranks.
+    """
+
+    rate: float
+    seed: int
+    step: int
+
+    def sparse(self, matrix: Csr, term: str, rows: slice, columns: slice) -> Tensor:
+        """The values of `matrix`, which holds those rows and columns of the term's input."""
+        if not self.rate:
+            return matrix.values
+        of_rows, of_columns = self._hashes(term, rows, columns, matrix.values.device)
+        spread = of_rows.repeat_interleave(matrix.indptr.diff(), output_size=len(matrix.values))
+        return self._apply(matrix.values, spread * of_columns.index_select(0, matrix.indices))
+
+    def dense(self, matrix: Tensor, term: str, rows: slice) -> Tensor:
+        if not self.rate:
+            return matrix
+        of_rows, of_columns = self._hashes(term, rows, slice(0, matrix.shape[1]), matrix.device)
+        return self._apply(matrix, of_rows[:, None] * of_columns)
+
+    def _apply(self, values: Tensor, draws: Tensor) -> Tensor:
+        threshold = int((self.rate - 0.5) * 2**32)
+        return (values * (draws >= threshold)).mul_(1 / (1 - self.rate))
+
+    def _hashes(
+        self, term: str, rows: slice, columns: slice, device: torch.device
+    ) -> tuple[Tensor, Tensor]:
+        keys = generator(self.seed, f"dropout of {term}", self.step).integers(2**62, size=2)
+        return _hash(rows, int(keys[0]), device), _hash(columns, int(keys[1]), device)
+
+
+def _hash(numbers: slice, key: int, device: torch.device) -> Tensor:
+    """An odd int32 for each number. The products are meant to wrap."""
+    state = torch.arange(key + numbers.start, key + numbers.stop, device=device)
+    for multiplier in (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D, 0x27BB2EE687B0B0FD):
+        state *= multiplier
+        state ^= (state >> 32) & 0xFFFFFFFF
+    return state.to(torch.int32) | 1

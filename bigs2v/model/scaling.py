@@ -1,0 +1,72 @@
+"""Putting attributes on a scale that the model can learn from. The store keeps them as given."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import scipy.sparse as sp
+
+from bigs2v.model.batch import Rows
+from bigs2v.model.world import blocks
+from bigs2v.store.reader import Store
+
+# The store is shuffled, so its first rows are a fair sample.
+SAMPLE_ROWS = 8192
+CHUNK_ROWS = 1 << 14
+# A column has a heavy tail if it strays this many median deviations; a normal one stays under 8.
+HEAVY_TAIL = 20
+# No standardised value is larger: the sample may have missed an outlier.
+LIMIT = 10
+
+Scaling = Mapping[str, np.ndarray]
+
+
+def fit_scaling(store: Store, tf_idf: bool) -> dict[str, np.ndarray]:
+    if store.attribute_layout == "dense":
+        return _fit_dense(store.attribute_rows(0, min(store.nodes, SAMPLE_ROWS)))
+    if store.attribute_layout == "none" or not tf_idf:
+        return {}
+    holders = np.zeros(store.attributes, np.int64)
+    for rows in blocks(store.nodes, CHUNK_ROWS):
+        columns = store.attribute_rows(rows.start, rows.stop).indices  # type: ignore[union-attr]
+        holders += np.bincount(columns, minlength=store.attributes)
+    return {"idf": (np.log((1 + store.nodes) / (1 + holders)) + 1).astype(np.float32)}
+
+
+def scale(rows: Rows, scaling: Scaling) -> Rows:
+    """The scaled rows. `rows` itself may be overwritten."""
+    if isinstance(rows, np.ndarray):
+        _tame(rows, scaling)
+        rows -= scaling["mean"]
+        rows *= scaling["gain"]
+        return np.clip(rows, -LIMIT, LIMIT, out=rows)
+    if "idf" not in scaling:
+        return rows
+    values = rows.data.astype(np.float64) * scaling["idf"][rows.indices]
+    owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+    values /= np.sqrt(np.bincount(owners, values**2))[owners]
+    return sp.csr_array((values.astype(np.float32), rows.indices, rows.indptr), rows.shape)
+
+
+def _fit_dense(sample: np.ndarray) -> dict[str, np.ndarray]:
+    columns = np.sort(sample.T.copy())
+    median = columns[:, len(sample) // 2]
+    deviations = np.sort(np.abs(columns - median[:, None]))
+    # The median of the deviations that are not zero, or a column of mostly one value had none.
+    zeros = (deviations == 0).sum(1)
+    typical = deviations[np.arange(len(columns)), (zeros + len(sample) - 1) // 2]
+    heavy = np.flatnonzero(deviations[:, -1] > HEAVY_TAIL * typical)
+    scaling = {"heavy": heavy, "heavy_median": median[heavy], "heavy_spread": typical[heavy]}
+    _tame(sample, scaling)
+    spread = sample.std(0, dtype=np.float64)
+    return scaling | {
+        "mean": sample.mean(0, dtype=np.float64).astype(np.float32),
+        "gain": (1 / np.where(typical > 0, spread, 1)).astype(np.float32),
+    }
+
+
+def _tame(rows: np.ndarray, scaling: Scaling) -> None:
+    """asinh is a logarithm that also takes zero and negative values."""
+    heavy = scaling["heavy"]
+    rows[:, heavy] = np.arcsinh(
+        (rows[:, heavy] - scaling["heavy_median"]) / scaling["heavy_spread"]
+    )

@@ -1,0 +1,34 @@
+"""usage: bigs2v preprocess [key=value ...]
+
+Read a graph into a store, and print the store's path. `train` does this itself when it must.
+
+  bigs2v preprocess dataset=files dataset.edges=edges.csv dataset.attributes=nodes.csv
+  bigs2v preprocess dataset=reddit
+
+  dataset=             files, demo, reddit or reddit_like
+  dataset.edges=       an edge list; also dataset.attributes= and dataset.labels=
+  dataset.path=        or one file or folder that holds a whole graph
+  stores=              the folder for stores (stores)
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from bigs2v.cli import command
+from bigs2v.training.settings import Settings
+
+
+def preprocess_all(sweep: list[Settings]) -> None:
+    from bigs2v.store.build import ensure_store
+
+    for settings in sweep:
+        print(ensure_store(settings.dataset, Path(settings.stores).expanduser()))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    # It takes train's keys, so that one list of overrides serves both.
+    command(preprocess_all, Settings, __doc__, arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""What a step scored, its line in metrics.jsonl, and the progress that users watch."""
+
+import json
+import logging
+import math
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from bigs2v.files import replacing
+from bigs2v.model.autoencoder import PENALTY
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LINES = 10
+
+Record = dict[str, Any]
+
+
+def record(
+    step: int, epoch: int, rows: int, seconds: float, losses: Mapping[str, list[float]]
+) -> Record:
+    """`losses` holds each term's value, and its value under an all-zero output."""
+    return {
+        "step": step,
+        "epoch": epoch,
+        "rows": rows,
+        "seconds": round(seconds, 6),
+        "loss": {term: value for term, (value, _) in losses.items()},
+        "ratio": {
+            term: value / at_zero if at_zero else None
+            for term, (value, at_zero) in losses.items()
+            if term != PENALTY
+        },
+    }
+
+
+def is_finite(step: Record) -> bool:
+    return math.isfinite(sum(step["loss"].values()))
+
+
+def read_metrics(path: Path) -> list[Record]:
+    """The whole lines. A killed job may have left part of one at the end."""
+    lines = path.read_text().splitlines(keepends=True) if path.exists() else []
+    return [json.loads(line) for line in lines if line.endswith("\n")]
+
+
+class Reporter:
+    """Only rank 0 has one. It draws a bar on a terminal, and writes plain lines elsewhere."""
+
+    def __init__(self, path: Path, steps: range, steps_per_epoch: int) -> None:
+        # Steps after the checkpoint are about to be taken again.
+        kept = [step for step in read_metrics(path) if step["step"] <= steps.start]
+        with replacing(path) as draft:
+            draft.write_text("".join(json.dumps(step) + "\n" for step in kept))
+        self._file = path.open("a", buffering=1)
+        self._steps, self._epochs = steps, steps.stop // steps_per_epoch
+        self._started, self._last_line, self._rows = time.monotonic(), -math.inf, 0
+        self._bar = tqdm(
+            total=steps.stop, initial=steps.start, unit="step", file=sys.stderr, disable=None
+        )
+
+    def add(self, step: Record) -> None:
+        self._file.write(json.dumps(step) + "\n")
+        self._rows += step["rows"]
+        ratios = ", ".join(f"{term} {r:.3f}" for term, r in step["ratio"].items() if r is not None)
+        epoch = f"epoch {step['epoch']}/{self._epochs}"
+        if not self._bar.disable:
+            self._bar.set_description_str(epoch, refresh=False)
+            self._bar.set_postfix_str(ratios, refresh=False)
+            self._bar.update()
+            return
+        now, left = time.monotonic(), self._steps.stop - step["step"]
+        if left and now < self._last_line + SECONDS_BETWEEN_LINES:
+            return
+        self._last_line, elapsed = now, now - self._started
+        log.info(
+            f"{epoch}, step {step['step']}/{self._steps.stop}: loss ratios {ratios}; "
+            f"{self._rows / elapsed:,.0f} nodes/s, "
+            f"{tqdm.format_interval(elapsed * left / (len(self._steps) - left))} left"
+        )
+
+    def close(self) -> None:
+        self._bar.close()
+        self._file.close()

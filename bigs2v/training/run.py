@@ -1,0 +1,119 @@
+"""The run folder: whose it is, whether it matches the job, and how far it got."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from bigs2v.errors import UserError
+from bigs2v.files import replacing
+from bigs2v.store.reader import Store
+from bigs2v.training.settings import Settings, result_values
+
+FORMAT = 1
+
+
+def result_hash(settings: Settings, store: Store) -> str:
+    """Covers the graph and every key that affects the result, except `epochs`."""
+    described = json.dumps([store.fingerprint, result_values(settings.as_dict())], sort_keys=True)
+    return hashlib.sha256(described.encode()).hexdigest()[:10]
+
+
+class Run:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.yaml"
+        self.metrics = path / "metrics.jsonl"
+        self.checkpoints = path / "checkpoints"
+        self.embeddings = path / "embeddings.parquet"
+        self.encoder = path / "encoder.safetensors"
+
+    @classmethod
+    def of(cls, settings: Settings, store: Store) -> "Run":
+        default = f"runs/{store.name}-{result_hash(settings, store)}"
+        return cls(Path(settings.run or default).expanduser())
+
+    def read_config(self) -> dict[str, Any]:
+        if not self.config.exists():
+            raise UserError(f"{self.path} is not a run folder: it has no {self.config.name}")
+        try:
+            config = yaml.safe_load(self.config.read_bytes())
+        except yaml.YAMLError:
+            config = None
+        if not isinstance(config, dict) or "bigs2v_run_format" not in config:
+            raise UserError(f"{self.config} is not a bigs2v run's: choose another run folder")
+        if config["bigs2v_run_format"] > FORMAT:
+            raise UserError(
+                f"{self.path} has run format {config['bigs2v_run_format']}: upgrade bigs2v"
+            )
+        return config
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system releases the lock with its process, so a dead job blocks nothing."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise UserError(f"another job is using {self.path}: wait, or pass run=") from None
+        with held:
+            yield
+
+    def claim(self, settings: Settings, store: Store, steps_taken: int, steps: int) -> None:
+        """Make the folder this job's: new, continued, or started over as `on_change` allows."""
+        if not self.config.exists():
+            self._check_unused()
+        elif changes := self._changes(settings, store, steps_taken > steps):
+            if settings.on_change == "error":
+                raise UserError(
+                    f"{self.path} holds another run ({'; '.join(changes)}): "
+                    "pass another run=, or on_change=restart to replace it"
+                )
+            # The embeddings stay until new ones replace them.
+            self._discard_progress()
+        config = {
+            "bigs2v_run_format": FORMAT,
+            "store": {"path": str(store.path.resolve()), "fingerprint": store.fingerprint},
+            "batch_rows": settings.rows_per_batch(store.nodes),
+            "settings": settings.as_dict(),
+        }
+        with replacing(self.config) as draft:
+            draft.write_bytes(
+                yaml.safe_dump(config, sort_keys=False, allow_unicode=True, encoding="utf-8")
+            )
+
+    def _check_unused(self) -> None:
+        for path in (self.metrics, self.checkpoints, self.embeddings, self.encoder):
+            if path.exists():
+                raise UserError(
+                    f"{self.path} is not a run folder, and a run would overwrite {path.name}: "
+                    "choose another folder"
+                )
+
+    def _changes(self, settings: Settings, store: Store, overtrained: bool) -> list[str]:
+        saved = self.read_config()
+        before, now = result_values(saved["settings"]), result_values(settings.as_dict())
+        changes = [
+            f"{key} was {before.get(key)}, is now {value}"
+            for key, value in now.items()
+            if before.get(key) != value
+        ]
+        if saved["store"]["fingerprint"] != store.fingerprint:
+            changes.insert(0, "the graph or the way to read it differs")
+        if overtrained and not changes:
+            changes.append(f"it has trained for more than epochs={settings.epochs}")
+        return changes
+
+    def _discard_progress(self) -> None:
+        discarded = self.path / ".discarded"
+        shutil.rmtree(discarded, ignore_errors=True)
+        if self.checkpoints.exists():
+            self.checkpoints.rename(discarded)
+            shutil.rmtree(discarded)
+        self.metrics.unlink(missing_ok=True)

@@ -1,0 +1,99 @@
+"""Everything that configures a run. The defaults are in conf/."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from bigs2v.errors import UserError, require
+from bigs2v.model.recipe import Recipe
+from bigs2v.readers.options import DatasetOptions
+
+CHOICES = {
+    "device": ("auto", "cpu", "cuda"),
+    "precision": ("auto", "fp32", "bf16"),
+    "on_change": ("error", "restart"),
+}
+# The keys that decide what a run learns. The graph counts by its contents, not by its keys.
+RESULT_KEYS = (
+    "topology",
+    "recipe",
+    "dimensions",
+    "batch_size",
+    "learning_rate",
+    "beta",
+    "gamma",
+    "seed",
+    "precision",
+)
+
+
+@dataclass
+class Topology:
+    hidden: list[int]
+    """The encoder's layers before the embedding, widest first."""
+
+
+@dataclass
+class Settings:
+    dataset: DatasetOptions
+    topology: Topology
+    recipe: Recipe
+
+    run: str | None
+    """The run folder. By default it is named after the graph and the settings."""
+    stores: str
+    """The folder for stores."""
+    on_change: str
+    """What to do when `run` holds something else."""
+
+    dimensions: int
+    epochs: int
+    batch_size: int | None
+    """Rows a step, over all ranks. By default, the nodes over `recipe.steps_per_epoch`."""
+    learning_rate: float
+    beta: float
+    gamma: float
+    seed: int
+
+    device: str
+    precision: str
+    threads: int | None
+    """Threads for each rank. By default the ranks share the machine's cores evenly."""
+    checkpoint_minutes: float
+
+    def __post_init__(self) -> None:
+        for key, choices in CHOICES.items():
+            require(getattr(self, key) in choices, key, getattr(self, key), " or ".join(choices))
+        for key in ("dimensions", "batch_size", "learning_rate", "beta", "threads"):
+            value = getattr(self, key)
+            require(value is None or 0 < value < math.inf, key, value, "above 0")
+        for key in ("epochs", "gamma", "seed", "checkpoint_minutes"):
+            require(0 <= getattr(self, key) < math.inf, key, getattr(self, key), "0 or more")
+        hidden = self.topology.hidden
+        widths = all(isinstance(width, int) and width > 0 for width in hidden)
+        require(widths, "topology.hidden", hidden, "a list of widths above 0")
+        for key in ("run", "stores"):
+            if getattr(self, key) == "":
+                raise UserError(f"{key} is empty: give it a folder")
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return *self.topology.hidden, self.dimensions
+
+    def rows_per_batch(self, nodes: int) -> int:
+        return min(nodes, self.batch_size or -(-nodes // self.recipe.steps_per_epoch))
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def result_values(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that decide the result, by dotted key."""
+    values: dict[str, Any] = {}
+    for key in RESULT_KEYS:
+        if isinstance(settings[key], Mapping):
+            values |= {f"{key}.{name}": value for name, value in settings[key].items()}
+        else:
+            values[key] = settings[key]
+    return values

@@ -1,0 +1,18 @@
+# docs/settings.md explains every key.
+defaults:
+  - _self_
+  - topology: shallow
+  - dataset: files
+  - recipe: default
+
+run: null
+stores: stores
+on_change: error
+
+batch_size: null
+seed: 0
+
+device: auto
+precision: auto
+threads: null
+checkpoint_minutes: 10

@@ -1,0 +1,4 @@
+# @package _global_
+topology:
+  hidden: []
+dimensions: 128

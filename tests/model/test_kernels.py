@@ -1,0 +1,66 @@
+"""Each kernel against its slow twin, at widths that exercise vector tails and several tiles."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+
+from bigs2v.model.kernels import AdamRates, kernels_for
+from bigs2v.model.sparse import Csr
+from tests.devices import DEVICES
+from tests.oracle import relative_error
+
+pytestmark = [
+    pytest.mark.parametrize("device", DEVICES),
+    pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16]),
+    pytest.mark.parametrize("width", [5, 136, 1100]),
+]
+
+
+def draw(*shape, device):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).to(device)
+
+
+def rows_of_every_length():
+    """Row i has i entries, some of them stored zeros."""
+    matrix = sp.csr_array(np.tril(draw(23, 31, device="cpu").numpy(), -1))
+    matrix.data[::5] = 0
+    return matrix
+
+
+def test_spmm_adds_to_its_output(device, precision, width):
+    matrix, dense = rows_of_every_length(), draw(31, width, device=device).to(precision)
+    out = draw(20, width, device=device)
+    expected = out.cpu().numpy() + matrix[3:].toarray() @ dense.double().cpu().numpy()
+    sparse = Csr.from_scipy(matrix, out.device).rows(slice(3, 23))
+    kernels_for(out.device).spmm(sparse, dense, out)
+    assert relative_error(out, expected) < 1e-6
+
+
+def test_sddmm_writes_every_entry(device, precision, width):
+    matrix = rows_of_every_length()
+    left, right = (draw(height, width, device=device).to(precision) for height in matrix.shape)
+    out = torch.full((matrix.nnz,), torch.nan, device=device)
+    kernels_for(out.device).sddmm(Csr.from_scipy(matrix, out.device), left, right, out)
+    assert relative_error(out, (left.double() @ right.double().T)[matrix.tocoo().coords]) < 1e-6
+
+
+def test_matmul_takes_strided_operands(device, precision, width):
+    matrix = draw(300, width, device=device).to(precision)[1::3]
+    found = kernels_for(matrix.device).matmul(matrix.T, matrix)
+    tolerance = 1e-6 if precision == torch.float32 else 4e-3
+    assert relative_error(found, matrix.double().T @ matrix.double()) < tolerance
+
+
+def test_adam_spares_the_bias_and_refreshes_the_copy(device, precision, width):
+    value, mean, root, gradient = draw(4, 9, width, device=device)
+    square, working, norms = root**2, value.to(precision), torch.empty(9, device=device)
+    decayed = value.double() * (torch.arange(width, device=device) < width - 2)
+    slope = gradient + 0.7 * decayed
+    means, squares = 0.9 * mean + 0.1 * slope, 0.75 * square + 0.25 * slope**2
+    values = value - 0.05 * means / (squares.sqrt() + 1e-3)
+    rates = AdamRates(0.05, 0.1, 0.25, 1e-3, 0.7)
+    kernels_for(value.device).adam(value, working, mean, square, gradient, width - 2, rates, norms)
+    pairs = (value, values), (mean, means), (square, squares), (norms, (decayed**2).sum(1))
+    assert all(relative_error(*pair) < 1e-6 for pair in pairs)
+    assert torch.equal(working, value.to(precision))

@@ -1,0 +1,11 @@
+"""Train several runs in one job. The argument is a JSON list of lists of overrides."""
+
+import json
+import sys
+
+from bigs2v.cli import load
+from bigs2v.train import train_all
+from bigs2v.training.settings import Settings
+
+if __name__ == "__main__":
+    train_all([load(Settings, overrides) for overrides in json.loads(sys.argv[1])])
