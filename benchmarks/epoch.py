@@ -29,7 +29,10 @@ DENSE = {"cpu": (512, 2), "cuda": (4096, 5)}
 
 def compare(sweep: list[Settings]) -> None:
     (settings,) = sweep
-    with tempfile.TemporaryDirectory(dir=".") as folder, joined(settings) as world:
+    with (
+        tempfile.TemporaryDirectory(dir=".") as folder,
+        joined(settings.device, settings.threads) as world,
+    ):
         run = train(replace(settings, run=folder), world)
         steps, store = read_metrics(run.metrics), Store(run.read_config()["store"]["path"])
     epochs: Counter[int] = Counter()

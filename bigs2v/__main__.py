@@ -6,6 +6,7 @@ from importlib import import_module
 COMMANDS = {
     "preprocess": "read a graph into a store",
     "train": "train a graph's embeddings, or continue a run",
+    "evaluate": "score a run or any embeddings file, and write a report",
 }
 
 

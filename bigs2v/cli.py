@@ -5,10 +5,8 @@ import logging
 import os
 import sys
 import time
-import typing
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import is_dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -16,10 +14,11 @@ from typing import Any, NoReturn, TypeVar
 from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
-from omegaconf import MISSING, OmegaConf
+from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from bigs2v.errors import Stopped, UserError
+from bigs2v.schema import build, keys_of
 
 T = TypeVar("T")
 
@@ -58,7 +57,7 @@ def command(
 
 def load(schema: type[T], overrides: Sequence[str] = ()) -> T:
     """conf/config.yaml with `overrides`, as the dataclass `schema`."""
-    types = dict(_keys(schema))
+    types = dict(keys_of(schema))
     pairs = dict(_split(override, types) for override in overrides)
     # Hydra's grammar would reject a path with a comma, and turn the id 2024_01 into a number.
     texts = {key: text for key, text in pairs.items() if _is_text(types.get(key), text)}
@@ -75,29 +74,13 @@ def load(schema: type[T], overrides: Sequence[str] = ()) -> T:
         if not _is_group(key) and key not in texts:
             _set(values, key, text)
     try:
-        plain = OmegaConf.to_container(values, resolve=True)
+        plain: Any = OmegaConf.to_container(values, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
         raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
-    return _build(schema, plain, texts)
-
-
-def _build(schema: type[T], values: Any, texts: dict[str, str], prefix: str = "") -> T:
-    fields: dict[str, Any] = {}
-    for name, annotation in typing.get_type_hints(schema).items():
-        if is_dataclass(annotation):
-            fields[name] = _build(typing.cast(type, annotation), values[name], texts, f"{name}.")
-        elif values[name] == MISSING and prefix + name not in texts:
-            raise UserError(f"{prefix}{name} has no value: pass {prefix}{name}=")
-        else:
-            fields[name] = texts.get(prefix + name, values[name])
-    return schema(**fields)
-
-
-def _keys(schema: type, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, annotation in typing.get_type_hints(schema).items():
-        yield prefix + name, annotation
-        if is_dataclass(annotation):
-            yield from _keys(typing.cast(type, annotation), f"{prefix}{name}.")
+    for key, text in texts.items():
+        group, _, name = key.rpartition(".")
+        (plain[group] if group else plain)[name] = text
+    return build(schema, plain)
 
 
 def _is_group(key: str) -> bool:
@@ -144,7 +127,7 @@ def _naming(override: str) -> Iterator[None]:
 
 
 def _sweep(schema: type, overrides: Sequence[str]) -> list[list[str]]:
-    types, choices = dict(_keys(schema)), []
+    types, choices = dict(keys_of(schema)), []
     for override in overrides:
         key, _, text = override.partition("=")
         if key not in types or _is_text(types[key], text):

@@ -33,9 +33,9 @@ def train_all(sweep: list[Settings]) -> None:
     # torch takes a second to import, which a mistyped key should not wait for.
     from bigs2v.training.job import joined, train
 
-    for _, (first, *others) in groupby(sweep, lambda each: (each.device, each.threads)):
-        with joined(first) as world:
-            for settings in (first, *others):
+    for hardware, group in groupby(sweep, lambda each: (each.device, each.threads)):
+        with joined(*hardware) as world:
+            for settings in group:
                 train(settings, world)
 
 

@@ -52,7 +52,7 @@ def random_graph(seed, nodes=40, attributes="sparse", weighted=True):
 def train_here(*overrides):
     """Train in this process, as the command would."""
     settings = load(Settings, ["device=cpu", *map(str, overrides)])
-    with joined(settings) as world:
+    with joined(settings.device, settings.threads) as world:
         return train(settings, world)
 
 

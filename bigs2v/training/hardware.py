@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from bigs2v.errors import UserError
 
@@ -74,12 +74,19 @@ def rank_threads(wanted: int | None) -> int:
     return wanted or max(1, machine_cores() // local_ranks())
 
 
+def solo_threads() -> int:
+    """The threads for work that rank 0 does while the machine's other ranks wait."""
+    own = torch.get_num_threads()
+    return max(own, machine_cores()) if local_ranks() > 1 else own
+
+
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
-        with threadpool_limits(count, user_api="blas"):
+        # Products go through torch. Idle OpenBLAS threads would only spin on its cores.
+        with ThreadpoolController().select(internal_api="openblas").limit(limits=1):
             yield
     finally:
         torch.set_num_threads(before)

@@ -24,7 +24,7 @@ from bigs2v.training import hardware, memory
 from bigs2v.training.checkpoints import Checkpoints
 from bigs2v.training.embeddings import source_of, write_embeddings
 from bigs2v.training.loop import take_steps
-from bigs2v.training.run import Run, result_hash
+from bigs2v.training.run import Run, source
 from bigs2v.training.settings import Settings
 from bigs2v.training.stream import Schedule, Stream
 
@@ -34,13 +34,10 @@ T = TypeVar("T")
 
 
 @contextmanager
-def joined(settings: Settings) -> Iterator[World]:
+def joined(device: str, threads: int | None) -> Iterator[World]:
     """This rank's place in the job, on its device and with its part of the cores."""
-    device = hardware.choose_device(settings.device)
-    with (
-        hardware.using_threads(hardware.rank_threads(settings.threads)),
-        World.join(device) as world,
-    ):
+    chosen = hardware.choose_device(device)
+    with hardware.using_threads(hardware.rank_threads(threads)), World.join(chosen) as world:
         yield world
 
 
@@ -75,7 +72,7 @@ class Job:
         self.checkpoints = Checkpoints(self.run.checkpoints, world)
         self.schedule = Schedule(store.nodes, settings.rows_per_batch(store.nodes), settings.seed)
         self.steps = settings.epochs * self.schedule.steps_per_epoch
-        self.source = f"{result_hash(settings, store)} step {self.steps}"
+        self.source = source(settings, store.fingerprint)
         self.precision_name = world.on_first(
             lambda: hardware.choose_precision(settings.precision, world.device)
         )
@@ -147,10 +144,7 @@ class Job:
         """Run on rank 0 with all of the machine's cores, while the other ranks wait."""
 
         def with_all_cores() -> T:
-            cores = max(torch.get_num_threads(), hardware.machine_cores())
-            with hardware.using_threads(
-                cores if hardware.local_ranks() > 1 else torch.get_num_threads()
-            ):
+            with hardware.using_threads(hardware.solo_threads()):
                 return work()
 
         return self.world.on_first(with_all_cores)
@@ -167,6 +161,7 @@ class Job:
 
     def _export(self, codes: torch.Tensor, inputs: Inputs) -> None:
         vectors, state = finish(codes, inputs, self.settings.recipe)
+        state["codes"] = codes.cpu().numpy()
         if not vectors.isfinite().all():
             raise Diverged("the embeddings are not finite")
         with replacing(self.run.encoder) as draft:

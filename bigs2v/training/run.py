@@ -13,16 +13,24 @@ from filelock import FileLock, Timeout
 
 from bigs2v.errors import UserError
 from bigs2v.files import replacing
+from bigs2v.schema import build
+from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
+from bigs2v.training.embeddings import source_of
 from bigs2v.training.settings import Settings, result_values
 
 FORMAT = 1
 
 
-def result_hash(settings: Settings, store: Store) -> str:
+def result_hash(settings: Settings, fingerprint: str) -> str:
     """Covers the graph and every key that affects the result, except `epochs`."""
-    described = json.dumps([store.fingerprint, result_values(settings.as_dict())], sort_keys=True)
+    described = json.dumps([fingerprint, result_values(settings.as_dict())], sort_keys=True)
     return hashlib.sha256(described.encode()).hexdigest()[:10]
+
+
+def source(settings: Settings, fingerprint: str) -> str:
+    """The mark on exported files, which ties them to the job that made them."""
+    return f"{result_hash(settings, fingerprint)} epochs {settings.epochs}"
 
 
 class Run:
@@ -36,7 +44,7 @@ class Run:
 
     @classmethod
     def of(cls, settings: Settings, store: Store) -> "Run":
-        default = f"runs/{store.name}-{result_hash(settings, store)}"
+        default = f"runs/{store.name}-{result_hash(settings, store.fingerprint)}"
         return cls(Path(settings.run or default).expanduser())
 
     def read_config(self) -> dict[str, Any]:
@@ -53,6 +61,26 @@ class Run:
                 f"{self.path} has run format {config['bigs2v_run_format']}: upgrade bigs2v"
             )
         return config
+
+    def settings(self) -> Settings:
+        return build(Settings, self.read_config()["settings"])
+
+    def check_finished(self) -> None:
+        expected = source(self.settings(), self.read_config()["store"]["fingerprint"])
+        if source_of(self.embeddings) != expected:
+            raise UserError(f"{self.path} is not finished: run its train command again")
+
+    def find_store(self, stores: Path) -> Path:
+        """The store that the run was trained on, built again from its files if it is gone."""
+        saved = self.read_config()["store"]
+        path = Path(saved["path"])
+        for place in (path, stores / path.name):
+            if place.exists():
+                return place
+        rebuilt = ensure_store(self.settings().dataset, stores)
+        if Store(rebuilt).fingerprint != saved["fingerprint"]:
+            raise UserError(f"the store {path} is gone, and its input files have changed")
+        return rebuilt
 
     @contextmanager
     def locked(self) -> Iterator[None]:

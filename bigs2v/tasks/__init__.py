@@ -1,0 +1,1 @@
+"""What is done with finished vectors: scoring them, and reporting the scores."""

@@ -1,0 +1,92 @@
+"""Holding edges out of a graph, for link prediction."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import scipy.sparse as sp
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from bigs2v.errors import UserError
+from bigs2v.files import replacing
+from bigs2v.model.randomness import generator
+from bigs2v.store.build import store_from_arrays
+from bigs2v.store.reader import Store
+
+HELD_OUT_PERCENT = 10
+
+
+def edges_of(store: Store) -> sp.coo_array:
+    """Each edge once, with its weight, between store rows."""
+    edges = sp.triu(store.structure_rows(0, store.nodes), 1, format="coo")
+    root = np.sqrt(store.degrees())
+    weights = edges.data * root[edges.row] * root[edges.col]
+    edges.data = np.ones_like(edges.data) if store.weight_unit is None else weights
+    return edges
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Pairs are store rows, as arrays of shape (count, 2)."""
+
+    store: Store
+    kept: sp.coo_array
+    present: np.ndarray
+    absent: np.ndarray
+
+    @classmethod
+    def draw(cls, store: Store, seed: int) -> "Holdout":
+        """10% of the edges, but none of a random spanning forest, and as many non-edges."""
+        rng, edges = generator(seed, "held-out edges"), edges_of(store)
+        # Each edge's cost is its place in a random order, which also identifies it in the forest.
+        order = rng.permutation(edges.nnz)
+        costs = np.empty(edges.nnz)
+        costs[order] = np.arange(1, edges.nnz + 1)
+        forest = minimum_spanning_tree(sp.csr_array((costs, edges.coords), edges.shape))
+        spare = np.delete(order, forest.data.astype(np.int64) - 1)
+        count = min(len(spare), edges.nnz * HELD_OUT_PERCENT // 100)
+        if not count:
+            raise UserError("no edge can be held out: the graph is a forest, or has under 10 edges")
+        held = np.zeros(edges.nnz, bool)
+        held[rng.choice(spare, count, replace=False)] = True
+        kept = sp.coo_array((edges.data[~held], (edges.row[~held], edges.col[~held])), edges.shape)
+        return cls(store, kept, np.c_[edges.coords][held], _non_edges(edges.tocsr(), count, rng))
+
+    def residual_store(self, stores: Path) -> Path:
+        """A store of its own, so that degrees and all that follows are free of held-out edges.
+
+        Its rows are in the same order as the whole graph's.
+        """
+        store, order = self.store, np.argsort(self.store.positions())
+        places = store.positions()
+        pairs = places[self.kept.row], places[self.kept.col]
+        adjacency = sp.coo_array((self.kept.data, pairs), self.kept.shape)
+        attributes = store.attribute_rows(0, store.nodes)[order] if store.attributes else None
+        name, ids = f"{store.name}-residual", store.ids().take(order)
+        return store_from_arrays(stores, name, adjacency, attributes, ids=ids)
+
+    def write_residual(self, path: Path) -> None:
+        """The kept edges as an edge list, for another tool to train on."""
+        ids = self.store.ids()
+        columns = {"source": ids.take(self.kept.row), "target": ids.take(self.kept.col)}
+        if self.store.weight_unit is not None:
+            columns["weight"] = self.kept.data * self.store.weight_unit
+        write = pq.write_table if path.suffix == ".parquet" else pyarrow.csv.write_csv
+        with replacing(path) as draft:
+            write(pa.table(columns), draft)
+
+
+def _non_edges(edges: sp.csr_array, count: int, rng: np.random.Generator) -> np.ndarray:
+    nodes = edges.shape[0]
+    free_share = 1 - edges.nnz / (nodes * (nodes - 1) / 2)
+    if free_share <= 0:
+        raise UserError("every pair of nodes is an edge, so there are no links to predict")
+    found = np.empty((0, 2), np.int64)
+    while len(found) < count:
+        pairs = np.sort(rng.integers(nodes, size=(min(int(2 * count / free_share), 1 << 22), 2)))
+        free = (pairs[:, 0] != pairs[:, 1]) & (edges[pairs[:, 0], pairs[:, 1]] == 0)
+        found = np.r_[found, pairs[free]]
+    return found[:count]
