@@ -1,5 +1,6 @@
 """Attribute tables: an id and numbers on each row."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +8,14 @@ import pyarrow as pa
 
 from bigs2v.errors import UserError
 from bigs2v.readers import names
+from bigs2v.readers.graph import find
 from bigs2v.readers.header import is_number
 from bigs2v.readers.labels import LabelTable
 from bigs2v.readers.node_table import check_overlap, open_node_table
 from bigs2v.readers.options import DatasetOptions
 from bigs2v.readers.table import BOOLEANS, Rows, Table
 
+SUM_ROWS = {"total", "total:", "totals", "grand total", "sum"}
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -43,6 +46,8 @@ class AttributeTable:
             )
         self._read(id_column, columns)
         check_overlap(table, id_column, self.ids, graph_ids)
+        if self.ids[-1].as_py().lower() in SUM_ROWS and find(self.ids[-1:], graph_ids)[0] < 0:
+            raise UserError(f"{path} ends with a row of sums, {self.ids[-1]}; remove that row")
 
         note = f"attribute columns used: {table.listed(columns)}, joined on {table.name(id_column)}"
         self.notes = [*table.notes, note]
@@ -55,7 +60,7 @@ class AttributeTable:
     def _read(self, id_column: int, columns: list[int]) -> None:
         table = self._table
         id_blocks, line_blocks, value_blocks = [], [], []
-        for rows in table.blocks():
+        for rows in table.blocks(columns):
             id_blocks.append(table.ids(rows, id_column).cast(pa.string()))
             line_blocks.append(rows.lines)
             value_blocks.append(self._values(rows, columns))
@@ -121,7 +126,7 @@ def _text_columns(table: Table, columns: list[int]) -> list[int]:
     def is_text(cells: list[str]) -> bool:
         filled = (cell for cell in cells if cell)
         return any(cells) and not any(
-            is_number(cell) or cell.lower() in BOOLEANS for cell in filled
+            is_number(re.sub(r"[\s.,'’−]", "", cell)) or cell.lower() in BOOLEANS for cell in filled
         )
 
     return [column for column in columns if is_text(table.sample[column])]

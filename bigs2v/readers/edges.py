@@ -25,7 +25,7 @@ def read_edges(path: Path, options: DatasetOptions) -> Graph:
 
     blocks = []
     dictionaries: list[pa.Array] = []
-    for rows in table.blocks():
+    for rows in table.blocks([] if weight is None else [weight]):
         ends = table.ids(rows, source), table.ids(rows, target)
         dictionaries.extend(end.dictionary for end in ends)
         weights = None if weight is None else _weights(table, rows, weight)
@@ -48,7 +48,15 @@ def read_edges(path: Path, options: DatasetOptions) -> Graph:
     note = f"edge columns used: {table.listed(used)}"
     if unused := [column for column in table.columns if column not in used]:
         note += f"; left out: {table.listed(unused)}"
-    return Graph(str(path), ids, blocks, notes=[*table.notes, note])
+    return Graph(str(path), ids, blocks, notes=[*table.notes, note, *_odd_ids(ids)])
+
+
+def _odd_ids(ids: pa.Array) -> list[str]:
+    """Any text is an id, but a NaN or 1E+05 among whole numbers is worth a look."""
+    odd = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
+    if not 0 < len(odd) < len(ids) / 2:
+        return []
+    return [f"check: unlike the rest, {len(odd):,} ids are not numbers, such as {odd[0].as_py()!r}"]
 
 
 def _weight_column(table: Table, options: DatasetOptions) -> int | None:
@@ -89,6 +97,7 @@ def _end_columns(table: Table, options: DatasetOptions, weight: int | None) -> t
 
 
 def _likely_ends(table: Table, columns: list[int]) -> list[int]:
+    columns = [column for column in columns if column not in table.named(names.is_time)]
     if table.names is None or len(columns) == 2:
         return columns[:2]
     details = table.named(names.is_edge_detail)

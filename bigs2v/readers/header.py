@@ -162,6 +162,8 @@ class Top:
             # With a second row of words, either could be the header.
             if not any(map(is_number, cells)) and is_number(below[0][above_numbers[0]] or "0"):
                 return True
+        elif below and len(own_ids) == 2 and re.fullmatch(r"(\D+)[01] \1[12]", " ".join(own_ids)):
+            return True  # airport1, airport2, above ids of another shape.
         elif not below or all(mostly(_has_digit, ids) for ids in (own_ids, ids_below)):
             return False
         elif not any(map(is_number, cells)):

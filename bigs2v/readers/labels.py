@@ -52,7 +52,7 @@ def add_labels(graph: Graph, labels: LabelTable) -> None:
             table.ids(rows, labels.id_column).cast(pa.string()),
             table.texts(rows, labels.label_column),
         )
-        for rows in table.blocks()
+        for rows in table.blocks([])
     ]
     ids, values = (pa.concat_arrays(column) for column in zip(*blocks, strict=True))
     check_overlap(table, labels.id_column, ids.unique(), graph.ids)

@@ -15,7 +15,10 @@ ROLES = {
     *("citing", "cited", "parent", "child", "sender", "receiver", "recipient", "caller", "callee"),
     *("head", "tail", "left", "right", "first", "second", "row", "col", "column", "other"),
 }
-COMMON = {"user", "item", "group", "category", "community"}
+COMMON = {
+    *("user", "item", "group", "category", "community", "person", "author", "paper", "page"),
+    *("account", "customer", "product", "movie", "gene", "protein"),
+}
 KNOWN = SOURCE | TARGET | NODE | WEIGHT | LABEL | TIME | EDGE_DETAIL | ROLES | COMMON
 
 
@@ -25,7 +28,7 @@ def words(name: str) -> list[str]:
 
 
 def is_known(name: str) -> bool:
-    found = words(name)
+    found = [word for word in words(name) if len(word) > 1]
     return bool(found) and (found[-1] == "id" or KNOWN.issuperset(found))
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -43,8 +44,11 @@ def open_node_table(
 
 def check_overlap(table: Table, column: int, own_ids: pa.Array, graph_ids: pa.Array) -> None:
     """`own_ids` are the distinct ids in the table's column."""
-    shared = int((find(own_ids, graph_ids) >= 0).sum())
+    strangers = own_ids.filter(find(own_ids, graph_ids) < 0)
+    shared = len(own_ids) - len(strangers)
     if shared >= LEAST_OVERLAP * min(len(own_ids), len(graph_ids)):
+        if len(strangers):
+            _check_near_misses(table, strangers, graph_ids.filter(find(graph_ids, own_ids) < 0))
         return
     others = [other for other in table.columns[:COLUMNS_TO_SEARCH] if other != column]
     matches, best = _best_match(table, others, graph_ids)
@@ -56,6 +60,22 @@ def check_overlap(table: Table, column: int, own_ids: pa.Array, graph_ids: pa.Ar
         f"{table.path}: only {shared:,} of the {len(own_ids):,} ids in column "
         f"{table.name(column)} are in the edge list; {advice}"
     )
+
+
+def _check_near_misses(table: Table, strangers: pa.Array, unmatched: pa.Array) -> None:
+    """Ids are compared as typed, which a spreadsheet or another system may have changed."""
+
+    def loosely(ids: pa.Array) -> pa.Array:
+        folded = pc.utf8_lower(pc.utf8_normalize(ids, "NFKC"))
+        return pc.replace_substring_regex(folded, r"^0*(\d+?)(\.0+)?$", r"\1")
+
+    twins = find(loosely(strangers), loosely(unmatched))
+    if len(found := np.flatnonzero(twins >= 0)):
+        own, other = strangers[found[0]].as_py(), unmatched[twins[found[0]]].as_py()
+        table.notes.append(
+            f"check: {len(found):,} ids of {table.path.name} are spelled almost like ids of the "
+            f"edge list and were not joined, such as {own!a} and {other!a}"
+        )
 
 
 def _best_match(table: Table, columns: list[int], graph_ids: pa.Array) -> tuple[int, int]:

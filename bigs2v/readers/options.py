@@ -1,6 +1,5 @@
 """The `dataset.*` keys: which graph to read, and how."""
 
-import codecs
 import math
 from dataclasses import dataclass, field
 
@@ -62,8 +61,8 @@ class DatasetOptions:
             raise UserError(f"dataset.name={self.name} is not one of {', '.join(DATASETS)}")
         if not (math.isfinite(self.scale) and self.scale > 0):
             raise UserError(f"dataset.scale must be above 0, not {self.scale}")
-        self._check_files()
         self._check_reading()
+        self._check_files()
 
     def _check_files(self) -> None:
         given = [key for key in FILE_KEYS if getattr(self, key) is not None]
@@ -81,6 +80,16 @@ class DatasetOptions:
             )
         if self.scale != 1 and allowed:
             raise UserError(f"dataset.scale is for demo and reddit_like, not for {self.name}")
+        if self.name != "files" or self.path:
+            for key in (
+                "source_column",
+                "weight_column",
+                "id_column",
+                "label_column",
+                "ignore_columns",
+            ):
+                if getattr(self, key):
+                    raise UserError(f"dataset.{key} is only for dataset.edges and its tables")
 
     def _check_reading(self) -> None:
         if len(self.node_types) > 1:
@@ -97,6 +106,6 @@ class DatasetOptions:
         if self.decimal not in (None, "point", "comma"):
             raise UserError(f"dataset.decimal must be point or comma, not {self.decimal}")
         try:
-            codecs.lookup(self.encoding)
+            "".encode(self.encoding)
         except LookupError:
             raise UserError(f"dataset.encoding={self.encoding} is not a known encoding") from None

@@ -1,17 +1,21 @@
 """Reddit in SNAP's layout, as a folder or straight from its zip archive."""
 
 import zipfile
+from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, Any, TypeAlias
 
+import ijson
 import numpy as np
 import pyarrow as pa
-import pyarrow.json
 
 from bigs2v.errors import UserError
 from bigs2v.readers.failures import reading
 from bigs2v.readers.graph import (
-    MAX_INDEX,
     TEST,
     TRAIN,
     VALIDATION,
@@ -27,9 +31,6 @@ from bigs2v.readers.npz import load_array
 GRAPH, IDS = "reddit-G.json", "reddit-id_map.json"
 CLASSES, ATTRIBUTES = "reddit-class_map.json", "reddit-feats.npy"
 MEMBERS = (GRAPH, IDS, CLASSES, ATTRIBUTES)
-
-NODE = pa.struct({"id": pa.string(), "val": pa.bool_(), "test": pa.bool_()})
-LINK = pa.struct({"source": pa.int32(), "target": pa.int32()})
 
 Member: TypeAlias = Path | zipfile.Path
 
@@ -62,7 +63,6 @@ def read_snap(folder: Member) -> Graph:
         rows = _rows(pa.array(classes.keys(), pa.string()), ids, folder / CLASSES)
         labels = labels_by_row(classes, rows, len(ids), folder / CLASSES)
     edges, splits = _read_links(folder / GRAPH, ids)
-    pa.default_memory_pool().release_unused()
     attributes = _read_attributes(folder / ATTRIBUTES)
     return attach(Graph(str(folder), ids, edges), attributes, labels, splits)
 
@@ -75,31 +75,32 @@ def _rows(wanted: pa.Array, ids: pa.Array, file: Member) -> np.ndarray:
 
 
 def _read_links(file: Member, ids: pa.Array) -> tuple[list[EdgeBlock], np.ndarray]:
-    # Arrow parses the document as one row of two lists, with no Python object for each link.
-    syntax = pyarrow.json.ParseOptions(
-        explicit_schema=pa.schema({"nodes": pa.list_(NODE), "links": pa.list_(LINK)}),
-        newlines_in_values=True,
-        unexpected_field_behavior="ignore",
-    )
-    with reading(file):
-        text = file.read_bytes()
-        if len(text) >= MAX_INDEX:
-            raise UserError(f"{file} is over 2 GiB; SNAP's {GRAPH} is not")
-        whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
-        document = pyarrow.json.read_json(pa.BufferReader(text), whole, syntax)
-    if any(column.null_count for column in document.columns):
-        raise UserError(f"{file} must have the lists `nodes` and `links`")
-    nodes, links = (column.combine_chunks().flatten() for column in document.columns)
-
-    rows = _rows(nodes.field("id"), ids, file)
-    validation, test = (
-        nodes.field(key).fill_null(False).to_numpy(False) for key in ("val", "test")
-    )
-    splits = np.zeros(len(ids), np.int8)
-    splits[rows] = np.select([test, validation], [TEST, VALIDATION], TRAIN)
+    # The file is streamed, as a Python object for each link would take gigabytes.
+    with _parsing(file) as stream:
+        nodes: list[dict[str, Any]] = next(ijson.items(stream, "nodes"), [])
+        rows = _rows(pa.array([str(node["id"]) for node in nodes], pa.string()), ids, file)
+        splits = np.zeros(len(ids), np.int8)
+        splits[rows] = [
+            TEST if node["test"] else VALIDATION if node["val"] else TRAIN for node in nodes
+        ]
+    with _parsing(file) as stream:
+        links = map(itemgetter("source", "target"), ijson.items(stream, "links.item"))
+        # Unlike NumPy, array refuses to round a float or to parse a string.
+        places = checked_rows(array("i", chain.from_iterable(links)), len(rows), file)
+    if not len(places):
+        raise UserError(f"{file} has no links")
     # Links hold places in `nodes`, which are neither ids nor attribute rows.
-    ends = (links.field(key).fill_null(-1).to_numpy() for key in ("source", "target"))
-    return edge_blocks(*(rows[checked_rows(end, len(rows), file)] for end in ends)), splits
+    return edge_blocks(rows[places[0::2]], rows[places[1::2]]), splits
+
+
+@contextmanager
+def _parsing(file: Member) -> Iterator[IO[bytes]]:
+    try:
+        with reading(file), file.open("rb") as stream:
+            yield stream
+    except (ijson.JSONError, TypeError, OverflowError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"{file} is not a node-link graph with numbered links: {cause}") from error
 
 
 def _read_attributes(file: Member) -> np.ndarray:

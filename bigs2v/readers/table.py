@@ -1,6 +1,6 @@
 """A table of any format, read in blocks of rows whose cells become ids or numbers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -29,9 +29,11 @@ class Table:
     """None without a header."""
     sample: list[list[str]]
     """The first cells of each column, as text."""
-    blocks: Callable[[], Iterator[Rows]]
+    blocks: Callable[[Collection[int]], Iterator[Rows]]
+    """Takes the columns that will be read as numbers, which a format may parse on the way."""
     unit: str = "line"
-    decimal_comma: bool = False
+    decimal: str | None = None
+    """The decimal mark, if a key or the contents settle it."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -98,26 +100,32 @@ class Table:
         cells = rows.columns[column]
         try:
             # Text with a decimal comma must not pass here: its 1.000 is a thousand.
-            values = None if self.decimal_comma else cells.cast(pa.float64(), safe=False)
+            values = None if self.decimal == "," else cells.cast(pa.float64(), safe=False)
         except pa.ArrowException:
             values = None
         if values is None:
             values = self._parse_numbers(rows, column)
-        self.require(rows, column, pc.is_finite(values), "is not a finite number")
-        return values.to_numpy(zero_copy_only=False)
+        numbers = values.to_numpy(zero_copy_only=False)
+        if not np.isfinite(numbers).all():
+            self.require(rows, column, pc.is_finite(values), "is not a finite number")
+        return numbers
 
     def _parse_numbers(self, rows: Rows, column: int) -> pa.Array:
         cells = pc.replace_substring(pc.utf8_lower(self.texts(rows, column)), "−", "-")
         for word, digit in BOOLEANS.items():
             cells = pc.if_else(pc.equal(cells, word), digit, cells)
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
-        mark, other = (",", ".") if self.decimal_comma else (".", ",")
+        mark, other = (",", ".") if self.decimal == "," else (".", ",")
+        gap = rf"[\p{{Zs}}'’{other if self.decimal else ''}]"
+        grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d?\d?({gap}\d\d\d)+([{mark}]|$)")
+        cells = pc.if_else(grouped, pc.replace_substring_regex(cells, gap, ""), cells)
         self.require(
             rows,
             column,
-            pc.invert(pc.match_substring_regex(cells, rf"^[-+]?[\d{mark}]*\d[{other}]\d")),
-            f"is ambiguous, as the decimal mark here is {mark!r}; remove thousands separators, "
-            f"or pass dataset.decimal={'point' if self.decimal_comma else 'comma'}",
+            pc.invert(pc.match_substring_regex(cells, rf"^[-+]?\d+[{other}]\d+$")),
+            f"does not fit the decimal mark {mark!r}"
+            if self.decimal
+            else "can be read in two ways; pass dataset.decimal=point or dataset.decimal=comma",
         )
         cells = pc.replace_substring(cells, mark, ".")
         is_number = pc.match_substring_regex(cells, f"^{NUMBER}$")

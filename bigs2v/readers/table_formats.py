@@ -1,7 +1,7 @@
 """Opening a text or Parquet file as a Table."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ OTHER_FORMATS = {
     *(".adjlist", ".gexf", ".gml", ".graphml", ".json", ".jsonl", ".mat", ".mtx", ".net", ".npy"),
     *(".npz", ".ods", ".pickle", ".pkl", ".pt", ".tar", ".tgz", ".xls", ".xlsx", ".xml", ".zip"),
 }
+DECIMAL_MARKS: dict[str | None, str] = {"point": ".", "comma": ","}
 CELLS_PER_PARQUET_BLOCK = 1 << 22
 
 
@@ -50,11 +51,14 @@ def _open_parquet(path: Path) -> Table:
     head = next(blocks(HEAD_ROWS), None)
     if head is None or len(head.columns) < 2:
         raise UserError(f"{path} needs at least one row and two columns")
-    sample = [
-        ["" if cell is None else str(cell) for cell in column.to_pylist()]
-        for column in head.columns
-    ]
-    return Table(path, pq.read_schema(path).names, sample, blocks, unit="row")
+    sample = [[_as_text(cell) for cell in column.to_pylist()] for column in head.columns]
+    return Table(path, pq.read_schema(path).names, sample, lambda _: blocks(), unit="row")
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0")
+    return "" if cell is None else str(cell)
 
 
 class _TextTable:
@@ -84,22 +88,30 @@ class _TextTable:
             if record.comment and record is not top.header:
                 self._check_comment(record)
         self.table = Table(path, names, sample, self._blocks)
-        self.table.decimal_comma = (
-            options.decimal == "comma" if options.decimal else _has_decimal_comma(sample)
-        )
+        self.table.decimal = DECIMAL_MARKS.get(options.decimal) or _proven_decimal_mark(sample)
         if top.titles:
             self.table.notes.append(f"{path.name}: title skipped, up to line {top.titles[-1].line}")
 
-    def _blocks(self) -> Iterator[Rows]:
+    def _blocks(self, numeric: Collection[int]) -> Iterator[Rows]:
+        places = {
+            self._used[column]
+            for column in numeric
+            if self.table.decimal != "," and is_number(self.table.sample[column][0] or "0")
+        }
         for first_line, text in self._file.blocks(self._first_line):
-            rows = self._plain_rows(text, first_line) or self._rows(text, first_line)
+            # From the fastest way to the most forgiving one.
+            rows = (
+                (self._plain_rows(text, first_line, places) if places else None)
+                or self._plain_rows(text, first_line, ())
+                or self._rows(text, first_line)
+            )
             if self.table.names:
                 rows = _without_header(rows, self.table.names)
             if len(rows.lines):
                 yield rows
 
-    def _plain_rows(self, text: str, first_line: int) -> Rows | None:
-        columns = self._file.plain_columns(text, self._fields)
+    def _plain_rows(self, text: str, first_line: int, numeric: Collection[int]) -> Rows | None:
+        columns = self._file.plain_columns(text, self._fields, numeric)
         if columns is None or any(pc.max(columns[place]).as_py() for place in self._unused):
             return None
         lines = np.arange(first_line, first_line + len(columns[0]))
@@ -146,14 +158,20 @@ def _without_header(rows: Rows, names: list[str]) -> Rows:
     repeats = np.arange(len(rows.lines))
     for column, name in zip(rows.columns, names, strict=True):
         cells = column if len(repeats) == len(column) else column.take(repeats)
-        repeats = repeats[pc.equal(cells, name).to_numpy(zero_copy_only=False)]
+        repeats = repeats[pc.equal(cells.cast(pa.string()), name).to_numpy(zero_copy_only=False)]
         if not len(repeats) or all(map(is_number, names)):
             return rows
     keep = np.delete(np.arange(len(rows.lines)), repeats)
     return Rows([column.take(keep) for column in rows.columns], rows.lines[keep])
 
 
-def _has_decimal_comma(sample: list[list[str]]) -> bool:
-    """1,5 and 0,125 prove it, while 1,250 could be thousands."""
-    proof = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))([eE][-+]?\d+)?")
-    return any(proof.fullmatch(cell) for column in sample for cell in column if "," in cell)
+def _proven_decimal_mark(sample: list[list[str]]) -> str | None:
+    """1,5 and 0,125 and 1.000,125 prove a comma, while 1,250 could be thousands."""
+    for mark, other in (".,", ",."):
+        proof = re.compile(
+            rf"[-+−]?((0|\d{{4,}}|\d+([\s{other}]\d\d\d)+)[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}}))"
+            r"([eE][-+]?\d+)?"
+        )
+        if any(proof.fullmatch(cell) for column in sample for cell in column if mark in cell):
+            return mark
+    return None

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -77,33 +77,41 @@ class TextFile:
             if any(cells):
                 yield Record(number, cells)
 
-    def plain_columns(self, text: str, fields: int) -> list[pa.Array] | None:
-        """The columns of a block with one full record on every line, or else None."""
+    def plain_columns(
+        self, text: str, fields: int, numeric: Collection[int]
+    ) -> list[pa.Array] | None:
+        """The columns of a block with one full record on every line, or else None.
+
+        Columns are text, but for the `numeric` ones, which are float64 with null for empty.
+        """
         if self.delimiter == WHITESPACE:
             text = text.replace("\t", " ")
         if '"' in text and (text.count('"') % 2 or re.search(r'\s"', text.replace('\n"', "\n"))):
             return None
-        names = [str(number) for number in range(fields)]
+        types = {str(at): pa.float64() if at in numeric else pa.string() for at in range(fields)}
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(text.encode()),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK_CHARACTERS // 4),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-                ),
+                pyarrow.csv.ReadOptions(column_names=list(types), block_size=BLOCK_CHARACTERS // 4),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=types, null_values=[""], check_utf8=False),
             )
         except pa.ArrowInvalid:
             return None
-        if table.num_rows != text.count("\n"):
+        # A quoted line break joins lines.
+        if '"' in text and table.num_rows != text.count("\n"):
             return None
         columns = [column.combine_chunks() for column in table.columns]
         if not text.isascii() or any(gap in text for gap in {" ", "\t"} - {self.delimiter}):
-            columns = [pc.utf8_trim_whitespace(column) for column in columns]
-        # An empty or marked first cell may be a blank row or a comment.
-        if pc.any(pc.match_substring_regex(columns[0], "|^".join(("^$", *self._marks)))).as_py():
+            columns = [
+                column if at in numeric else pc.utf8_trim_whitespace(column)
+                for at, column in enumerate(columns)
+            ]
+        # An empty cell may be a blank row or a run of spaces, and a marked one a comment.
+        if any(map(_has_empty_cell, columns if self.delimiter == WHITESPACE else columns[:1])):
             return None
-        if self.delimiter == WHITESPACE and any(map(_has_empty_cell, columns)):
+        marks = [mark for mark in self._marks if 0 not in numeric and mark in text]
+        if any(pc.any(pc.starts_with(columns[0], mark)).as_py() for mark in marks):
             return None
         return columns
 
@@ -142,7 +150,9 @@ class TextFile:
 
 
 def _has_empty_cell(column: pa.Array) -> bool:
-    return pc.min(pc.binary_length(column)).as_py() == 0
+    if column.type == pa.string():
+        return pc.min(pc.binary_length(column)).as_py() == 0
+    return column.null_count > 0
 
 
 def _to_end_of_record(text: str, file: TextIO) -> str:

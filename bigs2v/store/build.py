@@ -1,7 +1,6 @@
 """Finding a graph's store, and building it exactly once when it is missing."""
 
 import logging
-import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ import filelock
 import numpy as np
 
 from bigs2v.errors import UserError
+from bigs2v.files import flush
 from bigs2v.readers.graph import Graph, graph_from_arrays
 from bigs2v.readers.options import DatasetOptions
 from bigs2v.readers.sources import Source, locate
@@ -86,6 +86,8 @@ def _ensure(
             f"cannot write the store {path}: {error.strerror or error}; "
             "`stores` can name another folder"
         ) from error
+    except MemoryError as error:
+        raise UserError(f"there is not enough memory to build the store of {name}") from error
     log.info("Store %s\n  %s", path, "\n  ".join(Store(path).summary))
     return path
 
@@ -112,16 +114,8 @@ def _published(path: Path) -> Iterator[Path]:
     try:
         yield folder
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(_flush, [*folder.rglob("*"), folder]))
+            list(pool.map(flush, [*folder.rglob("*"), folder]))
         folder.rename(path)
-        _flush(path.parent)
+        flush(path.parent)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
