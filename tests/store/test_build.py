@@ -1,0 +1,88 @@
+"""Stores are found by content, built once, and never left half done."""
+
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from bigs2v.errors import UserError
+from bigs2v.readers.options import DatasetOptions
+from bigs2v.store.build import ensure_store
+from bigs2v.store.reader import Store
+
+JOB = """
+import logging, sys
+from pathlib import Path
+from bigs2v.store.build import DatasetOptions, ensure_store
+logging.basicConfig(level="INFO", stream=sys.stdout)
+{before}
+ensure_store(DatasetOptions(name="reddit_like", scale=0.05), Path(sys.argv[1]))
+print("imported", *sorted({{"dask", "zarr", "torch", "hydra"}} & set(sys.modules)))
+"""
+
+
+def start_job(stores, before=""):
+    command = [sys.executable, "-c", JOB.format(before=before), stores]
+    return subprocess.Popen(
+        command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+
+
+def output(job):
+    return job.communicate(timeout=120)[0].decode()
+
+
+def folders(stores):
+    return [path for path in stores.iterdir() if path.is_dir()]
+
+
+def test_the_fingerprint_follows_contents_and_options_but_not_the_folder(tmp_path):
+    def store(file, **keys):
+        return ensure_store(DatasetOptions(name="files", edges=str(file), **keys), tmp_path)
+
+    file = tmp_path / "my edges, é.csv"
+    file.write_text("source,target,weight\n1,2,3\n")
+    first = store(file)
+    assert Store(first).name == "my_edges_é"
+    (tmp_path / "moved").mkdir()
+    assert store(shutil.copy(file, tmp_path / "moved")) == first
+    assert store(file, weight_column="none") != first
+    file.write_text("source,target,weight\n1,2,4\n")
+    assert store(file) != first
+
+
+def test_jobs_that_start_together_build_once_and_later_ones_skip_dask(tmp_path):
+    outputs = [output(job) for job in [start_job(tmp_path) for _ in range(3)]]
+    assert sorted(text.splitlines()[-1] for text in outputs) == [
+        "imported",
+        "imported",
+        "imported dask zarr",
+    ]
+    assert sum("Building" in text for text in outputs) == 1
+    assert [Store(path).nodes for path in folders(tmp_path)] == [11_648]
+
+
+def test_a_killed_build_leaves_no_store_and_blocks_nobody(tmp_path):
+    job = start_job(tmp_path)
+    while job.poll() is None and not list(tmp_path.glob(".*.partial/structure")):
+        time.sleep(0.002)
+    job.kill()
+    output(job)
+    assert not list(tmp_path.glob("*.zarr"))
+    path = ensure_store(DatasetOptions(name="reddit_like", scale=0.05), tmp_path)
+    assert folders(tmp_path) == [path]
+
+
+def test_a_disk_that_refuses_writes_leaves_no_store(tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))"
+    assert "UserError: cannot write the store" in output(start_job(tmp_path, limit))
+    assert not list(tmp_path.glob("*.zarr"))
+
+
+def test_stores_must_be_a_folder(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(UserError, match="`stores` can name another folder"):
+        ensure_store(DatasetOptions(), tmp_path / "file")
