@@ -8,13 +8,16 @@ ARGS ?=
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint setup preprocess train bench-epoch
+.PHONY: demo test chaos lint setup preprocess train bench-epoch
 
 demo: $(READY)
 	$(BIN)/bigs2v train dataset=demo $(value ARGS)
 
 test: lint
 	$(BIN)/python -m pytest $(value ARGS)
+
+chaos: $(READY)
+	$(BIN)/python -m pytest -m "" tests/training/test_chaos.py tests/training/test_hosts.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

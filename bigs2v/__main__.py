@@ -7,6 +7,7 @@ COMMANDS = {
     "preprocess": "read a graph into a store",
     "train": "train a graph's embeddings, or continue a run",
     "evaluate": "score a run or any embeddings file, and write a report",
+    "stores": "list the stores, or remove those that no run needs",
 }
 
 

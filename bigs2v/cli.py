@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -17,10 +17,12 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from bigs2v.errors import Stopped, UserError
-from bigs2v.schema import build, keys_of
+from bigs2v.errors import Stopped, UserError, explain
+from bigs2v.schema import build, dotted, keys_of
 
 T = TypeVar("T")
+# Given the typed keys and values, the saved settings that they are to change, if any.
+Saved = Callable[[Mapping[str, str]], Mapping[str, Any] | None]
 
 _PACKAGE = Path(__file__).resolve().parent
 # Inside the package in a wheel, and beside it in a checkout.
@@ -30,7 +32,11 @@ SECONDS_FOR_RANK_0_TO_SPEAK = 5
 
 
 def command(
-    work: Callable[[list[T]], None], schema: type[T], usage: str, arguments: Sequence[str] | None
+    work: Callable[[list[T]], None],
+    schema: type[T],
+    usage: str,
+    arguments: Sequence[str] | None,
+    saved: Saved | None = None,
 ) -> None:
     """Run `work` on the settings that the arguments give: one set, or several under `-m`."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -43,19 +49,18 @@ def command(
     overrides = [argument for argument in arguments if argument not in ("-m", "--multirun")]
     try:
         sweep = _sweep(schema, overrides) if overrides != arguments else [overrides]
-        work([load(schema, choice) for choice in sweep])
+        work([load(schema, choice, saved) for choice in sweep])
     except Stopped as stop:
         _leave(str(stop), STOPPED_STATUS)
     except UserError as error:
         _leave(f"error: {error}", 1)
     except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        _leave(f"error: {where}{error.strerror or error}", 1)
+        _leave(f"error: {explain(error)}", 1)
     except KeyboardInterrupt:
         _leave("interrupted", 130)
 
 
-def load(schema: type[T], overrides: Sequence[str] = ()) -> T:
+def load(schema: type[T], overrides: Sequence[str] = (), saved: Saved | None = None) -> T:
     """conf/config.yaml with `overrides`, as the dataclass `schema`."""
     types = dict(keys_of(schema))
     pairs = dict(_split(override, types) for override in overrides)
@@ -70,6 +75,11 @@ def load(schema: type[T], overrides: Sequence[str] = ()) -> T:
         )
     except (HydraException, OmegaConfBaseException) as error:
         raise UserError(f"in {CONF}: {str(error).splitlines()[0]}") from error
+    for key, value in dotted(saved(pairs) or {} if saved else {}):
+        if isinstance(value, str):
+            texts.setdefault(key, value)
+        else:
+            OmegaConf.update(values, key, value, merge=False)
     for key, text in pairs.items():
         if not _is_group(key) and key not in texts:
             _set(values, key, text)

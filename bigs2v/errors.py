@@ -16,3 +16,7 @@ class Stopped(UserError):
 def require(holds: bool, key: str, value: object, expected: str) -> None:
     if not holds:
         raise UserError(f"{key} must be {expected}, not {value}")
+
+
+def explain(error: OSError) -> str:
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error)

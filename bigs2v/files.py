@@ -24,5 +24,10 @@ def replacing(path: Path) -> Iterator[Path]:
         flush(draft)
         draft.replace(path)
         flush(path.parent)
+    except OSError as error:
+        # A failed write does not say which file it was.
+        raise OSError(
+            error.errno, error.strerror or str(error), error.filename or str(path)
+        ) from error
     finally:
         draft.unlink(missing_ok=True)

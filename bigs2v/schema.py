@@ -24,3 +24,12 @@ def build(schema: type[T], values: Mapping[str, Any]) -> T:
             for name, value in values.items()
         }
     )
+
+
+def dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested values, by dotted key."""
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from dotted(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value

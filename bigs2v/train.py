@@ -4,6 +4,7 @@ Train a graph's embeddings. The same command, run again, continues its run.
 
   bigs2v train dataset=files dataset.edges=edges.csv dataset.attributes=nodes.csv run=runs/mine
   torchrun --nproc_per_node 8 -m bigs2v.train dataset=reddit
+  bigs2v train run=runs/mine epochs=10
 
   dataset=             files, demo, reddit or reddit_like
   dataset.edges=       an edge list; also dataset.attributes= and dataset.labels=
@@ -18,12 +19,15 @@ Train a graph's embeddings. The same command, run again, continues its run.
   -m                   a sweep: seed=1,2,3 trains three runs
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
+from pathlib import Path
+from typing import Any
 
 from bigs2v.cli import command
 from bigs2v.errors import UserError
-from bigs2v.training.settings import Settings
+from bigs2v.training.run import Run
+from bigs2v.training.settings import RESULT_KEYS, Settings
 
 
 def train_all(sweep: list[Settings]) -> None:
@@ -33,14 +37,29 @@ def train_all(sweep: list[Settings]) -> None:
     # torch takes a second to import, which a mistyped key should not wait for.
     from bigs2v.training.job import joined, train
 
-    for hardware, group in groupby(sweep, lambda each: (each.device, each.threads)):
+    for hardware, group in groupby(
+        sweep, lambda each: (each.device, each.threads, each.timeout_minutes)
+    ):
         with joined(*hardware) as world:
             for settings in group:
                 train(settings, world)
 
 
+def saved_settings(typed: Mapping[str, str]) -> Mapping[str, Any] | None:
+    """`run=` with no dataset continues that run, with the settings that it saved."""
+    if "run" not in typed or any(key.startswith("dataset") for key in typed):
+        return None
+    if groups := {"recipe", "topology"} & set(typed):
+        raise UserError(f"{min(groups)}= starts another run, so give its dataset keys too")
+    run = Run(Path(typed["run"]).expanduser())
+    if not run.config.exists():
+        return None
+    settings = run.read_config()["settings"]
+    return {key: settings[key] for key in ("dataset", "stores", "epochs", *RESULT_KEYS)}
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    command(train_all, Settings, __doc__, arguments)
+    command(train_all, Settings, __doc__, arguments, saved_settings)
 
 
 if __name__ == "__main__":

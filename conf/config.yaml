@@ -16,3 +16,4 @@ device: auto
 precision: auto
 threads: null
 checkpoint_minutes: 10
+timeout_minutes: 10

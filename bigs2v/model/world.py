@@ -6,11 +6,13 @@ Without torchrun the world has one rank and no process group, and each exchange 
 from __future__ import annotations
 
 import os
+import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import pairwise
+from threading import Event
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,14 +20,13 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from bigs2v.errors import UserError
+from bigs2v.background import in_background
+from bigs2v.errors import UserError, explain
 
 T = TypeVar("T")
 
 MESSAGE_BYTES = 32 << 20
-STALL_TIMEOUT = timedelta(minutes=10)
-# Building a store or a warm start may take any time. A dead rank is still noticed at once.
-PATIENT_TIMEOUT = timedelta(days=20)
+HEARTBEAT_SECONDS = 1
 
 
 def cut(count: int, parts: int) -> list[slice]:
@@ -64,17 +65,18 @@ class World:
 
     @classmethod
     @contextmanager
-    def join(cls, device: torch.device) -> Iterator[World]:
-        """Join the job that torchrun started, if it did."""
+    def join(cls, device: torch.device, timeout: timedelta) -> Iterator[World]:
+        """Join the job that torchrun started, if it did. A rank silent for `timeout` is lost."""
         if "WORLD_SIZE" not in os.environ or "MASTER_ADDR" not in os.environ:
             yield cls(device)
             return
+        if os.environ["WORLD_SIZE"] == os.environ.get("LOCAL_WORLD_SIZE"):
+            # gloo and NCCL take no password, so on one machine they listen on loopback alone.
+            for library in ("GLOO", "NCCL"):
+                os.environ.setdefault(f"{library}_SOCKET_IFNAME", socket.if_indextoname(1))
         with _contact():
-            dist.init_process_group(
-                "nccl" if device.type == "cuda" else "gloo", timeout=STALL_TIMEOUT
-            )
-            control = dist.new_group(backend="gloo", timeout=PATIENT_TIMEOUT)
-            routing = dist.new_group(backend="gloo", timeout=STALL_TIMEOUT)
+            dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timeout)
+            control, routing = (dist.new_group(backend="gloo", timeout=timeout) for _ in range(2))
         yield cls(device, dist.get_rank(), dist.get_world_size(), control, routing)
         # Not after an error: tearing down would wait for ranks that are waiting for this one.
         dist.destroy_process_group()
@@ -97,10 +99,16 @@ class World:
         if not self.distributed:
             return [job()]
         outcome: T | UserError
+        finished = Event()
+        all_finished = in_background(self._keep_in_touch, finished)
         try:
             outcome = job()
         except UserError as error:
             outcome = error
+        except OSError as error:
+            outcome = UserError(explain(error))
+        finished.set()
+        all_finished.result()
         outcomes: list[Any] = [None] * self.size
         with _contact():
             dist.all_gather_object(outcomes, outcome, group=self.control)
@@ -108,6 +116,14 @@ class World:
             if isinstance(outcome, UserError):
                 raise outcome
         return outcomes
+
+    def _keep_in_touch(self, finished: Event) -> None:
+        """A heartbeat, so that a busy rank never times out and a stalled one always does."""
+        busy = torch.ones(1)
+        while busy:
+            busy.fill_(not finished.wait(HEARTBEAT_SECONDS))
+            with _contact():
+                dist.all_reduce(busy, group=self.control)
 
     def on_first(self, job: Callable[[], T]) -> T:
         """Run `job` on rank 0 while the others wait. All get its result, which should be small."""

@@ -30,6 +30,7 @@ from bigs2v.training import hardware
 from bigs2v.training.job import train
 from bigs2v.training.metrics import read_metrics
 from bigs2v.training.run import Run
+from bigs2v.training.sharing import open_store
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ Scores = dict[str, Any]
 def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
     """All ranks retrain, and rank 0 alone scores. None where there is nothing to show."""
     run = Run(Path(options.run).expanduser()) if options.run else None
-    store = Store(world.on_first(lambda: _find_store(options, run)))
+    store = open_store(world, lambda: _find_store(options, run))
     stores = store.path.parent
     holdout = None
     if world.rank == 0 and (options.retrain or options.residual or options.residual_embeddings):
@@ -50,7 +51,7 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
         _write_residual(holdout, Path(options.residual).expanduser())
     unseen = _path(options.residual_embeddings)
     if options.retrain or unseen:
-        residual = Store(world.on_first(lambda: holdout.residual_store(stores)))  # type: ignore[union-attr]
+        residual = open_store(world, lambda: holdout.residual_store(stores))  # type: ignore[union-attr]
     if run and options.retrain:
         folder = str(run.path / f"links-{options.seed}")
         settings = replace(run.settings(), run=folder, on_change="restart")
@@ -102,8 +103,8 @@ def _path(text: str | None) -> Path | None:
 
 def _find_store(options: EvaluateOptions, run: Run | None) -> Path:
     stores = Path(options.stores).expanduser()
-    if run:
-        run.check_finished()
+    if run and not run.finished_source():
+        raise UserError(f"{run.path} is not finished: continue it with bigs2v train run={run.path}")
     if run is None or options.dataset != DatasetOptions(name="files"):
         return ensure_store(options.dataset, stores)
     return run.find_store(stores)

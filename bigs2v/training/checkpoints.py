@@ -55,7 +55,12 @@ class Checkpoints:
     def save(self, step: int, weights: Mapping[str, Weights], constants: Arrays) -> None:
         folder = self.path(step)
         self.world.on_first(lambda: self._make_room(step))
-        written = self.world.on_each(lambda: self._write_pieces(folder, weights))
+        try:
+            written = self.world.on_each(lambda: self._write_pieces(folder, weights))
+        except UserError:
+            # On a full disk, give the space back.
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
         manifest = {
             "format": FORMAT,
             "step": step,
@@ -173,8 +178,11 @@ def _read_piece(folder: Path, piece: Piece, matrix: Weights) -> None:
 
 def _write(path: Path, arrays: Arrays) -> Piece:
     content = safetensors.numpy.save(arrays)
-    path.write_bytes(content)
-    flush(path)
+    try:
+        path.write_bytes(content)
+        flush(path)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from error
     return {"file": path.name, "crc32c": google_crc32c.value(content)}
 
 

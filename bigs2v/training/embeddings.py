@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bigs2v.files import replacing
 from bigs2v.model.world import blocks
 from bigs2v.store.reader import Store
 
@@ -24,7 +23,7 @@ def write_embeddings(path: Path, vectors: np.ndarray, store: Store, source: str)
     )
     # Learnt floats neither repeat nor compress.
     options = {"use_dictionary": False, "compression": "none", "write_statistics": ["id"]}
-    with replacing(path) as draft, pq.ParquetWriter(draft, schema, **options) as writer:
+    with pq.ParquetWriter(path, schema, **options) as writer:
         for rows in blocks(len(order), GROUP_ROWS):
             flat = vectors[order[rows]].astype(np.float32, copy=False).ravel()
             columns = [ids.take(order[rows]), pa.FixedSizeListArray.from_arrays(flat, width)]

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,11 +23,13 @@ from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
 from bigs2v.training import hardware, memory
 from bigs2v.training.checkpoints import Checkpoints
-from bigs2v.training.embeddings import source_of, write_embeddings
+from bigs2v.training.embeddings import write_embeddings
 from bigs2v.training.loop import take_steps
 from bigs2v.training.run import Run, source
 from bigs2v.training.settings import Settings
+from bigs2v.training.sharing import check_shared, open_store
 from bigs2v.training.stream import Schedule, Stream
+from bigs2v.training.users import note_user
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +37,13 @@ T = TypeVar("T")
 
 
 @contextmanager
-def joined(device: str, threads: int | None) -> Iterator[World]:
+def joined(device: str, threads: int | None, timeout_minutes: float = 10) -> Iterator[World]:
     """This rank's place in the job, on its device and with its part of the cores."""
     chosen = hardware.choose_device(device)
-    with hardware.using_threads(hardware.rank_threads(threads)), World.join(chosen) as world:
+    with (
+        hardware.using_threads(hardware.rank_threads(threads)),
+        World.join(chosen, timedelta(minutes=timeout_minutes)) as world,
+    ):
         yield world
 
 
@@ -45,7 +51,7 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
     """Train or continue the run that `settings` describe, on `store` or else on their dataset."""
     if store is None:
         stores = Path(settings.stores).expanduser()
-        store = Store(world.on_first(lambda: ensure_store(settings.dataset, stores)))
+        store = open_store(world, lambda: ensure_store(settings.dataset, stores))
     job = Job(settings, store, world)
     with ExitStack() as lock:
         if world.on_first(job.is_finished):
@@ -53,6 +59,7 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
             return job.run
         cached_rows = min(world.on_each(job.check_memory))
         world.on_first(lambda: lock.enter_context(job.run.locked()))
+        check_shared(job.run.path, world)
         world.on_first(job.claim_run)
         try:
             job.export(*job.train(cached_rows))
@@ -86,7 +93,7 @@ class Job:
         )
 
     def is_finished(self) -> bool:
-        return source_of(self.run.embeddings) == self.source and self._steps_taken() == self.steps
+        return self.run.config.exists() and self.run.finished_source() == self.source
 
     def check_memory(self) -> int:
         estimate = memory.Estimate.of(
@@ -95,7 +102,10 @@ class Job:
         return memory.check_fits(estimate, self.store.nodes, self.world)
 
     def claim_run(self) -> None:
-        self.run.claim(self.settings, self.store, self._steps_taken() or 0, self.steps)
+        self.run.claim(
+            self.settings, self.store, max(self.checkpoints.steps(), default=0) > self.steps
+        )
+        note_user(self.store.path, self.run.path)
 
     def train(self, cached_rows: int) -> tuple[torch.Tensor, Inputs]:
         """Returns the codes. The model ends with this call, which leaves room for the export."""
@@ -137,9 +147,6 @@ class Job:
         self._alone(lambda: self._export(codes, inputs))
         log.info(f"Wrote {self.run.embeddings}")
 
-    def _steps_taken(self) -> int | None:
-        return max(self.checkpoints.steps(), default=None)
-
     def _alone(self, work: Callable[[], T]) -> T:
         """Run on rank 0 with all of the machine's cores, while the other ranks wait."""
 
@@ -164,6 +171,7 @@ class Job:
         state["codes"] = codes.cpu().numpy()
         if not vectors.isfinite().all():
             raise Diverged("the embeddings are not finite")
-        with replacing(self.run.encoder) as draft:
-            safetensors.numpy.save_file(state, draft, {"source": self.source})
-        write_embeddings(self.run.embeddings, vectors.cpu().numpy(), self.store, self.source)
+        # Both are whole before either is replaced. The embeddings go last: they mark the end.
+        with replacing(self.run.embeddings) as embeddings, replacing(self.run.encoder) as encoder:
+            write_embeddings(embeddings, vectors.cpu().numpy(), self.store, self.source)
+            encoder.write_bytes(safetensors.numpy.save(state, {"source": self.source}))

@@ -6,6 +6,7 @@ import math
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +45,12 @@ def is_finite(step: Record) -> bool:
 
 
 def read_metrics(path: Path) -> list[Record]:
-    """The whole lines. A killed job may have left part of one at the end."""
-    lines = path.read_text().splitlines(keepends=True) if path.exists() else []
-    return [json.loads(line) for line in lines if line.endswith("\n")]
+    """The whole lines. A crash may have left part of one at the end."""
+    steps = []
+    with suppress(FileNotFoundError, ValueError):
+        for line in path.read_bytes().splitlines():
+            steps.append(json.loads(line))
+    return steps
 
 
 class Reporter:

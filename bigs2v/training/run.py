@@ -65,10 +65,10 @@ class Run:
     def settings(self) -> Settings:
         return build(Settings, self.read_config()["settings"])
 
-    def check_finished(self) -> None:
+    def finished_source(self) -> str | None:
+        """The embeddings' mark, if they are those of the settings that the folder now has."""
         expected = source(self.settings(), self.read_config()["store"]["fingerprint"])
-        if source_of(self.embeddings) != expected:
-            raise UserError(f"{self.path} is not finished: run its train command again")
+        return expected if source_of(self.embeddings) == expected else None
 
     def find_store(self, stores: Path) -> Path:
         """The store that the run was trained on, built again from its files if it is gone."""
@@ -93,11 +93,11 @@ class Run:
         with held:
             yield
 
-    def claim(self, settings: Settings, store: Store, steps_taken: int, steps: int) -> None:
+    def claim(self, settings: Settings, store: Store, overtrained: bool) -> None:
         """Make the folder this job's: new, continued, or started over as `on_change` allows."""
         if not self.config.exists():
             self._check_unused()
-        elif changes := self._changes(settings, store, steps_taken > steps):
+        elif changes := self._changes(settings, store, overtrained):
             if settings.on_change == "error":
                 raise UserError(
                     f"{self.path} holds another run ({'; '.join(changes)}): "
@@ -134,6 +134,9 @@ class Run:
         ]
         if saved["store"]["fingerprint"] != store.fingerprint:
             changes.insert(0, "the graph or the way to read it differs")
+        overtrained |= saved["settings"]["epochs"] > settings.epochs and bool(
+            self.finished_source()
+        )
         if overtrained and not changes:
             changes.append(f"it has trained for more than epochs={settings.epochs}")
         return changes

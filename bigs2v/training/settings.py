@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from bigs2v.errors import UserError, require
 from bigs2v.model.recipe import Recipe
-from bigs2v.readers.options import DatasetOptions
+from bigs2v.readers.options import FILE_KEYS, DatasetOptions
+from bigs2v.schema import dotted
 
 CHOICES = {
     "device": ("auto", "cpu", "cuda"),
@@ -61,11 +63,20 @@ class Settings:
     threads: int | None
     """Threads for each rank. By default the ranks share the machine's cores evenly."""
     checkpoint_minutes: float
+    timeout_minutes: float
+    """How long a rank may be silent before the others give up on it."""
 
     def __post_init__(self) -> None:
         for key, choices in CHOICES.items():
             require(getattr(self, key) in choices, key, getattr(self, key), " or ".join(choices))
-        for key in ("dimensions", "batch_size", "learning_rate", "beta", "threads"):
+        for key in (
+            "dimensions",
+            "batch_size",
+            "learning_rate",
+            "beta",
+            "threads",
+            "timeout_minutes",
+        ):
             value = getattr(self, key)
             require(value is None or 0 < value < math.inf, key, value, "above 0")
         for key in ("epochs", "gamma", "seed", "checkpoint_minutes"):
@@ -85,15 +96,14 @@ class Settings:
         return min(nodes, self.batch_size or -(-nodes // self.recipe.steps_per_epoch))
 
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        """With absolute paths, so that they hold from any working directory."""
+        values = asdict(self)
+        for holder, key in ((values, "stores"), *((values["dataset"], key) for key in FILE_KEYS)):
+            if holder[key] is not None:
+                holder[key] = str(Path(holder[key]).expanduser().absolute())
+        return values
 
 
 def result_values(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The values that decide the result, by dotted key."""
-    values: dict[str, Any] = {}
-    for key in RESULT_KEYS:
-        if isinstance(settings[key], Mapping):
-            values |= {f"{key}.{name}": value for name, value in settings[key].items()}
-        else:
-            values[key] = settings[key]
-    return values
+    return dict(dotted({key: settings[key] for key in RESULT_KEYS}))

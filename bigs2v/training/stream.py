@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from threading import Thread
 
 import torch
 
+from bigs2v.background import in_background
 from bigs2v.model.batch import Batch
 from bigs2v.model.inputs import Inputs
 from bigs2v.model.randomness import generator
@@ -53,7 +53,7 @@ class Stream:
     def read(self, batches: Iterable[slice]) -> Iterator[Batch]:
         for rows in batches:
             current = self.settle()
-            self._ahead = self._start(rows)
+            self._ahead = in_background(self._fetch, rows)
             if current is not None:
                 yield current
         if (last := self.settle()) is not None:
@@ -64,22 +64,11 @@ class Stream:
         ahead, self._ahead = self._ahead, None
         return ahead.result() if ahead else None
 
-    def _start(self, rows: slice) -> Future[Batch]:
-        future: Future[Batch] = Future()
+    def _fetch(self, rows: slice) -> Batch:
         if rows.start in self._cache:
-            future.set_result(self._cache[rows.start])
-        else:
-            # A daemon, so that a rank that fails exits even while this waits for the others.
-            Thread(target=self._fetch, args=(rows, future), daemon=True).start()
-        return future
-
-    def _fetch(self, rows: slice, future: Future[Batch]) -> None:
-        try:
-            shares = self.inputs.read(self.world.share_of(rows))
-            batch = Batch.route(rows, shares, self.world, self.precision)
-        except Exception as error:
-            future.set_exception(error)
-            return
+            return self._cache[rows.start]
+        shares = self.inputs.read(self.world.share_of(rows))
+        batch = Batch.route(rows, shares, self.world, self.precision)
         if rows.stop <= self.cached_rows:
             self._cache[rows.start] = batch
-        future.set_result(batch)
+        return batch

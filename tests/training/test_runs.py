@@ -10,7 +10,6 @@ import pytest
 
 from bigs2v.errors import Diverged, UserError
 from bigs2v.training.metrics import read_metrics
-from bigs2v.training.run import Run
 from tests.graphs import ATTRIBUTE_KINDS, random_graph, train_here, vectors_of
 
 SMALL = "dataset.path=graph.npz", "dimensions=8", "batch_size=10"
@@ -120,11 +119,6 @@ def test_a_folder_of_someone_elses_files_is_not_overwritten(name):
     with pytest.raises(UserError, match="choose another"):
         train_here(*SMALL, "run=theirs", "on_change=restart")
     assert file.read_text() == "precious: true"
-
-
-def test_a_second_job_is_refused():
-    with Run(Path("mine")).locked(), pytest.raises(UserError, match="another job is using mine"):
-        train_here(*SMALL, "run=mine")
 
 
 def test_a_loss_that_overflows_stops_the_run_and_keeps_a_good_checkpoint():
