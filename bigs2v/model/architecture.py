@@ -22,6 +22,10 @@ class Architecture:
         return len(self.widths) - 1
 
     @property
+    def reads_attributes(self) -> bool:
+        return self.attribute_route and self.attributes > 0
+
+    @property
     def table_width(self) -> int:
         """An output row holds its weights, its bias, and zeros up to a width that aligns."""
         return (self.widths[0] + 8) // 8 * 8
@@ -38,17 +42,18 @@ class Architecture:
         for term, columns in self.sparse_terms.items():
             shard = world.share(columns)
             if term == STRUCTURE or self.attribute_route:
-                layouts[f"{term}_input"] = Layout(columns, wide, wide, shard)
-            layouts[f"{term}_output"] = Layout(columns, self.table_width, wide, shard)
+                layouts[f"{term}_input"] = Layout(columns, wide, wide, shard, term)
+            layouts[f"{term}_output"] = Layout(columns, self.table_width, wide, shard, term)
         layouts["bias_0"] = Layout(1, wide, 0)
         for number, (inputs, outputs) in enumerate(pairwise(self.widths + self.widths[-2::-1]), 1):
             layouts[f"layer_{number}"] = Layout(inputs, outputs, outputs)
             layouts[f"bias_{number}"] = Layout(1, outputs, 0)
         if self.dense_attributes:
+            count = self.attributes
             if self.attribute_route:
-                layouts["attributes_input"] = Layout(self.attributes, wide, wide)
-            layouts["attributes_output"] = Layout(wide, self.attributes, self.attributes)
-            layouts["attributes_bias"] = Layout(1, self.attributes, 0)
+                layouts["attributes_input"] = Layout(count, wide, wide, term=ATTRIBUTES)
+            layouts["attributes_output"] = Layout(wide, count, count, term=ATTRIBUTES, axis=1)
+            layouts["attributes_bias"] = Layout(1, count, 0, term=ATTRIBUTES, axis=1)
         return layouts
 
     def __str__(self) -> str:

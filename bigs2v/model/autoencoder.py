@@ -22,7 +22,7 @@ import torch
 from torch import Tensor
 
 from bigs2v.model.architecture import Architecture
-from bigs2v.model.batch import ATTRIBUTES, Batch
+from bigs2v.model.batch import ATTRIBUTES, STRUCTURE, Batch
 from bigs2v.model.kernels import kernels_for
 from bigs2v.model.middle import Middle, replicate
 from bigs2v.model.randomness import Dropout
@@ -70,11 +70,15 @@ class Autoencoder:
         self._replicated = replicate(self.middle, world)
 
     @torch.no_grad()
-    def encode(self, batch: Batch) -> Tensor:
-        """The codes of this rank's share of the batch."""
+    def encode(self, batch: Batch) -> list[Tensor]:
+        """The codes of this rank's share of the batch, and those from its attributes alone."""
         inputs = {term: entries.by_row.values for term, entries in batch.sparse.items()}
-        return self.middle.encode(self._first_layer(batch, inputs), batch.dense)
+        views = [inputs]
+        if self.architecture.reads_attributes:
+            views.append({term: inputs[term] for term in inputs if term != STRUCTURE})
+        return [self.middle.encode(self._first_layer(batch, view), batch.dense) for view in views]
 
+    @torch.enable_grad()
     def step(
         self, batch: Batch, objective: Objective, dropout: Dropout, update: Update
     ) -> dict[str, Loss]:

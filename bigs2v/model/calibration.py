@@ -5,10 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigs2v.model.autoencoder import Objective, Term
+from bigs2v.model.batch import STRUCTURE
 from bigs2v.model.inputs import Inputs
 from bigs2v.model.recipe import Recipe
 from bigs2v.model.scaling import SAMPLE_ROWS, Scaling, fit_scaling
 from bigs2v.store.reader import Store
+
+# Unless it is set, a term's β is its density to minus this power: 1 where it is dense.
+BETA_POWER = 0.3
 
 
 @dataclass(frozen=True)
@@ -22,9 +26,10 @@ class Calibration:
         sample = slice(0, min(store.nodes, SAMPLE_ROWS))
         for term, rows in Inputs(store, scaling).read(sample).items():
             values = rows if isinstance(rows, np.ndarray) else rows.data
-            totals = np.square(values, dtype=np.float64).sum(), np.count_nonzero(values)
+            squares, count = np.square(values, dtype=np.float64).sum(), np.count_nonzero(values)
             # An empty sample must not give its term an infinite weight.
-            arrays[f"row.{term}"] = np.array(totals if totals[1] else (1.0, 1.0)) / sample.stop
+            totals = squares or 1, max(count, 1) / rows.shape[1]
+            arrays[f"row.{term}"] = np.array(totals) / sample.stop
         return cls(arrays)
 
     @property
@@ -35,15 +40,28 @@ class Calibration:
         """The mean of ‖t_i‖² over the term's rows."""
         return float(self.arrays[f"row.{term}"][0])
 
-    def row_nonzeros(self, term: str) -> float:
+    def density(self, term: str) -> float:
+        """The share of the term's entries that are not zero."""
         return float(self.arrays[f"row.{term}"][1])
 
-    def objective(self, recipe: Recipe, beta: float) -> Objective:
-        terms = {
-            term: Term(beta, 1 / (beta**2 * self.row_squares(term)) if recipe.balanced else 1)
-            for term in self._under("row.")
-        }
+    def objective(self, recipe: Recipe, beta: float | None) -> Objective:
+        terms = {}
+        for term in self._under("row."):
+            boost = beta or self.density(term) ** -BETA_POWER
+            weight = 1 / (boost**2 * self.row_squares(term)) if recipe.balanced else 1
+            terms[term] = Term(
+                boost, weight * (recipe.structure_weight if term == STRUCTURE else 1)
+            )
         return Objective(terms, recipe.gram_columns)
+
+    def keeping(self, earlier: "Calibration", origins: np.ndarray) -> "Calibration":
+        """With the earlier scaling for each attribute that has an origin there."""
+        kept = {
+            name: np.where(origins >= 0, earlier.arrays[name][origins], array)
+            for name, array in self.arrays.items()
+            if name.startswith("scaling.") and name in earlier.arrays
+        }
+        return Calibration(self.arrays | kept)
 
     def _under(self, prefix: str) -> dict[str, np.ndarray]:
         return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}

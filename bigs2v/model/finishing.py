@@ -1,18 +1,91 @@
-"""From the codes of all nodes to the exported vectors."""
+"""The encoder's last part: from codes to the exported vectors.
 
-import numpy as np
+    own      = the code from the node's attributes alone, centred and of unit length
+    linked   = what its edges add to that code, likewise
+    averaged = Σ_{k = 1…hops} Mᵏ unit(own + linked)
+    vector   = unit([principal components of [unit(averaged), own_weight · own], popularity])
+
+The same function finishes a whole graph, where it measures what it needs and leaves that in
+`state`, and new nodes, where it finds it there.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
 from torch import Tensor
 
-from bigs2v.model.batch import STRUCTURE
-from bigs2v.model.inputs import Inputs, StreamedMatrix
-from bigs2v.model.projection import centre_, unit_
+from bigs2v.model.kernels import kernels_for
+from bigs2v.model.projection import gram, nearest_rotation, principal_axes, unit_
 from bigs2v.model.recipe import Recipe
 
+# Averaging over more neighbours than this leaves too few directions, and whitening restores them.
+# Over fewer, it leaves noise, which a negative power damps.
+NEUTRAL_DEGREE = 8
+MOST_WHITENING = 0.5
+# A node with this multiple of the mean degree has half the largest popularity.
+POPULAR_DEGREE = 3
 
-def finish(codes: Tensor, inputs: Inputs, recipe: Recipe) -> tuple[Tensor, dict[str, np.ndarray]]:
-    structure = StreamedMatrix(inputs, STRUCTURE, codes.device)
-    state = {"centre": codes.mean(0).cpu().numpy()}
-    vectors = unit_(centre_(codes.clone()))
-    for _ in range(recipe.hops):
-        vectors = structure.times(vectors)
-    return unit_(centre_(vectors)) if recipe.hops else vectors, state
+State = dict[str, Tensor]
+# Given k and the nodes' vectors after k hops, their vectors after one more.
+Hop = Callable[[int, Tensor], Tensor]
+
+
+class Anchors(NamedTuple):
+    """Some nodes' vectors from an earlier model, whose space the new ones are to share."""
+
+    rows: Tensor
+    vectors: Tensor
+
+
+def finish(
+    codes: Sequence[Tensor],
+    degrees: Tensor,
+    hop: Hop,
+    recipe: Recipe,
+    state: State,
+    anchors: Anchors | None = None,
+) -> Tensor:
+    """`codes` is as the model gives them: the whole codes, then any from attributes alone."""
+
+    def fitted(name: str, measure: Callable[[], Tensor]) -> Tensor:
+        if name not in state:
+            state[name] = measure()
+        return state[name]
+
+    def standard_(name: str, vectors: Tensor) -> Tensor:
+        return unit_(vectors.sub_(fitted(f"{name}_centre", lambda: vectors.mean(0))))
+
+    whole, *alone = codes
+    linked = standard_("linked", whole - alone[0] if alone else whole.clone())
+    own = [standard_("own", part.clone()) for part in alone]
+    vectors = unit_(linked.add_(own[0])) if own else linked
+    if recipe.hops:
+        averaged = torch.zeros_like(vectors)
+        for done in range(recipe.hops):
+            vectors = hop(done, vectors)
+            averaged += vectors
+        vectors = unit_(averaged)
+    vectors = torch.cat([vectors, *(part.mul_(recipe.own_weight) for part in own)], 1)
+
+    mean_degree = float(fitted("mean_degree", degrees.mean))
+    power = min(recipe.whitening * math.log(mean_degree / NEUTRAL_DEGREE), MOST_WHITENING)
+    width = whole.shape[1] - (recipe.popularity > 0)
+    projection = fitted("projection", lambda: _projection(vectors, width, power, anchors))
+    vectors = unit_(kernels_for(vectors.device).matmul(vectors, projection))
+    if not recipe.popularity:
+        return vectors
+    popularity = recipe.popularity * degrees / (degrees + POPULAR_DEGREE * mean_degree)
+    return unit_(torch.cat([vectors, popularity[:, None]], 1))
+
+
+def _projection(vectors: Tensor, width: int, power: float, anchors: Anchors | None) -> Tensor:
+    variances, axes = principal_axes(gram(vectors), width)
+    scaled = axes * (variances / variances[0].clamp_min(1e-30) + 1e-4) ** (-power / 2)
+    # Rounding can swap or flip axes. Turned towards a fixed frame, only their span matters.
+    if anchors is None:
+        return scaled @ nearest_rotation(axes[:width].T)
+    return scaled @ nearest_rotation(
+        (vectors[anchors.rows] @ scaled).T @ anchors.vectors[:, :width]
+    )

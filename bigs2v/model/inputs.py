@@ -41,15 +41,19 @@ class Inputs:
 class StreamedMatrix:
     """M or Z on one rank, multiplied chunk by chunk in a fixed order."""
 
-    def __init__(self, inputs: Inputs, term: str, device: torch.device) -> None:
+    def __init__(
+        self, inputs: Inputs, term: str, device: torch.device, rows: int | None = None
+    ) -> None:
+        """`rows` limits it to the first ones, which are a fair sample."""
         self.inputs, self.term, self.device = inputs, term, device
-        self.height, self.width = inputs.store.nodes, inputs.columns(term)
+        self.height = min(inputs.store.nodes, rows or inputs.store.nodes)
+        self.width = inputs.columns(term)
         self._kernels = kernels_for(device)
         self._kept: dict[tuple[int, bool], Csr | Tensor] = {}
         self._kept_bytes = 0
 
     def times(self, right: Tensor) -> Tensor:
-        out = right.new_zeros(self.height, right.shape[1])
+        out = torch.zeros(self.height, right.shape[1], device=self.device)
         for rows, chunk in self._chunks(transposed=False):
             self._add_product(chunk, right, out[rows])
         return out

@@ -5,12 +5,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.inputs import StreamedMatrix
 from bigs2v.model.kernels import kernels_for
 from bigs2v.model.randomness import generator
 from bigs2v.model.world import blocks
 
-ITERATIONS = 4
+# M's spectrum is flatter than that of attributes, so its directions take longer to stand out.
+ITERATIONS = {STRUCTURE: 8, ATTRIBUTES: 4}
 SPARE_DIRECTIONS = 16
 # Directions with less of the largest one's variance than this are rounding noise.
 NEGLIGIBLE = 1e-6
@@ -24,7 +26,7 @@ def principal_directions(matrix: StreamedMatrix, count: int, seed: int) -> Tenso
     shape = matrix.width, min(matrix.width, count + SPARE_DIRECTIONS)
     drawn = generator(seed, "projection").standard_normal(shape, np.float32)
     basis = torch.from_numpy(drawn).to(matrix.device)
-    for _ in range(ITERATIONS):
+    for _ in range(ITERATIONS[matrix.term]):
         basis = _orthonormal(matrix.transposed_times(centre_(matrix.times(basis))))
     _, axes = principal_axes(gram(centre_(matrix.times(basis))), count)
     return basis @ axes
@@ -40,6 +42,12 @@ def principal_axes(covariance: Tensor, count: int) -> tuple[Tensor, Tensor]:
         pad(variances.clamp_min(0), missing).float().to(covariance.device),
         pad(axes, missing).float().to(covariance.device),
     )
+
+
+def nearest_rotation(matrix: Tensor) -> Tensor:
+    """The orthogonal R that maximises ⟨R, matrix⟩. For matrix = AᵀB, it takes A nearest to B."""
+    left, _, right = torch.linalg.svd(matrix.double().cpu())
+    return (left @ right).float().to(matrix.device)
 
 
 def gram(matrix: Tensor) -> Tensor:

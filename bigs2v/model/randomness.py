@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bigs2v.model.batch import STRUCTURE
 from bigs2v.model.sparse import Csr
 from bigs2v.model.world import blocks, length
 
@@ -36,30 +37,49 @@ class Dropout:
     rate: float
     seed: int
     step: int
+    # The shares of nodes that lose their whole row of M, or else of Z.
+    without_structure: float = 0.0
+    without_attributes: float = 0.0
 
     def sparse(self, matrix: Csr, term: str, rows: slice, columns: slice) -> Tensor:
         """The values of `matrix`, which holds those rows and columns of the term's input."""
-        if not self.rate:
+        if not self._drops:
             return matrix.values
         of_rows, of_columns = self._hashes(term, rows, columns, matrix.values.device)
         spread = of_rows.repeat_interleave(matrix.indptr.diff(), output_size=len(matrix.values))
         return self._apply(matrix.values, spread * of_columns.index_select(0, matrix.indices))
 
     def dense(self, matrix: Tensor, term: str, rows: slice) -> Tensor:
-        if not self.rate:
+        if not self._drops:
             return matrix
         of_rows, of_columns = self._hashes(term, rows, slice(0, matrix.shape[1]), matrix.device)
         return self._apply(matrix, of_rows[:, None] * of_columns)
 
+    @property
+    def _drops(self) -> bool:
+        return bool(self.rate or self.without_structure or self.without_attributes)
+
     def _apply(self, values: Tensor, draws: Tensor) -> Tensor:
-        threshold = int((self.rate - 0.5) * 2**32)
-        return (values * (draws >= threshold)).mul_(1 / (1 - self.rate))
+        return (values * (draws > _quantile(self.rate))).mul_(1 / (1 - self.rate))
 
     def _hashes(
         self, term: str, rows: slice, columns: slice, device: torch.device
     ) -> tuple[Tensor, Tensor]:
         keys = generator(self.seed, f"dropout of {term}", self.step).integers(2**62, size=2)
-        return _hash(rows, int(keys[0]), device), _hash(columns, int(keys[1]), device)
+        lots = _hash(rows, int(generator(self.seed, "lots", self.step).integers(2**62)), device)
+        # The two ends of one draw, so that no node loses both.
+        if term == STRUCTURE:
+            lost = lots < _quantile(self.without_structure)
+        else:
+            lost = -lots < _quantile(self.without_attributes)
+        # The least int32, times any odd number, is itself.
+        of_rows = _hash(rows, int(keys[0]), device).masked_fill_(lost, _quantile(0))
+        return of_rows, _hash(columns, int(keys[1]), device)
+
+
+def _quantile(share: float) -> int:
+    """The int32 that has this share of them below it."""
+    return int((share - 0.5) * 2**32)
 
 
 def _hash(numbers: slice, key: int, device: torch.device) -> Tensor:

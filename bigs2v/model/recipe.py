@@ -1,5 +1,6 @@
 """The `recipe.*` keys: what is added to the plain autoencoder. The values are in conf/recipe/."""
 
+import math
 from dataclasses import dataclass
 
 from bigs2v.errors import require
@@ -17,16 +18,37 @@ class Recipe:
     """Start from a low-rank projection, with a learning rate that suits each matrix's scale."""
     balanced: bool
     """Divide each term by its loss under an all-zero output."""
+    structure_weight: float
+    """How much M's term counts beside Z's."""
     dropout: float
-    """The share of inputs that is dropped at each step."""
-    hops: int
-    """Rounds of neighbour averaging in the exported vectors."""
+    """The share of input entries that is dropped at each step."""
+    without_structure: float
+    """The share of nodes that must be rebuilt from their attributes alone at each step."""
+    without_attributes: float
+    """The share that must be rebuilt from their edges alone."""
+    decay: float
+    """The share of the first and last layers' weights that fades in an epoch."""
     gram_columns: int | None
     """Estimate WᵀW from this many columns of a larger output table. Null is exact."""
 
+    hops: int
+    """Rounds of neighbour averaging in the exported vectors."""
+    own_weight: float
+    """How much a node's own attributes count beside that average."""
+    whitening: float
+    """How strongly the vectors' directions are evened out as the graph gets denser."""
+    popularity: float
+    """The largest value of the last dimension, which grows with the degree. 0 leaves it out."""
+
     def __post_init__(self) -> None:
-        require(self.steps_per_epoch > 0, "recipe.steps_per_epoch", self.steps_per_epoch, "above 0")
-        require(0 <= self.dropout < 1, "recipe.dropout", self.dropout, "at least 0 and below 1")
-        require(self.hops >= 0, "recipe.hops", self.hops, "0 or more")
-        sampled = self.gram_columns
-        require(sampled is None or sampled > 0, "recipe.gram_columns", sampled, "null or above 0")
+        for key in ("steps_per_epoch", "structure_weight", "gram_columns"):
+            value = getattr(self, key)
+            require(value is None or 0 < value < math.inf, f"recipe.{key}", value, "above 0")
+        for key in ("dropout", "without_structure", "without_attributes", "decay"):
+            value = getattr(self, key)
+            require(0 <= value < 1, f"recipe.{key}", value, "at least 0 and below 1")
+        for key in ("hops", "own_weight", "whitening", "popularity"):
+            value = getattr(self, key)
+            require(0 <= value < math.inf, f"recipe.{key}", value, "0 or more")
+        without = self.without_structure + self.without_attributes
+        require(without <= 1, "recipe.without_structure + without_attributes", without, "at most 1")

@@ -17,6 +17,7 @@ HEAVY_TAIL = 20
 # No standardised value is larger: the sample may have missed an outlier.
 LIMIT = 10
 
+# Each array has an entry for every attribute.
 Scaling = Mapping[str, np.ndarray]
 
 
@@ -54,8 +55,8 @@ def _fit_dense(sample: np.ndarray) -> dict[str, np.ndarray]:
     # The median of the deviations that are not zero, or a column of mostly one value had none.
     zeros = (deviations == 0).sum(1)
     typical = deviations[np.arange(len(columns)), (zeros + len(sample) - 1) // 2]
-    heavy = np.flatnonzero(deviations[:, -1] > HEAVY_TAIL * typical)
-    scaling = {"heavy": heavy, "heavy_median": median[heavy], "heavy_spread": typical[heavy]}
+    heavy = deviations[:, -1] > HEAVY_TAIL * typical
+    scaling = {"heavy": heavy, "median": median.copy(), "spread": typical}
     _tame(sample, scaling)
     spread = sample.std(0, dtype=np.float64)
     return scaling | {
@@ -66,7 +67,7 @@ def _fit_dense(sample: np.ndarray) -> dict[str, np.ndarray]:
 
 def _tame(rows: np.ndarray, scaling: Scaling) -> None:
     """asinh is a logarithm that also takes zero and negative values."""
-    heavy = scaling["heavy"]
+    heavy = np.flatnonzero(scaling["heavy"])
     rows[:, heavy] = np.arcsinh(
-        (rows[:, heavy] - scaling["heavy_median"]) / scaling["heavy_spread"]
+        (rows[:, heavy] - scaling["median"][heavy]) / scaling["spread"][heavy]
     )

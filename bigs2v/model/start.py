@@ -1,6 +1,11 @@
-"""A model's first weights: random as in the paper, or a warm start."""
+"""A model's first weights: random as in the paper, or a warm start.
+
+The warm start makes each code a low-rank projection of the node's attributes, plus the same for
+its neighbours. Wider layers carry those few directions in a random basis. The output is zero.
+"""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,33 +13,25 @@ import torch
 from torch import Tensor
 
 from bigs2v.model.autoencoder import Autoencoder, Objective
-from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
+from bigs2v.model.batch import STRUCTURE
 from bigs2v.model.calibration import Calibration
 from bigs2v.model.inputs import Inputs, StreamedMatrix
 from bigs2v.model.projection import centre_, principal_directions, unit_
 from bigs2v.model.randomness import fill_uniform, generator
-from bigs2v.model.recipe import Recipe
+from bigs2v.model.scaling import SAMPLE_ROWS
 from bigs2v.model.world import cut
 
+# The root mean square of each input's part of a code. This small, tanh is nearly linear.
+SIZES = {"structure_input": 0.1, "attributes_input": 0.16}
+# Learning rates as multiples of the run's, each times the natural size of the matrix's entries.
+PACES = {"structure_input": 2.5, "attributes_input": 1.0, "layer": 0.3, "output": 5.5, "bias": 0.02}
 
-def start(
-    model: Autoencoder,
-    inputs: Inputs,
-    calibration: Calibration,
-    objective: Objective,
-    recipe: Recipe,
-    seed: int,
-    alone: Callable[[Callable[[], Any]], Any],
-) -> None:
-    if recipe.warm_start:
-        _warm(model, inputs, calibration, objective, recipe, seed, alone)
-    else:
-        _glorot(model, seed)
-    for matrix in model.weights.values():
-        matrix.refresh()
+# Runs its argument on one rank, and gives all ranks the result.
+Alone = Callable[[Callable[[], Any]], Any]
 
 
-def _glorot(model: Autoencoder, seed: int) -> None:
+def start_at_random(model: Autoencoder, seed: int) -> None:
+    """Glorot's uniform weights, and zero biases."""
     architecture = model.architecture
     for name, matrix in model.weights.items():
         layout = matrix.layout
@@ -43,68 +40,72 @@ def _glorot(model: Autoencoder, seed: int) -> None:
             fans = architecture.widths[0] + architecture.nodes + architecture.attributes
         weights = matrix.value[:, : layout.penalised]
         fill_uniform(weights, layout.rows.start, (6 / fans) ** 0.5, seed, name)
+        matrix.refresh()
 
 
-def _rms(x: Tensor) -> float:
-    return (
-        float(torch.linalg.vector_norm(x, dim=-1).double().square().sum() / x.numel()) ** 0.5 or 1.0
-    )
+def start_warm(
+    model: Autoencoder,
+    inputs: Inputs,
+    calibration: Calibration,
+    objective: Objective,
+    seed: int,
+    alone: Alone,
+) -> None:
+    widths, world = model.architecture.widths, model.world
+    rank, first_layer = min(widths), {}
 
+    def project() -> dict[str, float]:
+        first_layer.update(_narrow_first_layer(model, inputs, rank, seed))
+        return {name: _rms(matrix) for name, matrix in first_layer.items()}
 
-def _warm(model, inputs, calibration, objective, recipe, seed, alone):  # type: ignore[no-untyped-def]
-    world, widths = model.world, model.architecture.widths
-    d, h = min(widths), widths[0]
-    found: dict[str, Tensor] = {}
-
-    def compute() -> dict[str, float]:
-        m = StreamedMatrix(inputs, STRUCTURE, world.device)
-        source = StreamedMatrix(inputs, ATTRIBUTES, world.device) if inputs.store.attributes else m
-        v = principal_directions(source, d, seed)
-        own = source.times(v)
-        mean = own.mean(0, keepdim=True)
-        k = 0.3 / _rms(centre_(own))
-        found["bias_0"] = mean * 0
-        if "attributes_input" in model.weights:
-            found["attributes_input"], found["bias_0"] = v * k, -mean * k
-        unit_(own)
-        found["structure_input"] = own.mul_(0.3 / _rms(m.times(own)))
-        return {name: _rms(x) for name, x in found.items()}
-
-    scales = alone(compute)
-    bases = [
-        torch.linalg.qr(torch.from_numpy(generator(seed, "lift", n).standard_normal((w, d))))[0]
-        .T.float()
-        .to(world.device)
-        * (w / d) ** 0.5
-        * (0.5 if w > d else 1)
-        for n, w in enumerate(widths)
-    ]
-    for name, scale in scales.items():
+    bases = [_basis(rank, width, seed, n).to(world.device) for n, width in enumerate(widths)]
+    for name, size in alone(project).items():
         matrix = model.weights[name]
-        height = matrix.layout.height
-        whole = found[name].cpu().numpy() if found else np.empty((0, d), np.float32)
-        parts = cut(height, world.size) if matrix.layout.shard else [slice(None)] * world.size
-        own = torch.from_numpy(world.exchange([whole[rows] for rows in parts])[0]).to(world.device)
-        torch.mm(own.to(matrix.value.dtype), bases[0].to(matrix.value.dtype), out=matrix.value)
-        matrix.pace = scale * _rms(bases[0]) * d**0.5
-    chain = bases + [2 * b for b in bases[-2::-1]]
-    for n in range(1, len(chain)):
-        matrix = model.weights[f"layer_{n}"]
-        matrix.value.copy_(torch.linalg.pinv(chain[n - 1]) @ chain[n])
-        matrix.pace = _rms(matrix.value) / 3
+        whole = first_layer.pop(name, torch.empty(0, rank)).cpu().numpy()
+        parts = cut(len(whole), world.size) if matrix.layout.shard else [slice(None)] * world.size
+        own = torch.from_numpy(world.exchange([whole[rows] for rows in parts])[0])
+        torch.mm(own.to(world.device), bases[0], out=matrix.value)
+        matrix.pace = size * PACES.get(name, 1)
+    for number, (before, after) in enumerate(pairwise(bases + bases[-2::-1]), 1):
+        matrix = model.weights[f"layer_{number}"]
+        matrix.value.copy_(before.T @ after * (rank / before.shape[1]))
+        matrix.pace = _rms(matrix.value) * PACES["layer"]
+
     for name, matrix in model.weights.items():
         if name.startswith("bias"):
-            matrix.pace = 0.05
-    for term in inputs.terms:
-        columns, beta = inputs.columns(term), objective.terms[term].beta
-        density = calibration.row_nonzeros(term) / columns
-        pace = (
-            3
-            * (calibration.row_squares(term) / columns * d) ** 0.5
-            / h
-            * beta
-            / (1 + beta**2 * density) ** 0.5
-        )
-        model.weights[f"{term}_output"].pace = pace
-        if term == ATTRIBUTES and "attributes_bias" in model.weights:
-            model.weights["attributes_bias"].pace = pace
+            matrix.pace = PACES["bias"]
+        elif (term := matrix.layout.term) and not name.endswith("_input"):
+            # What the best constant output is, per unit of target, follows from β and the density.
+            beta, density = objective.terms[term].beta, calibration.density(term)
+            target = (calibration.row_squares(term) / inputs.columns(term)) ** 0.5
+            gain = beta / (1 + beta**2 * density) ** 0.5
+            matrix.pace = PACES["output"] * gain * target * rank**0.5 / widths[0]
+        matrix.refresh()
+
+
+def _narrow_first_layer(
+    model: Autoencoder, inputs: Inputs, rank: int, seed: int
+) -> dict[str, Tensor]:
+    """The first layer's matrices, as if it had `rank` units."""
+    device, matrices = model.world.device, {}
+    source = StreamedMatrix(inputs, inputs.terms[-1], device)
+    directions = principal_directions(source, rank, seed)
+    own = source.times(directions)
+    mean = own.mean(0, keepdim=True)
+    gain = SIZES["attributes_input"] / _rms(centre_(own))
+    if model.architecture.reads_attributes:
+        matrices = {"attributes_input": gain * directions, "bias_0": -gain * mean}
+    sample = StreamedMatrix(inputs, STRUCTURE, device, SAMPLE_ROWS).times(unit_(own))
+    return matrices | {"structure_input": own.mul_(SIZES["structure_input"] / _rms(sample))}
+
+
+def _basis(rank: int, width: int, seed: int, layer: int) -> Tensor:
+    """`rank` orthogonal rows, of a length that keeps the size of an entry."""
+    drawn = generator(seed, "basis", layer).standard_normal((width, rank))
+    return torch.from_numpy(np.linalg.qr(drawn).Q.T * (width / rank) ** 0.5).float()
+
+
+def _rms(matrix: Tensor) -> float:
+    """1 for an all-zero matrix, since it is a divisor."""
+    squares = torch.linalg.vector_norm(matrix, dim=1).double().square().sum()
+    return float(squares / matrix.numel()) ** 0.5 or 1.0

@@ -19,8 +19,9 @@ class Update:
     step: int  # from 0
     learning_rate: float
     gamma: float  # the part of γ that this batch carries
+    shrink: float = 0.0  # the share that the first and last layers' weights lose
 
-    def rates(self, pace: float) -> AdamRates:
+    def rates(self, pace: float, shrinks: bool) -> AdamRates:
         mean_bias = 1 - MEAN_DECAY ** (self.step + 1)
         root_bias = (1 - SQUARE_DECAY ** (self.step + 1)) ** 0.5
         return AdamRates(
@@ -29,6 +30,7 @@ class Update:
             square_gain=1 - SQUARE_DECAY,
             epsilon=EPSILON * root_bias,
             decay=2.0 * self.gamma,
+            shrink=float(self.shrink * shrinks),
         )
 
 
@@ -42,6 +44,9 @@ class Layout:
     penalised: int
     # This rank's rows, or None where every rank has them all.
     shard: slice | None = None
+    # The term whose columns run along `axis`, in the first and last layers.
+    term: str | None = None
+    axis: int = 0
 
     @property
     def rows(self) -> slice:
@@ -76,7 +81,7 @@ class Weights:
         block_rows = max(1, self._kernels.BLOCK_WEIGHTS // width)
         scratch = torch.empty_like(self.value[:block_rows])
         norms = self.value.new_empty(height)
-        rates = update.rates(self.pace)
+        rates = update.rates(self.pace, shrinks=self.layout.term is not None)
         for rows in blocks(height, block_rows):
             gradient = scratch[: length(rows)]
             write_gradient(rows, gradient)

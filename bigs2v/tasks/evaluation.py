@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
-import safetensors
 import torch
 from torch import Tensor
 
@@ -27,6 +26,7 @@ from bigs2v.tasks.options import EvaluateOptions
 from bigs2v.tasks.reconstruction import reconstruct
 from bigs2v.tasks.report import render_report
 from bigs2v.training import hardware
+from bigs2v.training.encoder import Encoder
 from bigs2v.training.job import train
 from bigs2v.training.metrics import read_metrics
 from bigs2v.training.run import Run
@@ -134,8 +134,8 @@ def _score_whole_graph(
     if "reconstruction" in options.tasks:
         log.info("Reconstructing the network")
         if run and run.read_config()["store"]["fingerprint"] == store.fingerprint:
-            with safetensors.safe_open(run.encoder, "pt") as state:
-                methods = {MODEL: vectors, "model, raw codes": state.get_tensor("codes")} | methods
+            codes = Encoder.of(run).tensor("codes").float()
+            methods = {MODEL: vectors, "model, raw codes": codes} | methods
         structure = store.structure_rows(0, store.nodes)
         scores["reconstruction"] = {name: reconstruct(v, structure) for name, v in methods.items()}
     return scores

@@ -1,6 +1,7 @@
 """Checkpoints: each rank writes its rows, and a manifest written last makes them count.
 
 Matrices are cut into pieces of consecutive rows, so any number of ranks can read them back.
+docs/run-format.md specifies the files.
 """
 
 import json
@@ -21,36 +22,95 @@ from bigs2v.errors import Diverged, UserError
 from bigs2v.files import flush, replacing
 from bigs2v.model.weights import Weights
 from bigs2v.model.world import World, blocks
+from bigs2v.training.run import ENCODER, MANIFEST, checkpoint_name, finished_checkpoints
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-MANIFEST = "manifest.json"
+# Each part has its own file, so that embedding new nodes need not read Adam's state.
 PARTS = "value", "mean", "square"
-PIECE_WEIGHTS = 1 << 21
+PIECE_WEIGHTS = 1 << 22
 KEPT = 2
 # Enough to checksum one piece while others wait for the disk.
 WRITERS = 4
 
 Piece = dict[str, Any]
 Arrays = dict[str, np.ndarray]
+# By term: for each column of [M, Z], its column in a saved model, or -1.
+Origins = Mapping[str, np.ndarray]
 
 
 class DamagedCheckpoint(UserError):
     pass
 
 
+class Checkpoint:
+    """One finished checkpoint, for reading."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = _read_manifest(folder)
+
+    def constants(self) -> Arrays:
+        return self._load(self.manifest["constants"])
+
+    def load(
+        self,
+        weights: Mapping[str, Weights],
+        origins: Origins | None = None,
+        parts: tuple[str, ...] = PARTS,
+    ) -> None:
+        """Fill `weights`: as they were saved, or for other nodes and attributes, by `origins`."""
+        if origins is None and self.manifest["shapes"] != _shapes(weights):
+            raise UserError(f"{self.folder} holds another model than this run's")
+        with ThreadPoolExecutor(WRITERS) as pool:
+            jobs = [
+                pool.submit(self._read_piece, piece, weights[piece["matrix"]], origins or {})
+                for piece in self.manifest["pieces"]
+                if piece["matrix"] in weights and piece["part"] in parts
+            ]
+            for job in jobs:
+                job.result()
+        for name, matrix in weights.items():
+            matrix.pace = self.manifest["paces"][name]
+            matrix.refresh()
+
+    def _read_piece(self, piece: Piece, matrix: Weights, origins: Origins) -> None:
+        layout, mapped = matrix.layout, origins.get(matrix.layout.term or "")
+        by_row = mapped if mapped is not None and layout.axis == 0 else np.arange(layout.height)
+        sources = by_row[layout.rows]
+        targets = np.flatnonzero((sources >= piece["start"]) & (sources < piece["stop"]))
+        if not len(targets):
+            return
+        rows = self._load(piece)["rows"][sources[targets] - piece["start"]]
+        if mapped is not None and layout.axis == 1:
+            rows = rows[:, mapped] * (mapped >= 0)
+        whole = getattr(matrix, piece["part"])
+        whole[targets] = torch.from_numpy(rows).to(whole)
+
+    def _load(self, piece: Piece) -> Arrays:
+        path = self.folder / piece["file"]
+        if not path.exists():
+            raise DamagedCheckpoint(f"{path} is missing")
+        content = path.read_bytes()
+        if google_crc32c.value(content) != piece["crc32c"]:
+            raise DamagedCheckpoint(f"{path} is damaged")
+        return safetensors.numpy.load(content)
+
+
 class Checkpoints:
-    def __init__(self, folder: Path, world: World) -> None:
-        self.folder, self.world = folder, world
+    """The checkpoints of one generation of a run. A restart or an update begins another."""
+
+    def __init__(self, folder: Path, generation: int, world: World) -> None:
+        self.folder, self.generation, self.world = folder, generation, world
 
     def steps(self) -> list[int]:
         """The steps that have a finished checkpoint, newest first."""
-        names = (path.parent.name for path in self.folder.glob(f"step-*/{MANIFEST}"))
-        return sorted((int(name.removeprefix("step-")) for name in names), reverse=True)
+        found = finished_checkpoints(self.folder)
+        return [step for generation, step in found if generation == self.generation]
 
     def path(self, step: int) -> Path:
-        return self.folder / f"step-{step:08d}"
+        return self.folder / checkpoint_name(self.generation, step)
 
     def save(self, step: int, weights: Mapping[str, Weights], constants: Arrays) -> None:
         folder = self.path(step)
@@ -85,9 +145,27 @@ class Checkpoints:
                 log.warning("%s: falling back to the checkpoint before it", damage)
         return None
 
+    def prune_after_export(self) -> None:
+        """Call once the embeddings are the newest checkpoint's: earlier models may then go."""
+        _, *older = self.steps()
+        for step in older:
+            (self.path(step) / ENCODER).unlink(missing_ok=True)
+        self._keep_only({self.path(step) for step in self.steps()[:KEPT]})
+
+    def _read(self, step: int, weights: Mapping[str, Weights]) -> Arrays:
+        checkpoint = Checkpoint(self.path(step))
+        checkpoint.load(weights)
+        return checkpoint.constants()
+
+    def _exported(self) -> set[Path]:
+        """The models behind the run's embeddings, which outlive newer checkpoints."""
+        return {path.parent for path in self.folder.glob(f"step-*/{ENCODER}")}
+
     def _make_room(self, step: int) -> None:
         """Remove unfinished checkpoints, and the damaged ones that a fallback passed over."""
-        self._keep_only([earlier for earlier in self.steps() if earlier < step])
+        earlier = {self.path(other) for other in self.steps() if other < step}
+        passed_over = {self.path(other) for other in (step, *self.steps())} - earlier
+        self._keep_only((earlier | self._exported()) - passed_over)
         self.path(step).mkdir(parents=True)
 
     def _commit(self, step: int, manifest: dict[str, Any], constants: Arrays) -> None:
@@ -95,46 +173,31 @@ class Checkpoints:
         with replacing(self.path(step) / MANIFEST) as draft:
             draft.write_text(json.dumps(manifest | {"crc32c": _seal(manifest)}))
         flush(self.folder)
-        self._keep_only(self.steps()[:KEPT])
+        self._keep_only({self.path(step) for step in self.steps()[:KEPT]} | self._exported())
 
-    def _keep_only(self, steps: list[int]) -> None:
-        for folder in set(self.folder.glob("step-*")) - {self.path(step) for step in steps}:
-            # The manifest goes first, so that a half-removed checkpoint does not count.
-            (folder / MANIFEST).unlink(missing_ok=True)
+    def _keep_only(self, kept: set[Path]) -> None:
+        for folder in set(self.folder.glob("step-*")) - kept:
+            # These go first, so that a half-removed checkpoint does not count.
+            for name in (ENCODER, MANIFEST):
+                (folder / name).unlink(missing_ok=True)
             shutil.rmtree(folder)
 
     def _write_pieces(self, folder: Path, weights: Mapping[str, Weights]) -> list[Piece]:
         with ThreadPoolExecutor(WRITERS) as pool:
             jobs = [
-                pool.submit(_write_piece, folder, name, matrix, rows)
+                pool.submit(_write_piece, folder, name, matrix, part, rows)
                 for name, matrix in weights.items()
                 if matrix.layout.shard is not None or self.world.rank == 0
                 for rows in blocks(len(matrix.value), max(1, PIECE_WEIGHTS // matrix.layout.width))
+                for part in PARTS
             ]
             try:
                 return [job.result() for job in jobs]
             finally:
                 pool.shutdown(cancel_futures=True)
 
-    def _read(self, step: int, weights: Mapping[str, Weights]) -> Arrays:
-        folder = self.path(step)
-        manifest = read_manifest(folder)
-        if manifest["shapes"] != _shapes(weights):
-            raise UserError(f"{folder} holds another model than this run's")
-        with ThreadPoolExecutor(WRITERS) as pool:
-            jobs = [
-                pool.submit(_read_piece, folder, piece, weights[piece["matrix"]])
-                for piece in manifest["pieces"]
-            ]
-            for job in jobs:
-                job.result()
-        for name, matrix in weights.items():
-            matrix.pace = manifest["paces"][name]
-            matrix.refresh()
-        return _load(folder, manifest["constants"])
 
-
-def read_manifest(folder: Path) -> dict[str, Any]:
+def _read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     try:
         manifest: dict[str, Any] = json.loads(path.read_bytes())
@@ -156,24 +219,13 @@ def _shapes(weights: Mapping[str, Weights]) -> dict[str, list[int]]:
     return {name: [matrix.layout.height, matrix.layout.width] for name, matrix in weights.items()}
 
 
-def _write_piece(folder: Path, name: str, matrix: Weights, rows: slice) -> Piece:
-    tensors = {part: getattr(matrix, part)[rows] for part in PARTS}
-    if not (tensors["value"].sum() + tensors["square"].sum()).isfinite():
+def _write_piece(folder: Path, name: str, matrix: Weights, part: str, rows: slice) -> Piece:
+    array = getattr(matrix, part)[rows].cpu().numpy()
+    if not np.isfinite(array.max(initial=0) - array.min(initial=0)):
         raise Diverged(f"the weights {name} are no longer finite")
     start, stop = (matrix.layout.rows.start + end for end in (rows.start, rows.stop))
-    arrays = {part: tensor.cpu().numpy() for part, tensor in tensors.items()}
-    file = _write(folder / f"{name}.{start}.safetensors", arrays)
-    return file | {"matrix": name, "start": start, "stop": stop}
-
-
-def _read_piece(folder: Path, piece: Piece, matrix: Weights) -> None:
-    own = matrix.layout.rows
-    start, stop = max(own.start, piece["start"]), min(own.stop, piece["stop"])
-    if start >= stop:
-        return
-    for part, array in _load(folder, piece).items():
-        rows = torch.from_numpy(array[start - piece["start"] : stop - piece["start"]])
-        getattr(matrix, part)[start - own.start : stop - own.start] = rows
+    file = _write(folder / f"{name}.{part}.{start}.safetensors", {"rows": array})
+    return file | {"matrix": name, "part": part, "start": start, "stop": stop}
 
 
 def _write(path: Path, arrays: Arrays) -> Piece:
@@ -184,13 +236,3 @@ def _write(path: Path, arrays: Arrays) -> Piece:
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from error
     return {"file": path.name, "crc32c": google_crc32c.value(content)}
-
-
-def _load(folder: Path, piece: Piece) -> Arrays:
-    path = folder / piece["file"]
-    if not path.exists():
-        raise DamagedCheckpoint(f"{path} is missing")
-    content = path.read_bytes()
-    if google_crc32c.value(content) != piece["crc32c"]:
-        raise DamagedCheckpoint(f"{path} is damaged")
-    return safetensors.numpy.load(content)

@@ -6,28 +6,30 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bigs2v.model.world import blocks
-from bigs2v.store.reader import Store
-
 GROUP_ROWS = 1 << 15
-# In the file's metadata: which run and step the vectors are from.
+# In the file's metadata: which job the vectors are from.
 SOURCE_KEY = b"bigs2v.source"
 
 
-def write_embeddings(path: Path, vectors: np.ndarray, store: Store, source: str) -> None:
-    """`vectors` has a row for each node, in the store's order."""
-    ids, order, width = store.ids(), np.argsort(store.positions()), vectors.shape[1]
-    schema = pa.schema(
-        [("id", pa.string()), ("embedding", pa.list_(pa.float32(), width))],
-        metadata={SOURCE_KEY: source},
-    )
+def write_embeddings(
+    path: Path,
+    nodes: pa.Table,
+    vectors: np.ndarray,
+    order: np.ndarray | None = None,
+    source: str | None = None,
+) -> None:
+    """`nodes` has the ids, and any types, of the rows of `vectors`. `order` lists those rows."""
+    order, width = np.arange(len(nodes)) if order is None else order, vectors.shape[1]
+    schema = nodes.schema.append(pa.field("embedding", pa.list_(pa.float32(), width)))
+    schema = schema.with_metadata({SOURCE_KEY: source} if source else {})
     # Learnt floats neither repeat nor compress.
-    options = {"use_dictionary": False, "compression": "none", "write_statistics": ["id"]}
+    options = {"use_dictionary": ["type"], "compression": "none", "write_statistics": ["id"]}
     with pq.ParquetWriter(path, schema, **options) as writer:
-        for rows in blocks(len(order), GROUP_ROWS):
-            flat = vectors[order[rows]].astype(np.float32, copy=False).ravel()
-            columns = [ids.take(order[rows]), pa.FixedSizeListArray.from_arrays(flat, width)]
-            writer.write_batch(pa.record_batch(columns, schema))
+        for start in range(0, len(order), GROUP_ROWS):
+            rows = order[start : start + GROUP_ROWS]
+            flat = vectors[rows].astype(np.float32, copy=False).ravel()
+            columns = [*nodes.take(rows).columns, pa.FixedSizeListArray.from_arrays(flat, width)]
+            writer.write_table(pa.table(columns, schema=schema))
 
 
 def source_of(path: Path) -> str | None:

@@ -3,27 +3,26 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import safetensors.numpy
 import torch
 
-from bigs2v.errors import Diverged
-from bigs2v.files import replacing
+from bigs2v.errors import Diverged, UserError
 from bigs2v.model.architecture import Architecture
 from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.calibration import Calibration
-from bigs2v.model.finishing import finish
 from bigs2v.model.inputs import Inputs
-from bigs2v.model.start import start
+from bigs2v.model.start import start_at_random, start_warm
 from bigs2v.model.world import World, length
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
-from bigs2v.training import hardware, memory
+from bigs2v.training import hardware, memory, updating
 from bigs2v.training.checkpoints import Checkpoints
-from bigs2v.training.embeddings import write_embeddings
+from bigs2v.training.encoder import Encoder
+from bigs2v.training.exporting import Export
 from bigs2v.training.loop import take_steps
 from bigs2v.training.run import Run, source
 from bigs2v.training.settings import Settings
@@ -60,7 +59,7 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
         cached_rows = min(world.on_each(job.check_memory))
         world.on_first(lambda: lock.enter_context(job.run.locked()))
         check_shared(job.run.path, world)
-        world.on_first(job.claim_run)
+        job.claim_run()
         try:
             job.export(*job.train(cached_rows))
         except Diverged as error:
@@ -74,11 +73,12 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
 
 class Job:
     def __init__(self, settings: Settings, store: Store, world: World) -> None:
+        self.epochs = settings.epochs_for(store.nonzeros + store.attribute_nonzeros)
+        settings = replace(settings, epochs=self.epochs)
         self.settings, self.store, self.world = settings, store, world
         self.run = Run.of(settings, store)
-        self.checkpoints = Checkpoints(self.run.checkpoints, world)
         self.schedule = Schedule(store.nodes, settings.rows_per_batch(store.nodes), settings.seed)
-        self.steps = settings.epochs * self.schedule.steps_per_epoch
+        self.steps = self.epochs * self.schedule.steps_per_epoch
         self.source = source(settings, store.fingerprint)
         self.precision_name = world.on_first(
             lambda: hardware.choose_precision(settings.precision, world.device)
@@ -102,12 +102,26 @@ class Job:
         return memory.check_fits(estimate, self.store.nodes, self.world)
 
     def claim_run(self) -> None:
-        self.run.claim(
-            self.settings, self.store, max(self.checkpoints.steps(), default=0) > self.steps
-        )
-        note_user(self.store.path, self.run.path)
+        config = self.world.on_first(self._claim)
+        self.checkpoints = Checkpoints(self.run.checkpoints, config["generation"], self.world)
+        self.updates = config["updates"]
 
-    def train(self, cached_rows: int) -> tuple[torch.Tensor, Inputs]:
+    def _claim(self) -> dict[str, Any]:
+        settings, earlier = self.settings, None
+        anew = bool(self.run.changes(settings, self.store, self.steps))
+        if anew and settings.on_change == "update":
+            if earlier := Encoder.find(self.run):
+                updating.check_updatable(earlier, settings, self.architecture, self.store)
+            elif self.run.embeddings.exists():
+                raise UserError(
+                    f"the model behind {self.run.embeddings} is gone from its checkpoints, so it "
+                    "cannot be updated: pass on_change=restart for vectors in a new space"
+                )
+        config = self.run.claim(settings, self.store, anew, updates=earlier is not None)
+        note_user(self.store.path, self.run.path)
+        return config
+
+    def train(self, cached_rows: int) -> tuple[list[torch.Tensor], Inputs]:
         """Returns the codes. The model ends with this call, which leaves room for the export."""
         settings, world = self.settings, self.world
         log.info(
@@ -120,16 +134,9 @@ class Job:
             first_step, calibration = restored[0], Calibration(restored[1])
             log.info(f"Resuming from step {first_step}")
         else:
-            first_step, calibration = (
-                0,
-                self._alone(lambda: Calibration.measure(self.store, settings.recipe)),
-            )
+            first_step, calibration = self._start(model)
         inputs = Inputs(self.store, calibration.scaling)
         objective = calibration.objective(settings.recipe, settings.beta)
-        if not restored:
-            start(
-                model, inputs, calibration, objective, settings.recipe, settings.seed, self._alone
-            )
 
         def save(step: int) -> None:
             self.checkpoints.save(step, model.weights, calibration.arrays)
@@ -143,9 +150,36 @@ class Job:
             save(0)
         return self._codes(model, stream), inputs
 
-    def export(self, codes: torch.Tensor, inputs: Inputs) -> None:
-        self._alone(lambda: self._export(codes, inputs))
+    def export(self, codes: list[torch.Tensor], inputs: Inputs) -> None:
+        def write() -> None:
+            anchors = None
+            if self.updates:
+                anchors = updating.anchors_of(Encoder.of(self.run), self.store, self.world.device)
+            checkpoint = self.checkpoints.path(self.steps)
+            about = self.settings, self.architecture, self.precision, self.source
+            Export(self.run, checkpoint, *about).write(codes, inputs, anchors)
+            self.checkpoints.prune_after_export()
+
+        self._alone(write)
         log.info(f"Wrote {self.run.embeddings}")
+
+    def _start(self, model: Autoencoder) -> tuple[int, Calibration]:
+        """Give the model its first weights. Returns the step that they stand for."""
+        settings, store = self.settings, self.store
+        calibration = self._alone(lambda: Calibration.measure(store, settings.recipe))
+        if self.updates:
+            calibration = self.world.on_each(
+                lambda: updating.inherit(model, Encoder.of(self.run), store, calibration)
+            )[0]
+            skipped = self.epochs - updating.update_epochs(self.epochs)
+            return skipped * self.schedule.steps_per_epoch, calibration
+        if settings.recipe.warm_start:
+            inputs = Inputs(store, calibration.scaling)
+            objective = calibration.objective(settings.recipe, settings.beta)
+            start_warm(model, inputs, calibration, objective, settings.seed, self._alone)
+        else:
+            start_at_random(model, settings.seed)
+        return 0, calibration
 
     def _alone(self, work: Callable[[], T]) -> T:
         """Run on rank 0 with all of the machine's cores, while the other ranks wait."""
@@ -156,22 +190,14 @@ class Job:
 
         return self.world.on_first(with_all_cores)
 
-    def _codes(self, model: Autoencoder, stream: Stream) -> torch.Tensor:
-        """Every node's code, on rank 0."""
-        height = self.store.nodes if self.world.rank == 0 else 0
-        codes = torch.empty(height, self.settings.dimensions, device=self.world.device)
+    def _codes(self, model: Autoencoder, stream: Stream) -> list[torch.Tensor]:
+        """Every node's codes, on rank 0."""
+        shape = self.store.nodes if self.world.rank == 0 else 0, self.settings.dimensions
+        views = 1 + self.architecture.reads_attributes
+        codes = list(torch.empty(views, *shape, device=self.world.device))
         for batch in stream.read(self.schedule.batches):
-            gathered = self.world.gather(model.encode(batch), length(batch.rows))
-            if height:
-                codes[batch.rows] = gathered
+            for whole, share in zip(codes, model.encode(batch), strict=True):
+                gathered = self.world.gather(share, length(batch.rows))
+                if len(whole):
+                    whole[batch.rows] = gathered
         return codes
-
-    def _export(self, codes: torch.Tensor, inputs: Inputs) -> None:
-        vectors, state = finish(codes, inputs, self.settings.recipe)
-        state["codes"] = codes.cpu().numpy()
-        if not vectors.isfinite().all():
-            raise Diverged("the embeddings are not finite")
-        # Both are whole before either is replaced. The embeddings go last: they mark the end.
-        with replacing(self.run.embeddings) as embeddings, replacing(self.run.encoder) as encoder:
-            write_embeddings(embeddings, vectors.cpu().numpy(), self.store, self.source)
-            encoder.write_bytes(safetensors.numpy.save(state, {"source": self.source}))

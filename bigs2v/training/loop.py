@@ -29,7 +29,10 @@ def take_steps(
     save: Callable[[int], None],
 ) -> None:
     """Train for `steps`. The last one is always saved."""
-    world = model.world
+    world, recipe = model.world, settings.recipe
+    # A node needs one input to be rebuilt from.
+    both = model.architecture.reads_attributes
+    without = both * recipe.without_structure, both * recipe.without_attributes
     with ExitStack() as resources:
         stop = resources.enter_context(stop_requests())
         reporter = None
@@ -39,8 +42,10 @@ def take_steps(
         saved_at = began = time.monotonic()
         for step, batch in zip(steps, stream.read(schedule.rows(steps)), strict=True):
             rows = length(batch.rows)
-            update = Update(step, settings.learning_rate, settings.gamma * rows / schedule.nodes)
-            dropout = Dropout(settings.recipe.dropout, settings.seed, step)
+            share = rows / schedule.nodes
+            shrink = 1 - (1 - recipe.decay) ** share
+            update = Update(step, settings.learning_rate, settings.gamma * share, shrink)
+            dropout = Dropout(recipe.dropout, settings.seed, step, *without)
             losses = model.step(batch, objective, dropout, update)
 
             # The flags travel with the losses, so that all ranks act at the same step.

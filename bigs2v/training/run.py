@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import shutil
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +20,20 @@ from bigs2v.training.embeddings import source_of
 from bigs2v.training.settings import Settings, result_values
 
 FORMAT = 1
+# In a checkpoint's folder. The first makes it count, and the second marks an exported model.
+MANIFEST, ENCODER = "manifest.json", "encoder.safetensors"
+
+
+def checkpoint_name(generation: int, step: int) -> str:
+    return f"step-{step:08d}-g{generation}"
+
+
+def finished_checkpoints(folder: Path) -> list[tuple[int, int]]:
+    """The generation and step of each, newest first."""
+    names = (
+        re.fullmatch(r"step-(\d+)-g(\d+)", p.parent.name) for p in folder.glob(f"*/{MANIFEST}")
+    )
+    return sorted(((int(name[2]), int(name[1])) for name in names if name), reverse=True)
 
 
 def result_hash(settings: Settings, fingerprint: str) -> str:
@@ -40,7 +54,6 @@ class Run:
         self.metrics = path / "metrics.jsonl"
         self.checkpoints = path / "checkpoints"
         self.embeddings = path / "embeddings.parquet"
-        self.encoder = path / "encoder.safetensors"
 
     @classmethod
     def of(cls, settings: Settings, store: Store) -> "Run":
@@ -74,7 +87,7 @@ class Run:
         """The store that the run was trained on, built again from its files if it is gone."""
         saved = self.read_config()["store"]
         path = Path(saved["path"])
-        for place in (path, stores / path.name):
+        for place in (path, self.path / "stores" / path.name, stores / path.name):
             if place.exists():
                 return place
         rebuilt = ensure_store(self.settings().dataset, stores)
@@ -93,38 +106,47 @@ class Run:
         with held:
             yield
 
-    def claim(self, settings: Settings, store: Store, overtrained: bool) -> None:
-        """Make the folder this job's: new, continued, or started over as `on_change` allows."""
+    def changes(self, settings: Settings, store: Store, steps: int) -> list[str]:
+        """How this job differs from what the folder holds. An error unless `on_change` allows."""
         if not self.config.exists():
             self._check_unused()
-        elif changes := self._changes(settings, store, overtrained):
-            if settings.on_change == "error":
-                raise UserError(
-                    f"{self.path} holds another run ({'; '.join(changes)}): "
-                    "pass another run=, or on_change=restart to replace it"
-                )
-            # The embeddings stay until new ones replace them.
-            self._discard_progress()
+            return []
+        changes = self._differences(settings, store, steps)
+        if changes and settings.on_change == "error":
+            raise UserError(
+                f"{self.path} holds another run ({'; '.join(changes)}): pass another run=, "
+                "on_change=update to start from it, or on_change=restart to replace it"
+            )
+        return changes
+
+    def claim(self, settings: Settings, store: Store, anew: bool, updates: bool) -> dict[str, Any]:
+        """Make the folder this job's. Its embeddings and their model stay until new ones exist."""
+        saved = self.read_config() if self.config.exists() else {"generation": 0, "updates": False}
         config = {
             "bigs2v_run_format": FORMAT,
+            "generation": saved["generation"] + anew,
+            "updates": updates if anew else saved["updates"],
             "store": {"path": str(store.path.resolve()), "fingerprint": store.fingerprint},
             "batch_rows": settings.rows_per_batch(store.nodes),
             "settings": settings.as_dict(),
         }
+        if anew:
+            self.metrics.unlink(missing_ok=True)
         with replacing(self.config) as draft:
             draft.write_bytes(
                 yaml.safe_dump(config, sort_keys=False, allow_unicode=True, encoding="utf-8")
             )
+        return config
 
     def _check_unused(self) -> None:
-        for path in (self.metrics, self.checkpoints, self.embeddings, self.encoder):
+        for path in (self.metrics, self.checkpoints, self.embeddings):
             if path.exists():
                 raise UserError(
                     f"{self.path} is not a run folder, and a run would overwrite {path.name}: "
                     "choose another folder"
                 )
 
-    def _changes(self, settings: Settings, store: Store, overtrained: bool) -> list[str]:
+    def _differences(self, settings: Settings, store: Store, steps: int) -> list[str]:
         saved = self.read_config()
         before, now = result_values(saved["settings"]), result_values(settings.as_dict())
         changes = [
@@ -134,17 +156,10 @@ class Run:
         ]
         if saved["store"]["fingerprint"] != store.fingerprint:
             changes.insert(0, "the graph or the way to read it differs")
-        overtrained |= saved["settings"]["epochs"] > settings.epochs and bool(
-            self.finished_source()
+        newest = max(finished_checkpoints(self.checkpoints), default=(0, 0))
+        overtrained = newest > (saved["generation"], steps) or (
+            saved["settings"]["epochs"] > settings.epochs and self.finished_source()
         )
         if overtrained and not changes:
             changes.append(f"it has trained for more than epochs={settings.epochs}")
         return changes
-
-    def _discard_progress(self) -> None:
-        discarded = self.path / ".discarded"
-        shutil.rmtree(discarded, ignore_errors=True)
-        if self.checkpoints.exists():
-            self.checkpoints.rename(discarded)
-            shutil.rmtree(discarded)
-        self.metrics.unlink(missing_ok=True)

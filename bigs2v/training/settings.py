@@ -14,8 +14,10 @@ from bigs2v.schema import dotted
 CHOICES = {
     "device": ("auto", "cpu", "cuda"),
     "precision": ("auto", "fp32", "bf16"),
-    "on_change": ("error", "restart"),
+    "on_change": ("error", "restart", "update"),
 }
+# Of M and Z. A step on a large graph sees so much that fewer are needed.
+LARGE_GRAPH_NONZEROS = 5_000_000
 # The keys that decide what a run learns. The graph counts by its contents, not by its keys.
 RESULT_KEYS = (
     "topology",
@@ -50,11 +52,13 @@ class Settings:
     """What to do when `run` holds something else."""
 
     dimensions: int
-    epochs: int
+    epochs: int | None
+    """By default 10, and 5 on a large graph."""
     batch_size: int | None
     """Rows a step, over all ranks. By default, the nodes over `recipe.steps_per_epoch`."""
     learning_rate: float
-    beta: float
+    beta: float | None
+    """By default each term's is set from its density."""
     gamma: float
     seed: int
 
@@ -69,8 +73,8 @@ class Settings:
     def __post_init__(self) -> None:
         for key, choices in CHOICES.items():
             require(getattr(self, key) in choices, key, getattr(self, key), " or ".join(choices))
+        require(self.dimensions > 1, "dimensions", self.dimensions, "2 or more")
         for key in (
-            "dimensions",
             "batch_size",
             "learning_rate",
             "beta",
@@ -80,7 +84,8 @@ class Settings:
             value = getattr(self, key)
             require(value is None or 0 < value < math.inf, key, value, "above 0")
         for key in ("epochs", "gamma", "seed", "checkpoint_minutes"):
-            require(0 <= getattr(self, key) < math.inf, key, getattr(self, key), "0 or more")
+            value = getattr(self, key)
+            require(value is None or 0 <= value < math.inf, key, value, "0 or more")
         hidden = self.topology.hidden
         widths = all(isinstance(width, int) and width > 0 for width in hidden)
         require(widths, "topology.hidden", hidden, "a list of widths above 0")
@@ -91,6 +96,11 @@ class Settings:
     @property
     def widths(self) -> tuple[int, ...]:
         return *self.topology.hidden, self.dimensions
+
+    def epochs_for(self, nonzeros: int) -> int:
+        if self.epochs is not None:
+            return self.epochs
+        return 5 if nonzeros > LARGE_GRAPH_NONZEROS else 10
 
     def rows_per_batch(self, nodes: int) -> int:
         return min(nodes, self.batch_size or -(-nodes // self.recipe.steps_per_epoch))

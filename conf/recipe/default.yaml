@@ -1,7 +1,7 @@
 # @package _global_
-epochs: 5
-learning_rate: 0.03
-beta: 3
+epochs: null
+learning_rate: 0.04
+beta: null
 gamma: 0
 recipe:
   steps_per_epoch: 16
@@ -9,6 +9,13 @@ recipe:
   attribute_route: true
   warm_start: true
   balanced: true
-  dropout: 0.5
-  hops: 2
+  structure_weight: 2
+  dropout: 0.3
+  without_structure: 0.5
+  without_attributes: 0.3
+  decay: 0.3
   gram_columns: 32768
+  hops: 4
+  own_weight: 0.8
+  whitening: 0.2
+  popularity: 1.2

@@ -9,6 +9,13 @@ recipe:
   attribute_route: false
   warm_start: false
   balanced: false
+  structure_weight: 1
   dropout: 0
-  hops: 0
+  without_structure: 0
+  without_attributes: 0
+  decay: 0
   gram_columns: null
+  hops: 0
+  own_weight: 0
+  whitening: 0
+  popularity: 0

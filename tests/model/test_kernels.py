@@ -58,8 +58,8 @@ def test_adam_spares_the_bias_and_refreshes_the_copy(device, precision, width):
     decayed = value.double() * (torch.arange(width, device=device) < width - 2)
     slope = gradient + 0.7 * decayed
     means, squares = 0.9 * mean + 0.1 * slope, 0.75 * square + 0.25 * slope**2
-    values = value - 0.05 * means / (squares.sqrt() + 1e-3)
-    rates = AdamRates(0.05, 0.1, 0.25, 1e-3, 0.7)
+    values = value - 0.02 * decayed - 0.05 * means / (squares.sqrt() + 1e-3)
+    rates = AdamRates(0.05, 0.1, 0.25, 1e-3, 0.7, 0.02)
     kernels_for(value.device).adam(value, working, mean, square, gradient, width - 2, rates, norms)
     pairs = (value, values), (mean, means), (square, squares), (norms, (decayed**2).sum(1))
     assert all(relative_error(*pair) < 1e-6 for pair in pairs)

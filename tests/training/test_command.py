@@ -28,7 +28,7 @@ from tests.graphs import command, environment, random_graph, run_command, train_
         ("epochs=many", "bad value in epochs=many"),
         ("epochs=2.5", "bad value in epochs=2.5"),
         ("epochs=", "bad value in epochs="),
-        ("epochs=null", "bad value in epochs=null"),
+        ("seed=null", "bad value in seed=null"),
         ("epochs=-1", "epochs must be 0 or more, not -1"),
         ("batch_size=0", "batch_size must be above 0"),
         ("learning_rate=nan", "learning_rate must be above 0"),

@@ -63,14 +63,11 @@ def load_checkpoint(run):
     pieces = sorted(
         json.loads((folder / "manifest.json").read_text())["pieces"], key=lambda p: p["start"]
     )
-    loaded = [(p["matrix"], safetensors.torch.load_file(folder / p["file"])) for p in pieces]
-    state = {
-        part: {
-            name: torch.cat([arrays[part] for matrix, arrays in loaded if matrix == name])
-            for name, _ in loaded
-        }
-        for part in ("value", "mean")
-    }
+    state = {}
+    for piece in pieces:
+        matrices = state.setdefault(piece["part"], {})
+        rows = safetensors.torch.load_file(folder / piece["file"])["rows"]
+        matrices[piece["matrix"]] = torch.cat([matrices.get(piece["matrix"], rows[:0]), rows])
     return state, safetensors.numpy.load_file(folder / "constants.safetensors")
 
 

@@ -144,9 +144,9 @@ def truncate(path):
 @pytest.mark.parametrize(
     ("name", "damage"),
     [
-        ("structure_input.0.safetensors", flip_a_bit),
-        ("structure_output.0.safetensors", truncate),
-        ("bias_0.0.safetensors", Path.unlink),
+        ("structure_input.value.0.safetensors", flip_a_bit),
+        ("structure_output.mean.0.safetensors", truncate),
+        ("bias_0.square.0.safetensors", Path.unlink),
         ("constants.safetensors", flip_a_bit),
         ("manifest.json", flip_a_bit),
     ],
@@ -154,7 +154,7 @@ def truncate(path):
 def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(name, damage, caplog):
     run = train_here(*SMALL, "epochs=1", "checkpoint_minutes=0")
     earlier, newest = sorted(run.checkpoints.iterdir())
-    assert (earlier.name, newest.name) == ("step-00000003", "step-00000004")
+    assert (earlier.name, newest.name) == ("step-00000003-g0", "step-00000004-g0")
     damage(newest / name)
     train_here(*SMALL, "epochs=2")
     assert str(newest / name) in caplog.text
@@ -163,8 +163,8 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(name, damage, 
 
 def test_a_damaged_only_checkpoint_stops_the_job():
     run = train_here(*SMALL, "epochs=1")
-    flip_a_bit(run.checkpoints / "step-00000004/bias_0.0.safetensors")
-    with pytest.raises(UserError, match=r"bias_0.0.safetensors is damaged.*no earlier checkpoint"):
+    flip_a_bit(run.checkpoints / "step-00000004-g0/bias_0.value.0.safetensors")
+    with pytest.raises(UserError, match=r"bias_0.value.0.safetensors is damaged.*no earlier checkpoint"):
         train_here(*SMALL, "epochs=2")
 
 

@@ -20,6 +20,7 @@ class AdamRates(NamedTuple):
     square_gain: float
     epsilon: float
     decay: float
+    shrink: float
 
 
 class Kernels(Protocol):
@@ -29,8 +30,13 @@ class Kernels(Protocol):
     def spmm(self, sparse: Csr, dense: Tensor, out: Tensor) -> None:
         """out += sparse @ dense."""
 
-    def sddmm(self, pattern: Csr, left: Tensor, right: Tensor, out: Tensor) -> None:
-        """out[k] = left[i] · right[j], for the k-th non-zero (i, j) of `pattern`."""
+    def residuals(
+        self, targets: Csr, left: Tensor, right: Tensor, a: float, b: float, out: Tensor
+    ) -> Tensor:
+        """R = a · (left @ rightᵀ) − b · targets, at the non-zeros alone, and out += R @ right.
+
+        The two products are one kernel so that each row of `right` is fetched from memory once.
+        """
 
     def matmul(self, left: Tensor, right: Tensor) -> Tensor:
         """left @ right. The operands may be strided."""
@@ -48,8 +54,8 @@ class Kernels(Protocol):
     ) -> None:
         """One Adam step on `value`, copied to `working` if that has another type.
 
-        The first `penalised` columns get `rates.decay * value` added to their gradient, and
-        `norms` receives each row's sum of squares over those columns, before the step.
+        The first `penalised` columns get `rates.decay * value` added to their gradient and lose
+        the share `rates.shrink`. `norms` receives their sums of squares by row, before the step.
         """
 
 

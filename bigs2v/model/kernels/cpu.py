@@ -17,6 +17,10 @@ from bigs2v.model.kernels import AdamRates
 from bigs2v.model.sparse import Csr
 
 BLOCK_WEIGHTS = 1 << 21
+# How many entries ahead a sparse product asks for its rows, and for how much of each.
+AHEAD, PREFETCHED_LINES = 12, 5
+# An unsigned index spares the check for a negative one.
+_at = np.uintp
 
 # Compiled code calls an intrinsic without its first parameter, which mypy cannot know.
 intrinsic: Any = extending.intrinsic
@@ -31,8 +35,11 @@ def spmm(sparse: Csr, dense: Tensor, out: Tensor) -> None:
     _launch(_spmm, sparse.indptr, sparse.indices, sparse.values, dense, out)
 
 
-def sddmm(pattern: Csr, left: Tensor, right: Tensor, out: Tensor) -> None:
-    _launch(_sddmm, pattern.indptr, pattern.indices, left, right, out)
+def residuals(targets: Csr, left: Tensor, right: Tensor, a: float, b: float, out: Tensor) -> Tensor:
+    found, factors = torch.empty_like(targets.values), torch.tensor([a, b], dtype=out.dtype)
+    pattern = targets.indptr, targets.indices, targets.values
+    _launch(_residuals, *pattern, left, right, factors, found, out)
+    return found
 
 
 def matmul(left: Tensor, right: Tensor) -> Tensor:
@@ -56,8 +63,10 @@ def adam(
 
 
 def _launch(kernel: Callable[..., None], *tensors: Tensor) -> None:
+    before = numba.get_num_threads()
     numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     kernel(*((t.view(torch.uint16) if t.dtype == torch.bfloat16 else t).numpy() for t in tensors))
+    numba.set_num_threads(before)
 
 
 def _compiled(function: Callable[..., None]) -> Callable[..., None]:
@@ -101,14 +110,36 @@ def _narrow(context: Any, number: Any) -> Any:
     return types.uint16(types.float32), generate
 
 
+@intrinsic
+def _prefetch(context: Any, matrix: Any, row: Any) -> Any:
+    """Start fetching a row's first cache lines. The hardware then follows a longer row itself."""
+
+    def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = target.make_array(signature.args[0])(target, builder, arguments[0])
+        stride, word = builder.extract_value(array.strides, 0), ir.IntType(32)
+        start = builder.mul(target.cast(builder, arguments[1], row, types.intp), stride)
+        start = builder.add(builder.ptrtoint(array.data, stride.type), start)
+        pointer = ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        fetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        for line in range(PREFETCHED_LINES):
+            address = builder.inttoptr(builder.add(start, stride.type(64 * line)), pointer)
+            builder.call(fetch, [address, word(0), word(3), word(1)])
+
+    return types.void(matrix, row), generate
+
+
 @_compiled
 def _spmm(indptr: Any, indices: Any, values: Any, dense: Any, out: Any) -> None:
+    end = indptr[-1] - 1
     for row in prange(len(indptr) - 1):
-        total = out[row]
         # Four rows at a time keep four memory streams in flight. Dropped entries are skipped.
         a = b = c = indptr[row]
         waiting = 0
         for d in range(indptr[row], indptr[row + 1]):
+            ahead = min(d + AHEAD, end)
+            if values[ahead] != 0:
+                _prefetch(dense, indices[ahead])
             if values[d] == 0:
                 continue
             if waiting < 3:
@@ -117,39 +148,61 @@ def _spmm(indptr: Any, indices: Any, values: Any, dense: Any, out: Any) -> None:
                 continue
             waiting = 0
             va, vb, vc, vd = values[a], values[b], values[c], values[d]
-            ra, rb = dense[indices[a]], dense[indices[b]]
-            rc, rd = dense[indices[c]], dense[indices[d]]
-            for k in range(len(total)):
-                total[k] += (
-                    va * _widen(ra[k])
-                    + vb * _widen(rb[k])
-                    + vc * _widen(rc[k])
-                    + vd * _widen(rd[k])
+            ja, jb, jc, jd = _at(indices[a]), _at(indices[b]), _at(indices[c]), _at(indices[d])
+            for k in range(out.shape[1]):
+                out[row, k] += (
+                    va * _widen(dense[ja, k])
+                    + vb * _widen(dense[jb, k])
+                    + vc * _widen(dense[jc, k])
+                    + vd * _widen(dense[jd, k])
                 )
         for _ in range(waiting):
-            va, ra = values[a], dense[indices[a]]
-            for k in range(len(total)):
-                total[k] += va * _widen(ra[k])
+            va, ja = values[a], _at(indices[a])
+            for k in range(out.shape[1]):
+                out[row, k] += va * _widen(dense[ja, k])
             a, b = b, c
 
 
 @_compiled
-def _sddmm(indptr: Any, indices: Any, left: Any, right: Any, out: Any) -> None:
-    zero = out.dtype.type(0)
+def _residuals(
+    indptr: Any,
+    indices: Any,
+    targets: Any,
+    left: Any,
+    right: Any,
+    factors: Any,
+    found: Any,
+    out: Any,
+) -> None:
+    zero, end = out.dtype.type(0), indptr[-1] - 1
     for row in prange(len(indptr) - 1):
-        own, last = left[row], indptr[row + 1] - 1
+        last = indptr[row + 1] - 1
         for a in range(indptr[row], last + 1, 4):
+            for ahead in range(a + AHEAD, a + AHEAD + 4):
+                _prefetch(right, indices[min(ahead, end)])
+            # Past the row's end, its last entry stands in with a weight of zero.
             b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-            ra, rb = right[indices[a]], right[indices[b]]
-            rc, rd = right[indices[c]], right[indices[d]]
+            ja, jb, jc, jd = _at(indices[a]), _at(indices[b]), _at(indices[c]), _at(indices[d])
             sa = sb = sc = sd = zero
-            for k in range(len(own)):
-                factor = _widen(own[k])
-                sa += factor * _widen(ra[k])
-                sb += factor * _widen(rb[k])
-                sc += factor * _widen(rc[k])
-                sd += factor * _widen(rd[k])
-            out[a], out[b], out[c], out[d] = sa, sb, sc, sd
+            for k in range(out.shape[1]):
+                factor = _widen(left[row, k])
+                sa += factor * _widen(right[ja, k])
+                sb += factor * _widen(right[jb, k])
+                sc += factor * _widen(right[jc, k])
+                sd += factor * _widen(right[jd, k])
+            ra = factors[0] * sa - factors[1] * targets[a]
+            rb = factors[0] * sb - factors[1] * targets[b]
+            rc = factors[0] * sc - factors[1] * targets[c]
+            rd = factors[0] * sd - factors[1] * targets[d]
+            found[a], found[b], found[c], found[d] = ra, rb, rc, rd
+            rb, rc, rd = rb if b > a else zero, rc if c > b else zero, rd if d > c else zero
+            for k in range(out.shape[1]):
+                out[row, k] += (
+                    ra * _widen(right[ja, k])
+                    + rb * _widen(right[jb, k])
+                    + rc * _widen(right[jc, k])
+                    + rd * _widen(right[jd, k])
+                )
 
 
 @_compiled
@@ -164,7 +217,7 @@ def _adam(
     norms: Any,
 ) -> None:
     step_size, mean_gain, square_gain = rates[0], rates[1], rates[2]
-    epsilon, decay, zero = rates[3], rates[4], value.dtype.type(0)
+    epsilon, decay, shrink, zero = rates[3], rates[4], rates[5], value.dtype.type(0)
     for row in prange(len(value)):
         w, m, v, g = value[row], mean[row], square[row], gradient[row]
         norm = zero
@@ -174,7 +227,7 @@ def _adam(
             m_next = m[k] + mean_gain * (slope - m[k])
             v_next = v[k] + square_gain * (slope * slope - v[k])
             m[k], v[k] = m_next, v_next
-            w[k] -= step_size * m_next / (np.sqrt(v_next) + epsilon)
+            w[k] -= shrink * decayed[k] * w[k] + step_size * m_next / (np.sqrt(v_next) + epsilon)
         norms[row] = norm
         if len(working):
             copy = working[row]

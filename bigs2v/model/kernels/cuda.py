@@ -20,12 +20,13 @@ def spmm(sparse: Csr, dense: Tensor, out: Tensor) -> None:
     )
 
 
-def sddmm(pattern: Csr, left: Tensor, right: Tensor, out: Tensor) -> None:
-    width = left.shape[1]
-    span = _span(width)
-    _sddmm[(pattern.height,)](
-        pattern.indptr, pattern.indices, left, right, out, width, span, 4, **_warps(span)
+def residuals(targets: Csr, left: Tensor, right: Tensor, a: float, b: float, out: Tensor) -> Tensor:
+    found, width = torch.empty_like(targets.values), left.shape[1]
+    span, pattern = triton.next_power_of_2(width), (targets.indptr, targets.indices, targets.values)
+    _residuals[(targets.height,)](
+        *pattern, left, right, float(a), float(b), found, out, width, span, 4, **_warps(span)
     )
+    return found
 
 
 def matmul(left: Tensor, right: Tensor) -> Tensor:
@@ -53,7 +54,7 @@ def _span(width: int) -> int:
 
 
 def _warps(span: int) -> dict[str, int]:
-    return {"num_warps": max(1, span // 256)}
+    return {"num_warps": min(max(1, span // 256), 16)}
 
 
 @triton.jit
@@ -84,29 +85,37 @@ def _spmm(
 
 
 @triton.jit
-def _sddmm(
+def _residuals(
     indptr: tl.tensor,
     indices: tl.tensor,
+    targets: tl.tensor,
     left: tl.tensor,
     right: tl.tensor,
+    a: tl.tensor,
+    b: tl.tensor,
+    found: tl.tensor,
     out: tl.tensor,
     WIDTH: tl.constexpr,
     SPAN: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
     row = tl.program_id(0).to(tl.int64)
+    columns = tl.arange(0, SPAN)
+    inside = columns < WIDTH
     start, stop = tl.load(indptr + row), tl.load(indptr + row + 1)
+    total = tl.zeros((DEPTH, SPAN), out.dtype.element_ty)
+    own = tl.load(left + row * WIDTH + columns, inside, 0).to(total.dtype)
     for first in range(start, stop, DEPTH):
         places = first + tl.arange(0, DEPTH)
         sources = tl.load(indices + places, places < stop, 0).to(tl.int64)
-        total = tl.zeros((DEPTH, SPAN), out.dtype.element_ty)
-        for offset in tl.static_range(0, WIDTH, SPAN):
-            columns = offset + tl.arange(0, SPAN)
-            own = tl.load(left + row * WIDTH + columns, columns < WIDTH, 0)
-            wanted = (places < stop)[:, None] & (columns < WIDTH)[None, :]
-            tile = tl.load(right + sources[:, None] * WIDTH + columns[None, :], wanted, 0)
-            total += own.to(total.dtype)[None, :] * tile.to(total.dtype)
-        tl.store(out + places, tl.sum(total, 1), places < stop)
+        wanted = (places < stop)[:, None] & inside[None, :]
+        tile = tl.load(right + sources[:, None] * WIDTH + columns[None, :], wanted, 0)
+        rows = tile.to(total.dtype)
+        r = a * tl.sum(own[None, :] * rows, 1) - b * tl.load(targets + places, places < stop, 0)
+        tl.store(found + places, r, places < stop)
+        total += r[:, None] * rows
+    target = out + row * WIDTH + columns
+    tl.store(target, tl.load(target, inside) + tl.sum(total, 0), inside)
 
 
 @triton.jit
@@ -123,6 +132,7 @@ def _adam(
     square_gain: tl.tensor,
     epsilon: tl.tensor,
     decay: tl.tensor,
+    shrink: tl.tensor,
     WIDTH: tl.constexpr,
     SPAN: tl.constexpr,
     COPY: tl.constexpr,
@@ -139,7 +149,7 @@ def _adam(
         slope = tl.load(gradient + at, inside, 0) + decay * decayed
         m += mean_gain * (slope - m)
         v += square_gain * (slope * slope - v)
-        w -= step_size * m / (tl.sqrt(v) + epsilon)
+        w -= shrink * decayed + step_size * m / (tl.sqrt(v) + epsilon)
         tl.store(mean + at, m, inside)
         tl.store(square + at, v, inside)
         tl.store(value + at, w, inside)
