@@ -5,10 +5,15 @@ Read a graph into a store, and print the store's path. `train` does this itself 
   bigs2v preprocess dataset=files dataset.edges=edges.csv dataset.attributes=nodes.csv
   bigs2v preprocess dataset=reddit
 
-  dataset=             files, demo, reddit or reddit_like
-  dataset.edges=       an edge list; also dataset.attributes= and dataset.labels=
+  dataset=             files; the generated demo or reddit_like; or a download: cora, citeseer,
+                       pubmed, wiki, reddit, reddit_full, ogbn-arxiv or ogbn-products
+  dataset.edges=       an edge list, or a folder or pattern of its parts
+  dataset.attributes=  a table, JSON lists or a matrix; also dataset.labels=
   dataset.path=        or one file or folder that holds a whole graph
+  dataset.scheduler=   tcp://host:8786, to run on a Dask cluster that shares the files
   stores=              the folder for stores (stores)
+
+docs/data.md has the formats, and the keys that settle how a table is read.
 """
 
 from collections.abc import Sequence

@@ -18,19 +18,8 @@ CONNECT_SECONDS, STALL_SECONDS = 5, 60
 @dataclass(frozen=True)
 class Download:
     url: str
-    sha256: str
+    sha256: str | None
     file_name: str
-    alternative: str
-    """What a user without a network can pass instead."""
-
-
-REDDIT = Download(
-    "http://snap.stanford.edu/graphsage/reddit.zip",
-    "25337a21540cd373e4cee3751e6600324ab6a7377ef3966bb49f57412a17ed02",
-    "reddit.zip",
-    "dataset.path with that archive, its unpacked folder, or a GraphSAINT folder "
-    "(adj_full.npz, feats.npy, class_map.json, role.json)",
-)
 
 
 def cache_folder() -> Path:
@@ -42,10 +31,10 @@ def fetch(download: Download) -> Path:
     import pooch  # Only a first run needs it.
 
     path = cache_folder() / download.file_name
-    by_hand = f"save {download.url} as {path}, or pass {download.alternative}"
+    by_hand = f"save {download.url} as {path}, or pass it, or its folder, as dataset.path"
     if path.exists():
         # pooch would overwrite it, but the user may have put it there.
-        if pooch.file_hash(str(path)) != download.sha256:
+        if download.sha256 and pooch.file_hash(str(path)) != download.sha256:
             raise UserError(f"{path} fails its SHA-256 check; delete it and run again, {by_hand}")
         return path
     log.info("Downloading %s to %s", download.url, path)
@@ -56,9 +45,8 @@ def fetch(download: Download) -> Path:
         timeout=(CONNECT_SECONDS, STALL_SECONDS),
     )
     try:
-        pooch.retrieve(
-            download.url, f"sha256:{download.sha256}", path.name, path.parent, downloader=downloader
-        )
+        known = download.sha256 and f"sha256:{download.sha256}"
+        pooch.retrieve(download.url, known, path.name, path.parent, downloader=downloader)
     except OSError as error:
         status = getattr(getattr(error, "response", None), "status_code", None)
         cause = f"HTTP {status}" if status else error.strerror or type(error).__name__

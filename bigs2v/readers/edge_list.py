@@ -1,103 +1,171 @@
-"""A graph from an edge list, with optional attribute and label files."""
+"""A graph from an edge list, with optional attribute and label files for each kind of node."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 
 from bigs2v.errors import UserError
-from bigs2v.readers.attributes import AttributeTable
-from bigs2v.readers.edges import read_edges
-from bigs2v.readers.graph import Graph, as_attributes, as_labels, find, row_numbers
-from bigs2v.readers.labels import add_labels, open_labels
-from bigs2v.readers.npz import load_array
-from bigs2v.readers.options import DatasetOptions
+from bigs2v.readers import names
+from bigs2v.readers.attributes import read_attributes
+from bigs2v.readers.edges import Edges, read_edges
+from bigs2v.readers.graph import Graph, Labels, NodeTypes, as_labels, find, row_numbers
+from bigs2v.readers.inputs import Input
+from bigs2v.readers.labels import open_labels, read_labels
+from bigs2v.readers.matrices import Part, PartedMatrix
+from bigs2v.readers.matrix_files import is_matrix_file, load_matrix
+from bigs2v.readers.node_attributes import NodeAttributes
+from bigs2v.readers.node_table import numbered_nodes
+from bigs2v.readers.options import KIND_PREFIXES, DatasetOptions
+from bigs2v.readers.spill import starts
 
-# Fewer labelled nodes than this could equal a column by chance.
-LABELS_TO_PROVE_A_COPY = 30
+
+@dataclass
+class Kind:
+    """The nodes of one kind: those with a row of attributes, then the others."""
+
+    ids: pa.Array
+    attributes: NodeAttributes | None = None
+    labels: Labels | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, edge_ids: pa.Array, attributes: NodeAttributes | None) -> "Kind":
+        if attributes is None:
+            return cls(edge_ids)
+        others = edge_ids.filter(find(edge_ids, attributes.ids) < 0)
+        return cls(pa.concat_arrays([attributes.ids, others]), attributes)
 
 
-def read_edge_list(files: dict[str, Path], options: DatasetOptions) -> Graph:
-    """`files` has the paths of edges, attributes and labels, the last two optional."""
-    graph = read_edges(files["edges"], options)
-    attributes, labels = files.get("attributes"), files.get("labels")
-    if labels is None and options.label_column is not None:
-        if attributes is None or _is_array(attributes):
-            raise UserError("dataset.label_column needs a table in dataset.labels")
-        labels = attributes
+def read_edge_list(inputs: Mapping[str, Input], options: DatasetOptions) -> Graph:
+    """`inputs` has the edges, and whichever other keys of FILE_KEYS were given."""
+    edges = read_edges(inputs["edges"], options)
+    kinds = []
+    for prefix, ids in zip(KIND_PREFIXES, edges.ids, strict=False):
+        attributes, labels = inputs.get(f"{prefix}attributes"), inputs.get(f"{prefix}labels")
+        kinds.append(_read_kind(ids, attributes, labels, options))
+        _check_kind(kinds[-1], prefix, inputs, options)
+    if options.label_column is not None and not any(kind.labels for kind in kinds):
+        raise UserError(
+            f"dataset.label_column: no attribute or label table has a column "
+            f"{options.label_column!r}"
+        )
+    stated = {name for kind in kinds if kind.attributes for name in kind.attributes.stated}
+    for name in options.stated_types().keys() - stated - {options.label_column}:
+        if not any(key.endswith("labels") for key in inputs) or name in options.ignore_columns:
+            key = "ignore_columns" if name in options.ignore_columns else "column_types"
+            raise UserError(f"dataset.{key}: no attribute table has a column called {name!r}")
+    origin = " with ".join(str(inputs[key]) for key in ("edges", "attributes") if key in inputs)
+    return joined(origin, edges, kinds, options.node_types)
+
+
+def _read_kind(
+    edge_ids: pa.Array, attributes: Input | None, labels: Input | None, options: DatasetOptions
+) -> Kind:
     label_table = None
-    if labels is not None and not _is_array(labels):
-        label_table = open_labels(labels, options, graph.ids)
+    if labels is not None and not is_matrix_file(labels):
+        label_table = open_labels(labels, options, edge_ids)
+    elif labels is None and options.label_column and attributes and not is_matrix_file(attributes):
+        label_table = open_labels(attributes, options, edge_ids, optional=True)
 
-    if attributes is not None and _is_array(attributes):
-        graph.attributes = as_attributes(load_array(attributes), str(attributes))
-        _number_by_row(graph, graph.attributes.shape[0], attributes)
-        graph.origin += f" with {attributes}"
-    elif attributes is not None:
-        table = AttributeTable(attributes, options, graph.ids, label_table)
-        others = graph.ids.filter(find(graph.ids, table.ids) < 0)
-        _reorder(graph, pa.concat_arrays([table.ids, others]))
-        graph.attributes, graph.attribute_names = table.values, table.names
-        graph.notes += table.notes
-
+    found = (
+        None if attributes is None else read_attributes(attributes, options, edge_ids, label_table)
+    )
+    kind = Kind.of(edge_ids, found)
     if label_table is not None:
-        add_labels(graph, label_table)
+        kind.labels, kind.notes = read_labels(label_table, kind.ids)
     elif labels is not None:
-        matrix, classes = found = as_labels(load_array(labels), str(labels))
-        rows = _rows_of_ids(graph, matrix.shape[0], labels)
-        graph.labels = found._replace(matrix=matrix[rows], classes=classes)
-    _drop_copied_labels(graph)
+        matrix, classes = as_labels(load_matrix(labels.one_file()), labels.name)
+        rows = find(kind.ids, numbered_nodes(labels, matrix.shape[0], kind.ids))
+        kind.labels = Labels(matrix[rows], classes)
+    if kind.attributes and kind.labels:
+        kind.attributes.drop_copied_labels(kind.labels)
+    return kind
+
+
+def _check_kind(
+    kind: Kind, prefix: str, inputs: Mapping[str, Input], options: DatasetOptions
+) -> None:
+    """Where ids overlap, the items' file would join the users without a fault."""
+    if len(options.node_types) < 2:
+        return
+    place = KIND_PREFIXES.index(prefix)
+    own, other = options.node_types[place], options.node_types[1 - place]
+    for role, found in (("attributes", kind.attributes), ("labels", kind.labels)):
+        if (source := inputs.get(prefix + role)) is None:
+            continue
+        clues = [Path(source.name).name]
+        if isinstance(found, NodeAttributes) and found.reading.get("table", {}).get("names"):
+            clues.insert(0, found.reading["table"]["names"][found.reading["id_column"]])
+        clue = next((c for c in clues if names.mentions(c, own) or names.mentions(c, other)), "")
+        if clue and not names.mentions(clue, own):
+            raise UserError(
+                f"dataset.{prefix}{role} is for {own} nodes, but {clue!r} suggests that {source} "
+                f"describes {other} nodes; pass it as dataset.{KIND_PREFIXES[1 - place]}{role}"
+            )
+
+
+def joined(origin: str, edges: Edges, kinds: list[Kind], type_names: list[str]) -> Graph:
+    """The nodes of each kind follow those of the one before, and so do their attributes."""
+    firsts = starts([len(kind.ids) for kind in kinds])
+    positions = [
+        first + find(ids, kind.ids)
+        for ids, kind, first in zip(edges.ids, kinds, firsts, strict=False)
+    ]
+    ids = pa.concat_arrays([kind.ids for kind in kinds])
+    graph = Graph(origin, ids, edges.blocks(positions), notes=list(edges.notes))
+    prefixes = [f"{name}." for name in type_names] if len(kinds) > 1 else [""]
+    if len(kinds) > 1:
+        codes = np.repeat(np.arange(len(kinds), dtype=np.int8), np.diff(firsts))
+        graph.types = NodeTypes(codes, list(type_names))
+    graph.reading = {
+        "edges": edges.reading,
+        "attributes": [kind.attributes and kind.attributes.reading for kind in kinds],
+    }
+    for kind, prefix in zip(kinds, prefixes, strict=True):
+        notes = (kind.attributes.notes if kind.attributes else []) + kind.notes
+        graph.notes += [f"{prefix[:-1]} {note}".lstrip() for note in notes]
+    _join_attributes(graph, kinds, prefixes, firsts)
+    _join_labels(graph, kinds, prefixes)
     return graph
 
 
-def _is_array(path: Path) -> bool:
-    return path.suffix.lower() == ".npy"
-
-
-def _rows_of_ids(graph: Graph, count: int, array: Path) -> np.ndarray:
-    rows = find(graph.ids, row_numbers(count))
-    for at in np.flatnonzero(rows < 0)[:1]:
-        raise UserError(
-            f"{array} has no ids, so nodes must be its row numbers, 0 to {count - 1}, but the "
-            f"graph has the id {graph.ids[at].as_py()!r}; use a table with an id column"
-        )
-    return rows
-
-
-def _number_by_row(graph: Graph, count: int, array: Path) -> None:
-    _rows_of_ids(graph, count, array)
-    _reorder(graph, row_numbers(count))
-
-
-def _reorder(graph: Graph, ids: pa.Array) -> None:
-    """Give the graph these ids, among which are all of its own."""
-    position = find(graph.ids, ids)
-    for at, block in enumerate(graph.edges):
-        graph.edges[at] = block._replace(
-            sources=position[block.sources], targets=position[block.targets]
-        )
-    graph.ids = ids
-
-
-def _drop_copied_labels(graph: Graph) -> None:
-    """Leave out any attribute that holds the class of every labelled node, whatever its name."""
-    if graph.attributes is None or graph.labels is None:
+def _join_attributes(
+    graph: Graph, kinds: list[Kind], prefixes: list[str], firsts: np.ndarray
+) -> None:
+    found = [(at, kind.attributes) for at, kind in enumerate(kinds) if kind.attributes]
+    if not found:
         return
-    matrix, classes = graph.labels
-    if len(classes) < 2 or not all(name.removesuffix(".0").isdecimal() for name in classes):
+    graph.symbolic = np.concatenate([own.symbolic for _, own in found])
+    shape = len(graph.ids), len(graph.symbolic)
+    if len(kinds) == 1:
+        graph.attributes = PartedMatrix(shape, found[0][1].matrix.parts)
+        graph.attribute_names = found[0][1].names
         return
-    nodes, codes = matrix[: graph.attributes.shape[0]].nonzero()
-    if len(nodes) < LABELS_TO_PROVE_A_COPY:
+    parts: list[Part] = []
+    graph.attribute_names = []
+    for at, own in found:
+        rows, columns = map(np.arange, own.matrix.shape)
+        parts += own.matrix.moved(
+            firsts[at] + rows, len(graph.attribute_names) + columns, shape
+        ).parts
+        own_names = row_numbers(len(columns)).to_pylist() if own.names is None else own.names
+        graph.attribute_names += [prefixes[at] + name for name in own_names]
+    graph.attributes = PartedMatrix(shape, parts)
+
+
+def _join_labels(graph: Graph, kinds: list[Kind], prefixes: list[str]) -> None:
+    labelled = sum(kind.labels is not None for kind in kinds)
+    if not labelled:
         return
-    values = np.array(classes, float)[codes]
-    suspects = np.flatnonzero(graph.attributes[nodes[0]] == values[0])
-    for start in range(0, len(nodes), 1000):
-        cells = graph.attributes[np.ix_(nodes[start : start + 1000], suspects)]
-        suspects = suspects[(cells == values[start : start + 1000, None]).all(axis=0)]
-    if len(suspects):
-        names = np.array(graph.attribute_names or range(graph.attributes.shape[1]), str)
-        graph.attributes = np.delete(graph.attributes, suspects, axis=1)
-        graph.attribute_names = np.delete(names, suspects).tolist()
-        graph.notes.append(
-            f"attributes left out (equal to the label): {', '.join(names[suspects])}"
-        )
+    found = [kind.labels or Labels(sp.csr_array((len(kind.ids), 0)), []) for kind in kinds]
+    classes = [
+        prefix + name if labelled > 1 else name
+        for prefix, labels in zip(prefixes, found, strict=True)
+        for name in labels.classes
+    ]
+    matrix = sp.block_diag([labels.matrix for labels in found], "csr", np.int8)
+    graph.labels = Labels(matrix, classes)

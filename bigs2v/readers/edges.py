@@ -1,7 +1,10 @@
 """Edge lists."""
 
 import re
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,46 +12,106 @@ import pyarrow.compute as pc
 
 from bigs2v.errors import UserError
 from bigs2v.readers import names
-from bigs2v.readers.graph import EdgeBlock, Graph, find, natural_order
+from bigs2v.readers.graph import EdgeBlock, adjacency_edges, row_numbers
 from bigs2v.readers.header import Role
+from bigs2v.readers.inputs import Input
+from bigs2v.readers.matrix_files import is_matrix_file, load_adjacency
+from bigs2v.readers.numbering import Codes, Scattered, number_texts, scatter
 from bigs2v.readers.options import DatasetOptions
+from bigs2v.readers.spill import Array, spill
 from bigs2v.readers.table import Rows, Table
 from bigs2v.readers.table_formats import open_table
+from bigs2v.readers.tasks import map_tasks
 
 
-def read_edges(path: Path, options: DatasetOptions) -> Graph:
-    """Nodes come in the natural order of their ids, so the order of the lines does not matter."""
-    table = open_table(path, Role("edges", options.edges_header, id_cells=2), options)
+@dataclass
+class Edges:
+    """An edge list whose nodes have no positions yet, as the attributes decide their order."""
+
+    ids: list[pa.Array]
+    """For each kind of node, in natural order, so that the order of the lines does not matter."""
+    blocks: Callable[[list[np.ndarray]], list[EdgeBlock]]
+    """Takes the position of each of those ids. It can be called once."""
+    origin: str = ""
+    notes: list[str] = field(default_factory=list)
+    reading: dict[str, Any] | None = None
+
+
+def read_edges(
+    source: Input, options: DatasetOptions, earlier: Mapping[str, Any] | None = None
+) -> Edges:
+    """`earlier` is the `reading` of the edge list that this one adds to, empty for a matrix."""
+    if is_matrix_file(source):
+        return _matrix_edges(source, options)
+    outline = None if earlier is None else earlier or {"names": None, "width": 0, "decimal": None}
+    role = Role("edges", options.edges_header, id_cells=2, earlier=outline)
+    table = open_table(source, role, options)
+    if earlier is not None and table.names is None and len(table.columns) == 2:
+        options = replace(options, source_column=None, target_column=None)
     weight = _weight_column(table, options)
-    source, target = _end_columns(table, options, weight)
-    _check_spelling(table, source, target)
+    ends = _in_order_of_kinds(table, _end_columns(table, options, weight), options.node_types)
+    _check_spelling(table, *ends)
 
-    blocks = []
-    dictionaries: list[pa.Array] = []
-    for rows in table.blocks([] if weight is None else [weight]):
-        ends = table.ids(rows, source), table.ids(rows, target)
-        dictionaries.extend(end.dictionary for end in ends)
-        weights = None if weight is None else _weights(table, rows, weight)
-        blocks.append(EdgeBlock(ends[0].indices.to_numpy(), ends[1].indices.to_numpy(), weights))
-
-    # Each block numbered its own ids; one pass over those short lists numbers them all.
-    unified = pa.chunked_array(dictionaries).dictionary_encode()
-    ids = natural_order(unified.chunk(0).dictionary)
-    position = find(unified.chunk(0).dictionary, ids)
-    positions = [position[chunk.indices.to_numpy()] for chunk in unified.chunks]
-    of_sources, of_targets = positions[0::2], positions[1::2]
-    for at, block in enumerate(blocks):
-        blocks[at] = block._replace(
-            sources=of_sources[at][block.sources], targets=of_targets[at][block.targets]
-        )
+    found = table.map(partial(_read_block, table, ends, weight), [] if weight is None else [weight])
+    sources, targets, weights = zip(*found, strict=True)
+    groups = [sources, targets] if len(options.node_types) == 2 else [sources + targets]
+    ids, codes = map(list, zip(*(number_texts(g, "Numbering nodes") for g in groups), strict=True))
     if table.names and not options.node_types:
-        _check_one_kind(table, source, target, of_sources, of_targets, ids)
+        _check_one_kind(table, ends, codes[0], len(found), ids[0])
 
-    used = [source, target] if weight is None else [source, target, weight]
+    def blocks(positions: list[np.ndarray]) -> list[EdgeBlock]:
+        placed = [own.renumbered(new) for own, new in zip(codes, positions, strict=True)]
+        work = list(enumerate(weights))
+        edges = map_tasks(partial(_place_block, placed, len(work)), work, "Placing edges")
+        for own in placed:
+            own.discard()
+        return edges
+
+    used = [*ends] if weight is None else [*ends, weight]
     note = f"edge columns used: {table.listed(used)}"
     if unused := [column for column in table.columns if column not in used]:
         note += f"; left out: {table.listed(unused)}"
-    return Graph(str(path), ids, blocks, notes=[*table.notes, note, *_odd_ids(ids)])
+    notes = [*table.notes, note, *(odd for own in ids for odd in _odd_ids(own))]
+    return Edges(ids, blocks, source.name, notes, table.outline())
+
+
+def _read_block(
+    table: Table, ends: tuple[int, int], weight: int | None, rows: Rows
+) -> tuple[Scattered, Scattered, Array | None]:
+    sources, targets = (scatter(table.ids(rows, end)) for end in ends)
+    return sources, targets, None if weight is None else spill(_weights(table, rows, weight))
+
+
+def _place_block(codes: list[Codes], count: int, block: tuple[int, Array | None]) -> EdgeBlock:
+    number, weights = block
+    # With one kind of node, the blocks of targets were numbered after those of sources.
+    targets = codes[1].of_block(number) if len(codes) == 2 else codes[0].of_block(count + number)
+    return EdgeBlock(spill(codes[0].of_block(number)), spill(targets), weights)
+
+
+def _matrix_edges(source: Input, options: DatasetOptions) -> Edges:
+    if len(options.node_types) == 2:
+        raise UserError(f"dataset.node_types needs an edge list, and {source} is a matrix")
+    nodes, edges = adjacency_edges(load_adjacency(source.one_file()), source.name)
+
+    def blocks(positions: list[np.ndarray]) -> list[EdgeBlock]:
+        return map_tasks(partial(_move_block, spill(positions[0])), edges, "Placing edges")
+
+    return Edges([row_numbers(nodes)], blocks, source.name)
+
+
+def _move_block(positions: Array, block: EdgeBlock) -> EdgeBlock:
+    sources, targets = (spill(positions[:][end[:]]) for end in block[:2] if end is not None)
+    return EdgeBlock(sources, targets, block.weights)
+
+
+def _in_order_of_kinds(table: Table, ends: tuple[int, int], kinds: list[str]) -> tuple[int, int]:
+    """`node_types=[user,item]` also fits the header `item_id,user_id`."""
+
+    def matches(order: tuple[int, int]) -> int:
+        return sum(map(names.mentions, map(table.name, order), kinds))
+
+    return max(ends, (ends[1], ends[0]), key=matches) if len(kinds) == 2 else ends
 
 
 def _odd_ids(ids: pa.Array) -> list[str]:
@@ -130,28 +193,24 @@ def _check_spelling(table: Table, source: int, target: int) -> None:
 
 def _weights(table: Table, rows: Rows, column: int) -> np.ndarray:
     weights = table.numbers(rows, column)
-    table.require(rows, column, weights >= 0, "is not a weight, which is a number from 0 up")
+    table.require(rows, column, weights >= 0, "is not a finite number from 0 up")
     return weights
 
 
 def _check_one_kind(
-    table: Table,
-    source: int,
-    target: int,
-    sources: list[np.ndarray],
-    targets: list[np.ndarray],
-    ids: pa.Array,
+    table: Table, ends: tuple[int, int], codes: Codes, blocks: int, ids: pa.Array
 ) -> None:
     """User 17 must not merge with item 17."""
-    kinds = [names.node_kind(table.name(column)) for column in (source, target)]
+    kinds = [names.node_kind(table.name(column)) for column in ends]
     if not all(kinds) or kinds[0] == kinds[1]:
         return
-    as_source, as_target = (
-        np.bincount(np.concatenate(ends), minlength=len(ids)) > 0 for ends in (sources, targets)
-    )
-    if shared := pc.filter(ids, as_source & as_target)[:1].to_pylist():
+    seen = np.zeros((2, len(ids)), bool)
+    for block in range(2 * blocks):
+        seen[block // blocks, codes.of_block(block)] = True
+    if shared := pc.filter(ids, seen.all(axis=0))[:1].to_pylist():
+        types = ",".join(kind.replace(" ", "_") for kind in kinds)
         raise UserError(
-            f"{table.path}: columns {table.listed([source, target])} seem to hold two kinds of "
-            f"node, yet both have the id {shared[0]!r}; if that is one node, pass "
-            "dataset.node_types=[node], and otherwise give each kind's ids a prefix"
+            f"{table.path}: columns {table.listed([*ends])} seem to hold two kinds of node, yet "
+            f"both have the id {shared[0]!r}; pass dataset.node_types=[{types}] if those are two "
+            "nodes, or dataset.node_types=[node] if they are one"
         )

@@ -10,6 +10,11 @@ import pyarrow as pa
 from bigs2v.errors import UserError
 
 UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
+PICKLE_ADVICE = (
+    "it holds pickled objects, which can run code and are never loaded; if you trust it, load it "
+    "in Python and save arrays of numbers or strings with numpy.save or scipy.sparse.save_npz, "
+    "or tables with DataFrame.to_parquet"
+)
 
 
 @contextmanager
@@ -26,6 +31,5 @@ def reading(path: object) -> Iterator[None]:
     except UNREADABLE as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         if "allow_pickle" in cause or "Python objects" in cause:
-            cause = "it holds pickled objects, which are never loaded; save it again as arrays "
-            cause += "of numbers or strings"
+            cause = PICKLE_ADVICE
         raise UserError(f"cannot read {path}: {cause}") from error

@@ -6,7 +6,6 @@ import scipy.sparse as sp
 from bigs2v.errors import UserError
 from bigs2v.readers.graph import (
     EDGES_PER_BLOCK,
-    MAX_INDEX,
     TEST,
     TRAIN,
     VALIDATION,
@@ -15,6 +14,8 @@ from bigs2v.readers.graph import (
     attach,
     row_numbers,
 )
+from bigs2v.readers.limits import MAX_NODES
+from bigs2v.readers.spill import spill
 
 # Part of the fingerprint: raise it when a change here gives another graph.
 REVISION = 1
@@ -66,10 +67,10 @@ def reddit_like(scale: float) -> Graph:
 
 def _scaled_nodes(usual: int, scale: float, classes: int) -> int:
     nodes = round(usual * scale)
-    if not classes <= nodes <= MAX_INDEX:
+    if not classes <= nodes <= MAX_NODES:
         raise UserError(
             f"dataset.scale={scale:g} gives {nodes:,} nodes; this graph needs "
-            f"{classes} to {MAX_INDEX:,}"
+            f"{classes} to {MAX_NODES:,}"
         )
     return nodes
 
@@ -94,5 +95,5 @@ def _planted_edges(
             stubs = random.permutation(np.repeat(nodes, random.multinomial(ends, chance)))
             # In group order, neighbouring stubs share a group but for one pair at each border.
             stubs = stubs[np.argsort(group[stubs].astype(np.int16), kind="stable")]
-            blocks.append(EdgeBlock(stubs[0::2], stubs[1::2]))
+            blocks.append(EdgeBlock(spill(stubs[0::2]), spill(stubs[1::2])))
     return blocks

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,20 +11,36 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from bigs2v.errors import UserError
+from bigs2v.readers.limits import check_attributes, check_nodes
+from bigs2v.readers.matrices import PartedMatrix
+from bigs2v.readers.numbering import natural_sort
+from bigs2v.readers.spill import Array, DiskArray, owners, spill, view
+from bigs2v.readers.tasks import map_tasks, ranges
 
-MAX_INDEX = 2**31 - 1
 EDGES_PER_BLOCK = 1 << 20
 TRAIN, VALIDATION, TEST = 1, 2, 3
 
-Matrix: TypeAlias = np.ndarray | sp.csr_array
+Matrix: TypeAlias = Array | sp.csr_array | PartedMatrix
 
 
 class EdgeBlock(NamedTuple):
     """Edges as listed, between node positions. Weights are finite and not negative."""
 
-    sources: np.ndarray
-    targets: np.ndarray
-    weights: np.ndarray | None = None
+    sources: Array
+    targets: Array
+    weights: Array | None = None
+
+    def unweighted(self) -> "EdgeBlock":
+        if self.weights is None:
+            return self
+        listed = self.weights[:] > 0
+        return EdgeBlock(spill(self.sources[:][listed]), spill(self.targets[:][listed]))
+
+
+class NodeTypes(NamedTuple):
+    codes: np.ndarray
+    """Each node's place in `names`."""
+    names: list[str]
 
 
 class Labels(NamedTuple):
@@ -40,18 +57,26 @@ class Graph:
     ids: pa.Array
     edges: list[EdgeBlock]
     attributes: Matrix | None = None
-    """May be memory-mapped. Nodes past its last row have no attributes."""
     attribute_names: list[str] | None = None
+    symbolic: np.ndarray | None = None
+    """Which attributes mark a category or count a word, where the input says so."""
+    types: NodeTypes | None = None
+    """With several kinds of node, an id is unique only within its kind."""
+    reading: dict[str, Any] = field(default_factory=dict)
+    """How the tables were read, so that more rows can be read in the same way."""
     labels: Labels | None = None
     splits: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
     """What the reader used and left out, for the summary."""
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.ids) <= MAX_INDEX:
-            raise UserError(
-                f"{self.origin} has {len(self.ids):,} nodes; a graph needs 1 to {MAX_INDEX:,}"
-            )
+        check_nodes(len(self.ids), self.origin)
+
+    def attribute_matrix(self) -> sp.csr_array:
+        """All attributes in memory, with one row a node."""
+        if self.attributes is None:
+            return sp.csr_array((len(self.ids), 0), dtype=np.float32)
+        return PartedMatrix.of(self.attributes).to_csr()
 
 
 def graph_from_arrays(
@@ -62,18 +87,21 @@ def graph_from_arrays(
     ids: Sequence[str] | np.ndarray | pa.Array | None = None,
     labels: Any = None,
     splits: np.ndarray | None = None,
+    types: Any = None,
 ) -> Graph:
     """Check that matrices with one row a node agree, and wrap them."""
-    adjacency = as_csr(adjacency, f"{origin}: the adjacency")
-    nodes = adjacency.shape[0]
-    if adjacency.shape != (nodes, nodes):
-        raise UserError(f"{origin}: the adjacency must be square, not {adjacency.shape}")
-    return attach(
-        Graph(origin, checked_ids(ids, nodes, origin), matrix_edges(adjacency, origin)),
-        attributes,
-        labels,
-        splits,
-    )
+    nodes, edges = adjacency_edges(adjacency, origin)
+    types = None if types is None else _checked_types(types, nodes, origin)
+    graph = Graph(origin, checked_ids(ids, nodes, origin, types), edges, types=types)
+    return attach(graph, attributes, labels, splits)
+
+
+def _checked_types(types: Any, nodes: int, origin: str) -> NodeTypes:
+    codes, names = np.asarray(types[0]), [str(name) for name in types[1]]
+    _check_rows("types", len(codes), nodes, origin)
+    if not np.isin(codes, np.arange(len(names))).all() or len(set(names[:127])) < len(names):
+        raise UserError(f"{origin}: types must be (a code for each node, distinct names of codes)")
+    return NodeTypes(codes.astype(np.int8), names)
 
 
 def attach(graph: Graph, attributes: Any, labels: Any, splits: np.ndarray | None) -> Graph:
@@ -102,21 +130,19 @@ def row_numbers(count: int) -> pa.Array:
     return pa.array(np.arange(count)).cast(pa.string())
 
 
-def checked_ids(ids: Any, nodes: int, origin: str) -> pa.Array:
+def checked_ids(ids: Any, nodes: int, origin: str, types: NodeTypes | None = None) -> pa.Array:
     if ids is None:
         return row_numbers(nodes)
     ids = (ids if isinstance(ids, pa.Array) else pa.array(ids)).cast(pa.string())
     _check_rows("ids", len(ids), nodes, origin)
-    if pc.count_distinct(ids).as_py() != nodes:
+    kinds = [ids] if types is None else [ids.filter(types.codes == c) for c in set(types.codes)]
+    if sum(pc.count_distinct(kind).as_py() for kind in kinds) != nodes:
         raise UserError(f"{origin}: every node needs an id of its own, but some repeat or are null")
     return ids
 
 
 def natural_order(texts: pa.Array) -> pa.Array:
-    """Whole numbers by size, then all other text by code point."""
-    digits = pc.if_else(pc.ascii_is_decimal(texts), pc.binary_length(texts), MAX_INDEX)
-    keys = pa.table({"digits": digits, "text": texts})
-    return texts.take(pc.sort_indices(keys, [("digits", "ascending"), ("text", "ascending")]))
+    return texts.take(natural_sort(texts))
 
 
 def find(texts: pa.Array, among: pa.Array) -> np.ndarray:
@@ -127,9 +153,10 @@ def find(texts: pa.Array, among: pa.Array) -> np.ndarray:
 def as_csr(matrix: Any, what: str) -> sp.csr_array:
     """A valid CSR matrix with sorted indices and no repeats. The argument is left as it is."""
     try:
-        matrix = sp.csr_array(matrix)
         # SciPy's kernels trust the indices, and crash on bad ones.
-        matrix.check_format(full_check=True)
+        if hasattr(matrix, "check_format"):
+            type(matrix)(matrix).check_format(full_check=True)
+        matrix = sp.csr_array(matrix[:] if isinstance(matrix, DiskArray) else matrix)
     except (ValueError, TypeError) as error:
         raise UserError(f"{what} is not a valid matrix: {error}") from None
     if matrix.dtype.kind not in "biuf":
@@ -140,31 +167,73 @@ def as_csr(matrix: Any, what: str) -> sp.csr_array:
     return matrix
 
 
-def matrix_edges(adjacency: sp.csr_array, origin: str) -> list[EdgeBlock]:
-    weights = adjacency.data
-    sources = np.repeat(np.arange(adjacency.shape[0], dtype=np.int32), np.diff(adjacency.indptr))
-    if (weights == 1).all():
-        return edge_blocks(sources, adjacency.indices)
-    for at in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
+class StoredMatrix(NamedTuple):
+    """A sparse matrix as a file holds it, which may be too large to load."""
+
+    shape: tuple[int, int]
+    rows: Array
+    """One for each value, or in a `compressed` matrix where each row starts."""
+    columns: Array
+    values: Array
+    compressed: bool = False
+
+
+def adjacency_edges(adjacency: Any, origin: str) -> tuple[int, list[EdgeBlock]]:
+    """The number of nodes and the edges of a matrix, whose values are weights unless all are 1."""
+    if not isinstance(adjacency, StoredMatrix):
+        matrix = as_csr(adjacency, f"{origin}: the adjacency")
+        adjacency = StoredMatrix(matrix.shape, matrix.indptr, matrix.indices, matrix.data, True)
+    shape, rows, columns, values, compressed = adjacency
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise UserError(f"{origin}: the adjacency must be square, not {shape}")
+    check_nodes(shape[0], origin)
+    if compressed:
+        rows = rows[:]
+        fits = len(rows) == shape[0] + 1 and (rows[0], rows[-1]) == (0, len(values))
+        fits = fits and bool((rows[1:] >= rows[:-1]).all())
+    else:
+        fits = len(rows) == len(values)
+    kinds = {rows.dtype.kind, columns.dtype.kind} <= {"i", "u"} and values.dtype.kind in "biuf"
+    if not (fits and kinds and len(columns) == len(values)):
+        raise UserError(f"{origin}: the adjacency is not a valid matrix: its arrays do not agree")
+    stored = StoredMatrix(shape, spill(rows), spill(columns), spill(values), compressed)
+    spans = ranges(len(values), EDGES_PER_BLOCK)
+    found = map_tasks(partial(_stored_edges, stored, origin), spans, "Checking edges")
+    if any(weighted for _, weighted in found):
+        return shape[0], [block for block, _ in found]
+    return shape[0], [block._replace(weights=None) for block, _ in found]
+
+
+def _stored_edges(matrix: StoredMatrix, origin: str, span: slice) -> tuple[EdgeBlock, bool]:
+    sources = owners(matrix.rows[:], span) if matrix.compressed else matrix.rows[span]
+    targets, weights = matrix.columns[span], matrix.values[span]
+    if any(end.min() < 0 or end.max() >= matrix.shape[0] for end in (sources, targets)):
+        raise UserError(f"{origin}: the adjacency is not a valid matrix: an index is out of range")
+    weighted = not (weights == 1).all()
+    for at in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1] if weighted else ():
         raise UserError(
-            f"{origin}: the edge from row {sources[at]} to row {adjacency.indices[at]} has weight "
+            f"{origin}: the edge from row {sources[at]} to row {targets[at]} has weight "
             f"{weights[at]}; weights must be finite and not negative"
         )
-    return edge_blocks(sources, adjacency.indices, weights)
+    rows = spill(sources) if matrix.compressed else view(matrix.rows, span)
+    return EdgeBlock(rows, view(matrix.columns, span), view(matrix.values, span)), weighted
 
 
 def edge_blocks(*columns: np.ndarray) -> list[EdgeBlock]:
     return [
-        EdgeBlock(*(column[start : start + EDGES_PER_BLOCK] for column in columns))
-        for start in range(0, len(columns[0]), EDGES_PER_BLOCK)
+        EdgeBlock(*(spill(column[span]) for column in columns))
+        for span in ranges(len(columns[0]), EDGES_PER_BLOCK)
     ]
 
 
 def as_attributes(values: Any, origin: str) -> Matrix:
     if sp.issparse(values):
+        check_attributes(values.shape[-1], origin)
         return as_csr(values, f"{origin}: the attribute matrix")
-    values = np.asarray(values)
-    if values.ndim != 2 or values.dtype.kind not in "biuf":
+    if isinstance(values, PartedMatrix):
+        return values
+    values = values if isinstance(values, DiskArray) else np.asarray(values)
+    if len(values.shape) != 2 or values.dtype.kind not in "biuf":
         raise UserError(
             f"{origin}: attributes must be a matrix of numbers with one row a node, "
             f"not {values.dtype} of shape {values.shape}"
@@ -178,7 +247,7 @@ def as_labels(labels: Any, origin: str) -> Labels:
     if isinstance(labels, tuple):
         labels, classes = labels
     if not sp.issparse(labels):
-        labels = np.asarray(labels)
+        labels = labels[:] if isinstance(labels, DiskArray) else np.asarray(labels)
         if labels.ndim == 1 or labels.shape[1:] == (1,):
             return _labels_from_vector(labels.ravel(), classes, origin)
     matrix = as_csr(labels, f"{origin}: the label matrix")

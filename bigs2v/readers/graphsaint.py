@@ -1,24 +1,22 @@
 """A folder in GraphSAINT's layout."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from bigs2v.errors import UserError
 from bigs2v.readers.failures import reading
 from bigs2v.readers.graph import TEST, TRAIN, VALIDATION, Graph, attach, graph_from_arrays
-from bigs2v.readers.npz import load_array
+from bigs2v.readers.limits import Member
+from bigs2v.readers.matrix_files import load_adjacency, load_array
 
 ADJACENCY, ATTRIBUTES, CLASSES, ROLES = "adj_full.npz", "feats.npy", "class_map.json", "role.json"
 MEMBERS = (ADJACENCY, ATTRIBUTES, CLASSES, ROLES)
 
 
-def read_graphsaint(folder: Path) -> Graph:
-    with reading(folder / ADJACENCY):
-        adjacency = sp.load_npz(folder / ADJACENCY)
+def read_graphsaint(folder: Member) -> Graph:
+    adjacency = load_adjacency(folder / ADJACENCY)
     graph = graph_from_arrays(str(folder), adjacency, load_array(folder / ATTRIBUTES))
     nodes = len(graph.ids)
 
@@ -37,7 +35,7 @@ def read_graphsaint(folder: Path) -> Graph:
     return attach(graph, None, labels, splits)
 
 
-def load_mapping(file: Any) -> dict[str, Any]:
+def load_mapping(file: Member) -> dict[str, Any]:
     """The JSON object in a file on disk or in an archive."""
     with reading(file):
         found = json.loads(file.read_bytes())

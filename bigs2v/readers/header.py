@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from bigs2v.errors import UserError
 from bigs2v.readers import names
@@ -12,6 +13,14 @@ from bigs2v.readers.text import Record
 
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 MAX_TITLE_ROWS = 20
+
+
+class NoRows(UserError):
+    """A file without rows, which is a fault unless it is one part of several."""
+
+
+class Doubt(UserError):
+    """A first row that could be a header or not."""
 
 
 def is_number(cell: str) -> bool:
@@ -33,6 +42,10 @@ class Role:
     id_cells: int
     """How many cells at the start of a row are ids."""
     in_graph: Callable[[str], bool] = lambda cell: False
+    earlier: Mapping[str, Any] | None = None
+    """The `names`, `width` and `decimal` of the table that this one continues, if any."""
+    is_part: bool = False
+    """Whether that table is the first part of this one."""
 
 
 class Top:
@@ -44,19 +57,39 @@ class Top:
         widths = Counter(len(row.cells) for row in self._rows if len(row.cells) > 1)
         if not self._rows:
             advice = "; if ids start with # or %, pass dataset.comments=false" if records else ""
-            raise UserError(f"{path} has no rows{advice}")
+            raise NoRows(f"{path} has no rows{advice}")
         if not widths:
             raise UserError(
                 f"{path}, line {self._rows[0].line}: found one column, and {role.key} need two or "
                 "more; if the delimiter is unusual, name it with dataset.delimiter"
             )
         self.fields = widths.most_common(1)[0][0]
-        at, is_header = self._find_start()
+        at, is_header = self._find_start() if role.earlier is None else self._continue(role.earlier)
         self.titles = self._rows[:at]
         self.body = self._rows[at + is_header :]
         if not self.body:
-            raise UserError(f"{path} has a header but no rows")
+            raise NoRows(f"{path} has a header but no rows")
         self.header = self._rows[at] if is_header else self._commented_header(records)
+
+    def _continue(self, earlier: Mapping[str, Any]) -> tuple[int, bool]:
+        """The start of a further file, which may be too short to speak for itself."""
+        known = {name.lower() for name in earlier["names"] or ()} - {""}
+        for at, row in enumerate(self._rows[:MAX_TITLE_ROWS]):
+            cells = {cell.lower() for cell in row.cells} - {""}
+            is_numbers = all(map(is_number, cells))
+            if len(cells) > 1 and cells <= known and (not is_numbers or self._role.header):
+                return at, True
+        if self._role.is_part and not known and self._role.header is False:
+            return 0, False
+        stated, self._role = self._role.header, replace(self._role, header=None)
+        try:
+            return self._find_start()
+        except Doubt:
+            if stated is False or not known or len(self._rows) == 1:
+                return 0, False
+            if self._role.is_part and known.isdisjoint(map(str.lower, self._rows[0].cells)):
+                return 0, False
+            raise
 
     def _find_start(self) -> tuple[int, bool]:
         """The place of the first row that is not a title, and whether it is a header."""
@@ -168,8 +201,17 @@ class Top:
             return False
         elif not any(map(is_number, cells)):
             # A first row of labels whose node is not in the graph would be left out anyway.
-            if self._role.id_cells == 1 or not cells[0]:
+            if self._role.key == "labels" or not cells[0]:
                 return True
+            if self._role.key == "attributes":
+                if any(
+                    one == other != ""
+                    for row in below
+                    for one, other in zip(row, cells, strict=False)
+                ):
+                    return False
+                if mostly(_has_digit, ids_below) or mostly(self._role.in_graph, ids_below[:20]):
+                    return True
         elif all(map(is_number, cells[self._role.id_cells :])) and self._role.id_cells == 2:
             return False
         raise self._doubt(at)
@@ -179,11 +221,13 @@ class Top:
         if self._role.header is False or not above:
             return None
         last = above[-1]
-        return last if self._fits(last) and self._is_named(last.cells) else None
+        # `#Nodes 4039` is a count, and no header.
+        is_words = self._is_named(last.cells) and not any(map(is_number, last.cells))
+        return last if self._fits(last) and is_words else None
 
     def _doubt(self, at: int) -> UserError:
         row, key = self._rows[at], f"dataset.{self._role.key}_header"
-        return UserError(
+        return Doubt(
             f"{self._path}, line {row.line}: cannot tell whether {', '.join(row.cells[:4])!r} "
             f"is a header or a row; pass {key}=true or {key}=false"
         )

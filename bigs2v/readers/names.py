@@ -9,6 +9,11 @@ WEIGHT = {"weight", "weights"}
 LABEL = {"label", "labels", "class", "classes", "target"}
 TIME = {"time", "timestamp", "ts", "date", "datetime", "unixtime"}
 EDGE_DETAIL = {"rating", "score", "count", "value", "type", "relation", "sign", "year", "edge"}
+ATTRIBUTE = {
+    *("attribute", "attributes", "attr", "feature", "features", "feat", "key", "variable"),
+    *("word", "term", "token", "tag", "keyword"),
+}
+VALUE = {"value", "val", "count", "weight", "score", "tf", "tfidf", "frequency"}
 # Roles that nodes of one kind play for each other.
 ROLES = {
     *("follower", "followee", "followed", "following", "friend", "neighbor", "neighbour"),
@@ -19,7 +24,7 @@ COMMON = {
     *("user", "item", "group", "category", "community", "person", "author", "paper", "page"),
     *("account", "customer", "product", "movie", "gene", "protein"),
 }
-KNOWN = SOURCE | TARGET | NODE | WEIGHT | LABEL | TIME | EDGE_DETAIL | ROLES | COMMON
+KNOWN = SOURCE | TARGET | NODE | WEIGHT | LABEL | TIME | EDGE_DETAIL | ROLES | COMMON | ATTRIBUTE
 
 
 def words(name: str) -> list[str]:
@@ -49,6 +54,18 @@ def is_time(name: str) -> bool:
 
 def is_label(name: str) -> bool:
     return name.lower() in LABEL or words(name) in (["class", "id"], ["label", "id"])
+
+
+def is_attribute_key(name: str) -> bool:
+    """Whether its cells name attributes, as in (node, attribute, value) rows."""
+    found = [word for word in words(name) if word not in ("id", "name", "index", "idx")]
+    return len(found) == 1 and found[0] in ATTRIBUTE and not re.search(r"\d", name)
+
+
+def mentions(name: str, kind: str) -> bool:
+    """Whether `userId` or `users.csv` speaks of the kind `user`."""
+    own, wanted = ({word.removesuffix("s") for word in words(text)} for text in (name, kind))
+    return bool(wanted) and wanted <= own
 
 
 def is_edge_detail(name: str) -> bool:

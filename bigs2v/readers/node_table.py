@@ -1,6 +1,8 @@
 """What attribute and label tables share: an id column that joins them to the graph."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,38 +10,66 @@ import pyarrow.compute as pc
 
 from bigs2v.errors import UserError
 from bigs2v.readers import names
-from bigs2v.readers.graph import find
+from bigs2v.readers.graph import find, row_numbers
 from bigs2v.readers.header import Role
+from bigs2v.readers.inputs import Input
+from bigs2v.readers.limits import check_nodes
 from bigs2v.readers.options import DatasetOptions
 from bigs2v.readers.table import Table
 from bigs2v.readers.table_formats import open_table
 
 # Of the table's ids or the graph's, whichever are fewer.
 LEAST_OVERLAP = 0.25
+NEARLY_ALL = 0.9
 COLUMNS_TO_SEARCH = 50
 
 
 def open_node_table(
-    path: Path, key: str, options: DatasetOptions, graph_ids: pa.Array
+    source: Input,
+    key: str,
+    options: DatasetOptions,
+    graph_ids: pa.Array,
+    earlier: Mapping[str, Any] | None = None,
 ) -> tuple[Table, int]:
     """The table of dataset.attributes or dataset.labels, and its id column."""
 
     def in_graph(cell: str) -> bool:
         return pc.index(graph_ids, cell).as_py() >= 0
 
-    role = Role(key, getattr(options, f"{key}_header"), id_cells=1, in_graph=in_graph)
-    table = open_table(path, role, options)
-    # One key serves two files, so the label table may call its ids something else.
-    optional = key == "labels" and options.attributes and not table.find(options.id_column or "")
-    if options.id_column is not None and not optional:
+    role = Role(key, getattr(options, f"{key}_header"), 1, in_graph, earlier)
+    table = open_table(source, role, options)
+    if table.unit == "entry":  # The keys of a JSON object.
+        return table, 0
+    # One key serves several files, which may call their ids something else.
+    is_shared = (key == "labels" and options.attributes) or len(options.node_types) > 1 or earlier
+    if options.id_column is not None and (table.find(options.id_column) or not is_shared):
         return table, table.column(options.id_column, "id_column")
-    labels = table.named(names.is_label)
-    likely = [column for column in table.named(names.is_identifier) if column not in labels]
+    others = table.named(names.is_label) + table.named(names.is_attribute_key)
+    likely = [column for column in table.named(names.is_identifier) if column not in others]
     unnamed = table.named(names.is_unnamed)
     # Row numbers match numeric ids by accident, so on a tie they lose to a named column.
     likely.sort(key=lambda column: table.name(column).lower() in ("index", "idx"))
     first = next((column for column in table.columns if column not in unnamed), 0)
-    return table, _best_match(table, [*likely, first, *unnamed], graph_ids)[1]
+    candidates = [*likely, first, *unnamed]
+    if key == "attributes" and options.attributes_layout == "long":
+        return table, candidates[0]
+    # Where the ids repeat, as in a long table, row numbers would match more of the graph.
+    if likely and np.mean(find(pa.array(table.sample[likely[0]]), graph_ids) >= 0) > NEARLY_ALL:
+        is_plain = not names.node_kind(table.name(likely[0]))
+        candidates = likely[:1] if is_plain else [c for c in candidates if c not in unnamed]
+    return table, _best_match(table, candidates, graph_ids)[1]
+
+
+def numbered_nodes(source: Input, count: int, graph_ids: pa.Array) -> pa.Array:
+    """The ids of a matrix's rows, among which must be all of the graph's."""
+    check_nodes(count, source)
+    ids = row_numbers(count)
+    for at in np.flatnonzero(find(graph_ids, ids) < 0)[:1]:
+        raise UserError(
+            f"{source} has no ids, so nodes must be its row numbers, 0 to {count - 1}, but the "
+            f"graph has the id {graph_ids[at].as_py()!r}; use a table with an id column"
+        )
+    return ids
 
 
 def check_overlap(table: Table, column: int, own_ids: pa.Array, graph_ids: pa.Array) -> None:
@@ -73,8 +103,8 @@ def _check_near_misses(table: Table, strangers: pa.Array, unmatched: pa.Array) -
     if len(found := np.flatnonzero(twins >= 0)):
         own, other = strangers[found[0]].as_py(), unmatched[twins[found[0]]].as_py()
         table.notes.append(
-            f"check: {len(found):,} ids of {table.path.name} are spelled almost like ids of the "
-            f"edge list and were not joined, such as {own!a} and {other!a}"
+            f"check: {len(found):,} ids of {Path(table.path).name} are spelled almost like ids "
+            f"of the edge list and were not joined, such as {own!a} and {other!a}"
         )
 
 

@@ -1,12 +1,22 @@
 """The `dataset.*` keys: which graph to read, and how."""
 
 import math
+import re
 from dataclasses import dataclass, field
 
 from bigs2v.errors import UserError
 
-DATASETS = ("demo", "files", "reddit", "reddit_like")
-FILE_KEYS = ("path", "edges", "attributes", "labels")
+GENERATED = ("demo", "reddit_like")
+PUBLISHED = (
+    *("cora", "citeseer", "pubmed", "wiki"),
+    *("reddit", "reddit_full", "ogbn-arxiv", "ogbn-products"),
+)
+DATASETS = ("files", *GENERATED, *PUBLISHED)
+FILE_KEYS = ("path", "edges", "attributes", "labels", "second_attributes", "second_labels")
+KIND_PREFIXES = ("", "second_")
+# They change where the work is done, and not the store.
+EXECUTION_KEYS = ("scheduler",)
+COLUMN_TYPES = ("number", "category", "text", "list", "vector")
 
 
 @dataclass
@@ -14,15 +24,21 @@ class DatasetOptions:
     """A column is given by its name in the header, or by its number from 1."""
 
     name: str = "demo"
-    """One of demo, files, reddit and reddit_like."""
+    """`files`, or a generated or published graph from DATASETS."""
     path: str | None = None
-    """A file or folder that holds a whole graph. On reddit it replaces the download."""
+    """A file or folder that holds a whole graph. It replaces a published graph's download."""
     edges: str | None = None
-    """An edge list, as text or Parquet."""
+    """An edge list as text or Parquet, a folder or pattern of its parts, or a matrix."""
     attributes: str | None = None
-    """A table with an id and numbers on each row, or a .npy matrix with one row a node."""
+    """A table or JSON object with the nodes' ids, or a matrix with one row a node."""
     labels: str | None = None
     """A table with an id and a class on each row, or a .npy array with one row a node."""
+    second_attributes: str | None = None
+    """With two `node_types`, `attributes` is for the first kind and this for the second."""
+    second_labels: str | None = None
+    """The same for labels."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler to build the store on. By default, this machine's cores."""
     scale: float = 1.0
     """The size of a generated graph, as a multiple of its usual number of nodes and edges."""
 
@@ -33,13 +49,17 @@ class DatasetOptions:
     weight_column: str | None = None
     """The edge list's weights, or `none`. By default, the column headed `weight`."""
     node_types: list[str] = field(default_factory=list)
-    """The kinds of node. `[node]` says that both ends of an edge are of one kind."""
+    """The kinds of node at the two ends of an edge, or `[node]` if they are of one kind."""
     id_column: str | None = None
     """The column with the node's id, in the attribute and label tables."""
     label_column: str | None = None
     """The column with the node's class. It is never an attribute."""
     ignore_columns: list[str] = field(default_factory=list)
     """Columns of the attribute table to leave out."""
+    column_types: list[str] = field(default_factory=list)
+    """Entries such as `zip:category`, with a type from COLUMN_TYPES."""
+    attributes_layout: str | None = None
+    """`wide` for one row a node, `long` for (node, attribute, value) rows."""
 
     edges_header: bool | None = None
     """Whether the edge list starts with column names. By default its contents decide."""
@@ -63,10 +83,40 @@ class DatasetOptions:
             raise UserError(f"dataset.scale must be above 0, not {self.scale}")
         self._check_reading()
         self._check_files()
+        self._check_columns()
+
+    def stated_types(self) -> dict[str, str]:
+        """What the keys say about columns, by name or number."""
+        pairs = (entry.rpartition(":") for entry in self.column_types)
+        typed = {name: kind for name, _, kind in pairs}
+        return typed | dict.fromkeys(self.ignore_columns, "ignored")
+
+    def _check_columns(self) -> None:
+        for entry in self.column_types:
+            name, _, kind = entry.rpartition(":")
+            if not name or kind not in COLUMN_TYPES:
+                raise UserError(
+                    f"dataset.column_types takes entries such as [zip:category,bio:text], not "
+                    f"{entry}; the types are {', '.join(COLUMN_TYPES)}"
+                )
+        if self.attributes_layout not in (None, "wide", "long"):
+            raise UserError("dataset.attributes_layout must be wide or long")
+        kinds = self.node_types
+        if (
+            len(kinds) > 2
+            or len(set(kinds)) < len(kinds)
+            or not all(kinds)
+            or "." in "".join(kinds)
+        ):
+            raise UserError("dataset.node_types takes one name or two different ones, without dots")
+        if len(kinds) < 2 and (self.second_attributes or self.second_labels):
+            raise UserError(
+                "dataset.second_attributes and dataset.second_labels need two dataset.node_types"
+            )
 
     def _check_files(self) -> None:
         given = [key for key in FILE_KEYS if getattr(self, key) is not None]
-        allowed = {"files": FILE_KEYS, "reddit": ("path",)}.get(self.name, ())
+        allowed = FILE_KEYS if self.name == "files" else ("path",) * (self.name in PUBLISHED)
         for key in given:
             if not getattr(self, key):
                 raise UserError(f"dataset.{key} is empty; give it a path")
@@ -87,16 +137,15 @@ class DatasetOptions:
                 "id_column",
                 "label_column",
                 "ignore_columns",
+                "column_types",
+                "attributes_layout",
             ):
                 if getattr(self, key):
                     raise UserError(f"dataset.{key} is only for dataset.edges and its tables")
 
     def _check_reading(self) -> None:
-        if len(self.node_types) > 1:
-            raise UserError(
-                "dataset.node_types with two kinds of node is not supported yet; "
-                "give each kind's ids a prefix, such as user17 and item17"
-            )
+        if self.scheduler is not None and not re.fullmatch(r"(tcp|tls)://.+:\d+", self.scheduler):
+            raise UserError(f"dataset.scheduler must be like tcp://host:8786, not {self.scheduler}")
         if (self.source_column is None) != (self.target_column is None):
             raise UserError("give both dataset.source_column and dataset.target_column, or neither")
         if self.delimiter not in (None, "tab", "space") and not (

@@ -1,13 +1,11 @@
 """Reddit in SNAP's layout, as a folder or straight from its zip archive."""
 
-import zipfile
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from operator import itemgetter
-from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import ijson
 import numpy as np
@@ -26,31 +24,15 @@ from bigs2v.readers.graph import (
     find,
 )
 from bigs2v.readers.graphsaint import checked_rows, labels_by_row, load_mapping
-from bigs2v.readers.npz import load_array
+from bigs2v.readers.limits import Member
+from bigs2v.readers.matrix_files import load_array
 
-GRAPH, IDS = "reddit-G.json", "reddit-id_map.json"
-CLASSES, ATTRIBUTES = "reddit-class_map.json", "reddit-feats.npy"
-MEMBERS = (GRAPH, IDS, CLASSES, ATTRIBUTES)
-
-Member: TypeAlias = Path | zipfile.Path
-
-
-def read_snap_archive(path: Path) -> Graph:
-    with reading(path), zipfile.ZipFile(path) as archive:
-        graphs = [name for name in archive.namelist() if name.rpartition("/")[2] == GRAPH]
-        folders = [zipfile.Path(archive, name.removesuffix(GRAPH)) for name in graphs]
-        if len(folders) != 1:
-            raise UserError(
-                f"{path} is not SNAP's Reddit archive, which holds one {GRAPH}; "
-                "unpack any other archive first"
-            )
-        for name in MEMBERS:
-            if not (folders[0] / name).exists():
-                raise UserError(f"{path} lacks {name}")
-        return read_snap(folders[0])
+GRAPH, FULL_GRAPH = "reddit-G.json", "reddit-G_full.json"
+IDS, CLASSES, ATTRIBUTES = "reddit-id_map.json", "reddit-class_map.json", "reddit-feats.npy"
+NODE_MEMBERS = (IDS, CLASSES, ATTRIBUTES)
 
 
-def read_snap(folder: Member) -> Graph:
+def read_snap(links: str, folder: Member) -> Graph:
     # The id map, not the graph file, lists every node.
     row_of = load_mapping(folder / IDS)
     rows = checked_rows(list(row_of.values()), len(row_of), folder / IDS)
@@ -62,8 +44,8 @@ def read_snap(folder: Member) -> Graph:
         classes = load_mapping(folder / CLASSES)
         rows = _rows(pa.array(classes.keys(), pa.string()), ids, folder / CLASSES)
         labels = labels_by_row(classes, rows, len(ids), folder / CLASSES)
-    edges, splits = _read_links(folder / GRAPH, ids)
-    attributes = _read_attributes(folder / ATTRIBUTES)
+    edges, splits = _read_links(folder / links, ids)
+    attributes = load_array(folder / ATTRIBUTES)
     return attach(Graph(str(folder), ids, edges), attributes, labels, splits)
 
 
@@ -101,10 +83,3 @@ def _parsing(file: Member) -> Iterator[IO[bytes]]:
     except (ijson.JSONError, TypeError, OverflowError) as error:
         cause = str(error).partition("\n")[0]
         raise UserError(f"{file} is not a node-link graph with numbered links: {cause}") from error
-
-
-def _read_attributes(file: Member) -> np.ndarray:
-    if isinstance(file, Path):
-        return load_array(file)
-    with reading(file), file.open("rb") as stream:
-        return np.lib.format.read_array(stream)

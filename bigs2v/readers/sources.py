@@ -1,22 +1,22 @@
 """From options to the files that a graph depends on, and the reader for them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from bigs2v.errors import UserError
-from bigs2v.readers import download, generated, graphsaint, snap
+from bigs2v.readers import download, generated, layouts, published
 from bigs2v.readers.edge_list import read_edge_list
 from bigs2v.readers.failures import reading
 from bigs2v.readers.graph import Graph
-from bigs2v.readers.npz import read_npz
-from bigs2v.readers.options import DatasetOptions
+from bigs2v.readers.inputs import Input, existing, find_input, refuse_pickle
+from bigs2v.readers.limits import COMPRESSIONS, Member, open_archive, plain_suffix
+from bigs2v.readers.npz import read_adjacency, read_matlab, read_npz
+from bigs2v.readers.options import FILE_KEYS, GENERATED, DatasetOptions
 
-FOLDER_LAYOUTS: list[tuple[tuple[str, ...], Callable[[Path], Graph]]] = [
-    (snap.MEMBERS, snap.read_snap),
-    (graphsaint.MEMBERS, graphsaint.read_graphsaint),
-]
+FILE_READERS = {".npz": read_npz, ".mat": read_matlab, ".mtx": read_adjacency}
+LINQS = {"edges": ".cites", "attributes": ".content"}
 
 
 @dataclass
@@ -32,60 +32,112 @@ class Source:
 
 
 def locate(options: DatasetOptions) -> Source:
-    if options.name in ("demo", "reddit_like"):
+    if options.name in GENERATED:
         generate = generated.demo if options.name == "demo" else generated.reddit_like
         read = partial(generate, options.scale)
         return Source(options.name, read, revision=str(generated.REVISION))
+    if options.name != "files":
+        return _published_graph(options)
     if options.path is not None:
-        source = _whole_graph(_existing(options.path, "path"))
-        return source if options.name == "files" else replace(source, name=options.name)
-    if options.name == "reddit":
-        reddit = download.REDDIT
-        return Source(
-            "reddit", lambda: snap.read_snap_archive(download.fetch(reddit)), revision=reddit.sha256
-        )
+        return _whole_graph(existing(options.path, "dataset.path"), options)
     if options.edges is None:
         raise UserError("dataset=files needs dataset.edges (an edge list) or dataset.path")
-    given = {key: getattr(options, key) for key in ("edges", "attributes", "labels")}
-    files = {key: _existing(text, key) for key, text in given.items() if text is not None}
-    for key, path in files.items():
-        if not path.is_file():
-            raise UserError(f"dataset.{key} must be one file, and {path} is not; join any parts")
-    return Source(_stem(files["edges"]), partial(read_edge_list, files, options), files)
+    given = {key: text for key in FILE_KEYS if (text := getattr(options, key)) is not None}
+    return _tables(
+        {key: find_input(text, f"dataset.{key}") for key, text in given.items()}, options
+    )
 
 
-def _existing(text: str, key: str) -> Path:
-    path = Path(text)
-    with reading(path):
-        path = path.expanduser() if text.startswith("~/") else path
-        if not path.exists():
-            raise UserError(f"dataset.{key}: {path.absolute()} does not exist")
-    return path
+def _tables(inputs: Mapping[str, Input], options: DatasetOptions) -> Source:
+    attributes = inputs.get("attributes")
+    if attributes and attributes.suffix == LINQS["attributes"] and options.label_column is None:
+        options = replace(options, label_column="-1")
+    files = {
+        f"{key}/{number}" if number else key: part
+        for key, source in inputs.items()
+        for number, part in enumerate(source.parts)
+    }
+    named = Path(inputs["edges"].name).absolute()
+    name = _stem(named if named.exists() else files["edges"].absolute().parent)
+    return Source(name, partial(read_edge_list, inputs, options), files)
+
+
+def _published_graph(options: DatasetOptions) -> Source:
+    name, graph = options.name, published.GRAPHS[options.name]
+
+    def downloaded() -> Graph:
+        found = _whole_graph(download.fetch(graph.download), options).read()
+        graph.check(found)
+        return found
+
+    source = Source(name, downloaded, revision=graph.download.sha256 or graph.download.url)
+    if options.path is not None:
+        source = _whole_graph(existing(options.path, "dataset.path"), options)
+
+    def read() -> Graph:
+        found = source.read()
+        if name in published.UNWEIGHTED:
+            found.edges = [block.unweighted() for block in found.edges]
+        return found
+
+    return replace(source, name=name, read=read)
 
 
 def _stem(path: Path) -> str:
-    return Path(path.name.removesuffix(".gz")).stem
+    return Path(path.stem if path.suffix in COMPRESSIONS else path.name).stem
 
 
-def _whole_graph(path: Path) -> Source:
-    if path.is_file():
-        read = {".npz": read_npz, ".zip": snap.read_snap_archive}.get(path.suffix.lower())
-        if read is None:
-            raise UserError(
-                f"dataset.path takes a .npz graph, SNAP's reddit.zip or a folder, not {path}; "
-                "an edge list goes in dataset.edges"
-            )
-        return Source(_stem(path), partial(read, path), {"graph": path})
-    # Unpacking SNAP's archive makes a folder `reddit`.
-    for folder in (path, path / "reddit"):
-        for members, read_folder in FOLDER_LAYOUTS:
-            files = {name: folder / name for name in members}
-            if not files[members[0]].exists():
-                continue
-            if missing := [name for name, file in files.items() if not file.is_file()]:
-                raise UserError(f"{folder} has {members[0]} but lacks {', '.join(missing)}")
-            return Source(path.resolve().name, partial(read_folder, folder), files)
-    raise UserError(
-        f"dataset.path: {path} holds neither SNAP's layout ({', '.join(snap.MEMBERS)}) "
-        f"nor GraphSAINT's ({', '.join(graphsaint.MEMBERS)})"
-    )
+def _whole_graph(path: Path, options: DatasetOptions) -> Source:
+    if len(options.node_types) > 1:
+        raise UserError("dataset.node_types is only for dataset.edges and its tables")
+    with reading(path):
+        if linqs := _linqs_files(path):
+            options = replace(options, name="files", path=None, edges=linqs["edges"].name)
+            return _tables(linqs, replace(options, edges_header=False, attributes_header=False))
+        if path.is_dir():
+            return _folder(path, options.name)
+    refuse_pickle(path)
+    suffix = plain_suffix(path)
+    if suffix == ".zip":
+        with open_archive(path) as archive:
+            layout, _ = layouts.archive_layout(path, archive, options.name)
+        name = "reddit_full" if layout in layouts.FULL_REDDIT else _stem(path)
+        return Source(name, partial(layouts.read_archive, path, options.name), {"graph": path})
+    if suffix not in FILE_READERS:
+        raise UserError(
+            f"dataset.path takes a folder or a {', '.join(FILE_READERS)} or .zip file, not {path}; "
+            "an edge list goes in dataset.edges"
+        )
+    return Source(_stem(path), partial(FILE_READERS[suffix], path), {"graph": path})
+
+
+def _folder(path: Path, dataset: str) -> Source:
+    # Unpacking an archive makes one more folder.
+    folders: list[Member] = [path, *sorted(inner for inner in path.iterdir() if inner.is_dir())]
+    if planetoid := sorted(path.glob("ind.*.graph")):
+        refuse_pickle(planetoid[0])
+    layout, folder = layouts.find_layout(path, folders, dataset)
+    members = [*layout.members, *layout.optional_members(folder)]
+    files = {member: Path(str(folder), member) for member in members}
+    name = "reddit_full" if layout in layouts.FULL_REDDIT else path.resolve().name
+    return Source(name, partial(layout.read, folder), files)
+
+
+def _linqs_files(path: Path) -> dict[str, Input] | None:
+    """From the folder of NAME.cites and NAME.content, or from either file."""
+    if path.is_file() and plain_suffix(path) not in LINQS.values():
+        return None
+    beside = sorted((path if path.is_dir() else path.parent).iterdir())
+    beside = [file for file in beside if path.is_dir() or _stem(file) == _stem(path)]
+    found = {
+        key: [file for file in beside if plain_suffix(file) == suffix and file.name[0] != "."]
+        for key, suffix in LINQS.items()
+    }
+    if not any(found.values()):
+        return None
+    if any(len(files) != 1 for files in found.values()):
+        raise UserError(
+            f"dataset.path: LINQS's layout is one .cites file and one .content file, and {path} "
+            f"has {len(found['edges'])} and {len(found['attributes'])}"
+        )
+    return {key: Input(str(files[0]), files) for key, files in found.items()}

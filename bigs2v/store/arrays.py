@@ -2,37 +2,56 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import google_crc32c
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 import zarr
 from zarr.codecs import BytesCodec, Crc32cCodec
 
-from bigs2v.store.format import sealed
-from bigs2v.store.tasks import map_tasks, ranges
+from bigs2v.readers.spill import spill
+from bigs2v.readers.tasks import map_tasks, ranges
+from bigs2v.store.format import CHECKSUM_BYTES, chunk_file, sealed
 
 # Small enough that a rank reads little beyond its rows, and large enough to read at full speed.
 CHUNK_BYTES = 1 << 20
 CHUNKS_PER_TASK = 8
+
+Rows: TypeAlias = Callable[[slice], np.ndarray]
+
+
+def rows_per_chunk(shape: tuple[int, ...], dtype: str) -> int:
+    row_bytes = np.dtype(dtype).itemsize * math.prod(shape[1:])
+    return max(1, min(shape[0], CHUNK_BYTES // row_bytes))
 
 
 class ArrayWriter:
     """Fills a new Zarr group, and lists its arrays for the manifest."""
 
     def __init__(self, folder: Path) -> None:
-        self._root = zarr.open_group(folder, mode="w-", zarr_format=3)
+        self._root = zarr.open_group(folder.absolute(), mode="w-", zarr_format=3)
+        self._folder = folder.absolute()
         self._layouts: dict[str, dict[str, Any]] = {}
 
     def computed(
-        self, name: str, shape: tuple[int, ...], dtype: str, rows: Callable[[slice], np.ndarray]
-    ) -> None:
-        """Write an array that never exists whole: `rows` gives any range of it."""
-        row_bytes = np.dtype(dtype).itemsize * math.prod(shape[1:])
-        chunk_rows = max(1, min(shape[0], CHUNK_BYTES // row_bytes))
-        array = self._root.create_array(
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        dtype: str,
+        rows: Rows,
+        step: int = 0,
+        measure: Callable[[np.ndarray], int] = len,
+    ) -> list[int]:
+        """Write an array that never exists whole: `rows` gives any range of it.
+
+        A task writes `step` rows, which must be whole chunks, and returns their `measure`.
+        """
+        chunk_rows = rows_per_chunk(shape, dtype)
+        self._root.create_array(
             name,
             shape=shape,
             dtype=dtype,
@@ -40,18 +59,14 @@ class ArrayWriter:
             chunk_key_encoding={"name": "default", "separator": "."},
             serializer=BytesCodec(endian="little"),
             compressors=[Crc32cCodec()],
-            # Otherwise a lost chunk could not be told from a chunk of zeros.
-            config={"write_empty_chunks": True},
         )
-
-        def write(span: slice) -> None:
-            array[span] = rows(span).astype(dtype, copy=False)
-
-        map_tasks(write, ranges(shape[0], chunk_rows * CHUNKS_PER_TASK))
         self._layouts[name] = {"shape": list(shape), "dtype": dtype, "chunk_rows": chunk_rows}
+        write = partial(_write_chunks, self._folder, name, dtype, chunk_rows, rows, measure)
+        spans = ranges(shape[0], step or chunk_rows * CHUNKS_PER_TASK)
+        return map_tasks(write, spans, f"Writing {name}")
 
     def array(self, name: str, values: np.ndarray, dtype: str) -> None:
-        self.computed(name, values.shape, dtype, values.__getitem__)
+        self.computed(name, values.shape, dtype, spill(values).__getitem__)
 
     def texts(self, name: str, values: pa.Array | list[str]) -> None:
         # Concatenating packs the buffers, so that they start at the first value.
@@ -61,17 +76,43 @@ class ArrayWriter:
         self.array(f"{name}/offsets", offsets, "<i8")
         self.array(f"{name}/utf8", np.frombuffer(utf8, np.uint8, offsets[-1]), "|u1")
 
-    def pattern(self, name: str, indptr: np.ndarray, indices: np.ndarray, width: int) -> None:
-        """All of a CSR matrix but its `data`, in the layout that anndata reads."""
+    def csr(
+        self, name: str, indptr: np.ndarray, width: int, indices: Rows, data: Rows, dtype: str
+    ) -> None:
+        """In the layout that anndata reads."""
         shape = [len(indptr) - 1, width]
         encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape}
         self._root.create_group(name, attributes=encoding)
         self.array(f"{name}/indptr", indptr, "<i8")
-        self.array(f"{name}/indices", indices, "<i4")
+        self.computed(f"{name}/indices", (int(indptr[-1]),), "<i4", indices)
+        self.computed(f"{name}/data", (int(indptr[-1]),), dtype, data)
 
     def sparse(self, name: str, matrix: sp.csr_array, dtype: str) -> None:
-        self.pattern(name, matrix.indptr, matrix.indices, matrix.shape[1])
-        self.array(f"{name}/data", matrix.data, dtype)
+        parts = spill(matrix.indices).__getitem__, spill(matrix.data).__getitem__
+        self.csr(name, matrix.indptr, matrix.shape[1], *parts, dtype)
 
     def finish(self, manifest: dict[str, Any]) -> None:
         self._root.update_attributes(sealed({**manifest, "arrays": self._layouts}))
+
+
+def _write_chunks(
+    store: Path,
+    name: str,
+    dtype: str,
+    chunk_rows: int,
+    rows: Rows,
+    measure: Callable[[np.ndarray], int],
+    span: slice,
+) -> int:
+    # Zarr's own writer runs every chunk through one event loop, and skips those of zeros.
+    values = np.ascontiguousarray(rows(span), dtype)
+    for start in range(0, len(values), chunk_rows):
+        chunk = values[start : start + chunk_rows]
+        if len(chunk) < chunk_rows:
+            chunk = np.pad(chunk, [(0, chunk_rows - len(chunk))] + [(0, 0)] * (chunk.ndim - 1))
+        stored = chunk.reshape(-1).view(np.uint8)
+        number = (span.start + start) // chunk_rows
+        with chunk_file(store, name, number, chunk.ndim).open("wb") as file:
+            file.write(stored.data)
+            file.write(google_crc32c.value(stored).to_bytes(CHECKSUM_BYTES, "little"))
+    return measure(values)

@@ -1,18 +1,33 @@
-"""Z, in the layout that suits its contents."""
+"""Z, shuffled into the store's order out of core, in the layout that suits its contents."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from bigs2v.errors import UserError
-from bigs2v.readers.graph import MAX_INDEX, Graph, Matrix
-from bigs2v.store.arrays import ArrayWriter
-from bigs2v.store.tasks import map_tasks, ranges
+from bigs2v.readers.graph import Graph
+from bigs2v.readers.limits import check_attributes
+from bigs2v.readers.matrices import (
+    DensePart,
+    Part,
+    PartedMatrix,
+    SparsePart,
+    assemble_dense,
+    assemble_sparse,
+    entries,
+)
+from bigs2v.readers.spill import Array, Joined, Partitioned, discard, partition, spill, starts
+from bigs2v.readers.tasks import map_tasks, ranges
+from bigs2v.store.arrays import ArrayWriter, rows_per_chunk
 
 # A sparse entry takes twice the bytes of a dense one.
 DENSE_FROM = 0.5
-VALUES_PER_TASK = 1 << 21
+VALUES_PER_BAND = 1 << 22
+# A column this many times the size of a typical one would swamp the rest of its row.
+OUTSIZED = 10
 
 
 @dataclass
@@ -23,13 +38,27 @@ class Attributes:
     empty_rows: int = 0
 
 
-def write_attributes(writer: ArrayWriter, graph: Graph, positions: np.ndarray) -> Attributes:
-    matrix = graph.attributes
-    if matrix is None or matrix.shape[1] == 0:
+class Cut(NamedTuple):
+    """A part whose rows are in the order of their bands."""
+
+    pieces: Partitioned
+    columns: np.ndarray | None
+    """Those of a dense part."""
+    nonzeros: int
+
+    def of_band(self, span: slice, step: int) -> Part:
+        rows, *rest = self.pieces.piece(span.start // step)
+        if self.columns is None:
+            return SparsePart(rows - span.start, *rest)
+        return DensePart(rows - span.start, self.columns, rest[0])
+
+
+def write_attributes(writer: ArrayWriter, graph: Graph, row_of: np.ndarray) -> Attributes:
+    if graph.attributes is None or graph.attributes.shape[1] == 0:
         return Attributes()
-    nodes, (given, width) = len(positions), matrix.shape
-    if width > MAX_INDEX:
-        raise UserError(f"{graph.origin} has {width:,} attributes; the limit is {MAX_INDEX:,}")
+    matrix = PartedMatrix.of(graph.attributes)
+    shape = nodes, width = len(row_of), matrix.shape[1]
+    check_attributes(width, graph.origin)
     if graph.attribute_names is not None:
         if len(graph.attribute_names) != width:
             raise UserError(
@@ -37,59 +66,86 @@ def write_attributes(writer: ArrayWriter, graph: Graph, positions: np.ndarray) -
             )
         writer.texts("attribute_names", graph.attribute_names)
 
-    # The size of a sparse matrix is its number of entries.
-    step = max(1, VALUES_PER_TASK * given // max(1, matrix.size))
-    lengths = np.zeros(nodes, np.int64)
-    spans = ranges(given, step)
-    lengths[:given] = np.concatenate(map_tasks(lambda span: _count(graph, matrix, span), spans))
-    nonzeros = int(lengths.sum())
-
-    def shuffled(span: slice) -> Matrix:
-        return _gather(matrix, positions[span])
+    # A band of whole chunks can be written by one task alone.
+    chunk_rows = rows_per_chunk(shape, "<f4")
+    step = nodes * VALUES_PER_BAND // max(1, matrix.stored_values)
+    step = max(1, min(step, nodes + chunk_rows - 1) // chunk_rows) * chunk_rows
+    spans = ranges(nodes, step)
+    cut = partial(_cut, graph.origin, spill(row_of.astype(np.int32)), step, len(spans))
+    cuts = map_tasks(cut, matrix.parts, "Shuffling attributes")
+    nonzeros = sum(cut.nonzeros for cut in cuts)
 
     layout = "dense" if nonzeros >= DENSE_FROM * nodes * width else "sparse"
     if layout == "dense":
-        writer.computed("attributes", (nodes, width), "<f4", lambda span: _dense(shuffled(span)))
+        band = partial(_dense_band, cuts, step, width)
+        empty_rows = sum(writer.computed("attributes", shape, "<f4", band, step, _empty_rows))
     else:
-        parts = map_tasks(lambda span: sp.csr_array(shuffled(span)), ranges(nodes, step))
-        writer.sparse("attributes", sp.vstack(parts, format="csr"), "<f4")
-    return Attributes(layout, width, nonzeros, int((lengths == 0).sum()))
+        bands = map_tasks(partial(_spilled_band, cuts, step, width), spans, "Merging attributes")
+        lengths, columns, values = map(list, zip(*bands, strict=True))
+        indptr = starts(np.concatenate(lengths))
+        parts = Joined(columns).__getitem__, Joined(values).__getitem__
+        writer.csr("attributes", indptr, width, *parts, "<f4")
+        empty_rows = int((np.diff(indptr) == 0).sum())
+    # The rows are shuffled, so the first band is a fair sample.
+    numeric = _measurements(_sparse_band(cuts, step, width, spans[0]), graph.symbolic, layout)
+    if numeric.any():
+        writer.array("numeric_attributes", np.flatnonzero(numeric), "<i4")
+    discard(*(column for cut in cuts for column in cut.pieces.columns))
+    return Attributes(layout, width, nonzeros, empty_rows)
 
 
-def _as_float32(rows: Matrix) -> Matrix:
+def _cut(origin: str, row_of: Array, step: int, bands: int, part: Part) -> Cut:
+    positions, columns, given = part.loaded()
     with np.errstate(over="ignore"):
-        if isinstance(rows, np.ndarray):
-            return rows.astype(np.float32, copy=False)
-        rows = rows.astype(np.float32, copy=True)
-    rows.eliminate_zeros()
-    return rows
-
-
-def _dense(rows: Matrix) -> np.ndarray:
-    return rows if isinstance(rows, np.ndarray) else rows.toarray()
-
-
-def _count(graph: Graph, matrix: Matrix, span: slice) -> np.ndarray:
-    """The non-zeros in each of some input rows, which must be finite."""
-    rows = _as_float32(matrix[span])
-    if not np.isfinite(rows if isinstance(rows, np.ndarray) else rows.data).all():
-        entries = sp.coo_array(rows)
-        at = np.flatnonzero(~np.isfinite(entries.data))[0]
-        row, column = span.start + entries.row[at], entries.col[at]
+        values = given.astype(np.float32, copy=False)
+    loaded = type(part)(positions, columns, values)
+    if not np.isfinite(values).all():
+        at = np.argwhere(~np.isfinite(values))[0]
         raise UserError(
-            f"{graph.origin}: the attribute in row {row}, column {column} (both from 0) is "
-            f"{matrix[row, column]}; attributes must be finite and fit float32"
+            f"{origin}: the attribute in row {positions[at[0]]}, column {columns[at[-1]]} (both "
+            f"from 0) is {given[tuple(at)]}; attributes must be finite and fit float32"
         )
-    return np.count_nonzero(rows, axis=1) if isinstance(rows, np.ndarray) else np.diff(rows.indptr)
+    nonzeros = int(np.count_nonzero(values != 0))
+    if isinstance(part, DensePart) and nonzeros >= DENSE_FROM * values.size:
+        rows = row_of[:][positions]
+        return Cut(partition(rows // step, bands, rows, values), columns, nonzeros)
+    positions, columns, values = entries(loaded)
+    rows = row_of[:][positions]
+    pieces = partition(rows // step, bands, rows, columns.astype(np.int32), values)
+    return Cut(pieces, None, nonzeros)
 
 
-def _gather(matrix: Matrix, positions: np.ndarray) -> Matrix:
-    """The rows at some positions, with zeros for positions past the last row."""
-    given = positions < matrix.shape[0]
-    rows = _as_float32(matrix[np.where(given, positions, 0)])
-    if isinstance(rows, np.ndarray):
-        rows[~given] = 0
-    else:
-        rows.data[np.repeat(~given, np.diff(rows.indptr))] = 0
-        rows.eliminate_zeros()
-    return rows
+def _dense_band(cuts: list[Cut], step: int, width: int, span: slice) -> np.ndarray:
+    parts = (cut.of_band(span, step) for cut in cuts)
+    return assemble_dense(parts, (span.stop - span.start, width))
+
+
+def _sparse_band(cuts: list[Cut], step: int, width: int, span: slice) -> sp.csr_array:
+    parts = (cut.of_band(span, step) for cut in cuts)
+    return assemble_sparse(parts, (span.stop - span.start, width))
+
+
+def _spilled_band(
+    cuts: list[Cut], step: int, width: int, span: slice
+) -> tuple[np.ndarray, Array, Array]:
+    band = _sparse_band(cuts, step, width, span)
+    return np.diff(band.indptr), spill(band.indices), spill(band.data)
+
+
+def _empty_rows(rows: np.ndarray) -> int:
+    return int(np.count_nonzero(~rows[rows[:, 0] == 0].any(axis=1)))
+
+
+def _measurements(sample: sp.csr_array, symbolic: np.ndarray | None, layout: str) -> np.ndarray:
+    """The columns that measure something on a scale of their own, unlike flags and word counts."""
+    columns, values, width = sample.indices, sample.data, sample.shape[1]
+    counts = np.bincount(columns, minlength=width)
+    is_flag = (counts > 0) & (np.bincount(columns[values != 1], minlength=width) == 0)
+    numeric = ~is_flag if symbolic is None else ~is_flag & ~symbolic
+    if layout == "dense" or (symbolic is not None and symbolic.any()):
+        return numeric
+    # Numbers alone do not say whether they count words, so only their size can tell.
+    sizes = np.bincount(columns, np.abs(values), width) / np.maximum(counts, 1)
+    typical = np.median(sizes[counts > 0]) if len(values) else 0
+    is_common = counts >= sample.shape[0] / 100
+    return numeric & is_common & (sizes > OUTSIZED * typical)

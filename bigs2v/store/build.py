@@ -3,9 +3,12 @@
 import logging
 import re
 import shutil
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +17,13 @@ import numpy as np
 
 from bigs2v.errors import UserError
 from bigs2v.files import flush
-from bigs2v.readers.graph import Graph, graph_from_arrays
-from bigs2v.readers.options import DatasetOptions
+from bigs2v.readers.edge_list import read_edge_list
+from bigs2v.readers.graph import graph_from_arrays
+from bigs2v.readers.inputs import Input, frame_input
+from bigs2v.readers.options import FILE_KEYS, DatasetOptions
 from bigs2v.readers.sources import Source, locate
-from bigs2v.store.fingerprint import graph_fingerprint, source_fingerprint
+from bigs2v.readers.tasks import workspace
+from bigs2v.store.fingerprint import graph_fingerprint, source_fingerprint, tables_fingerprint
 from bigs2v.store.reader import Store
 
 log = logging.getLogger(__name__)
@@ -34,7 +40,7 @@ def ensure_store(options: DatasetOptions, stores: Path) -> Path:
                 raise UserError(f"{path} changed while it was read; run again once it is complete")
 
     fingerprint = source_fingerprint(source, options)
-    return _ensure(stores, source.name, fingerprint, source.read, check_unchanged)
+    return _ensure(stores, source, fingerprint, options.scheduler, check_unchanged)
 
 
 def store_from_arrays(
@@ -46,13 +52,52 @@ def store_from_arrays(
     ids: Any = None,
     labels: Any = None,
     splits: np.ndarray | None = None,
+    types: tuple[np.ndarray, list[str]] | None = None,
+    attribute_names: list[str] | None = None,
+    numeric_attributes: np.ndarray | None = None,
 ) -> Path:
     """The same for a graph in memory, with one row a node in every argument.
 
     `labels` is one class a node (negative for none), a 0/1 matrix, or (matrix, class names).
+    The last three are as the methods of `Store` return them.
     """
-    graph = graph_from_arrays(name, adjacency, attributes, ids=ids, labels=labels, splits=splits)
-    return _ensure(stores, name, graph_fingerprint(graph), lambda: graph)
+    graph = graph_from_arrays(
+        name, adjacency, attributes, ids=ids, labels=labels, splits=splits, types=types
+    )
+    graph.attribute_names = attribute_names
+    if numeric_attributes is not None:
+        graph.symbolic = ~np.asarray(numeric_attributes, bool)
+    return _ensure(stores, Source(name, lambda: graph), graph_fingerprint(graph))
+
+
+def store_from_tables(
+    stores: Path,
+    name: str,
+    edges: Any,
+    attributes: Any = None,
+    labels: Any = None,
+    options: DatasetOptions | None = None,
+    *,
+    second_attributes: Any = None,
+    second_labels: Any = None,
+) -> Path:
+    """The same for pandas DataFrames or Arrow tables, which are read as Parquet files would be.
+
+    `options` are those of dataset=files, without the files. A DataFrame's index may hold the ids.
+    """
+    given = {"edges": edges, "attributes": attributes, "labels": labels}
+    given |= {"second_attributes": second_attributes, "second_labels": second_labels}
+    inputs: dict[str, Input] = {}
+    for key, table in given.items():
+        # One table as attributes and labels must stay one, so that its label is left out.
+        same = [inputs[other] for other in inputs if given[other] is table]
+        if table is not None:
+            inputs[key] = same[0] if same else frame_input(table, key)
+    names: dict[str, Any] = {key: inputs[key].name if key in inputs else None for key in FILE_KEYS}
+    options = replace(options or DatasetOptions(), name="files", **names)
+    fingerprint = tables_fingerprint({key: own.frame for key, own in inputs.items()}, options)
+    source = Source(name, partial(read_edge_list, inputs, options))
+    return _ensure(stores, source, fingerprint, options.scheduler)
 
 
 def _file_states(source: Source) -> dict[Path, tuple[int, int]]:
@@ -62,12 +107,12 @@ def _file_states(source: Source) -> dict[Path, tuple[int, int]]:
 
 def _ensure(
     stores: Path,
-    name: str,
+    source: Source,
     fingerprint: str,
-    read: Callable[[], Graph],
+    scheduler: str | None = None,
     check_input: Callable[[], None] = lambda: None,
 ) -> Path:
-    name = re.sub(r"[^\w-]+", "_", name).strip("_-")[:40] or "graph"
+    name = re.sub(r"[^\w-]+", "_", source.name).strip("_-")[:40] or "graph"
     path = Path(stores) / f"{name}-{fingerprint[:16]}.zarr"
     try:
         if not path.exists():
@@ -75,11 +120,11 @@ def _ensure(
                 # The job that held the lock may have built it.
                 if not path.exists():
                     log.info("Building the store %s", path)
-                    with _published(path) as folder:
+                    with _published(path) as folder, _working(path, source, scheduler):
                         # Imported here, so that finding a store does not wait for Dask and Zarr.
                         from bigs2v.store.writer import write_store
 
-                        write_store(folder, read(), name, fingerprint)
+                        write_store(folder, source.read(), name, fingerprint)
                         check_input()
     except OSError as error:
         raise UserError(
@@ -107,10 +152,40 @@ def _build_lock(path: Path) -> Iterator[None]:
 
 
 @contextmanager
+def _working(path: Path, source: Source, scheduler: str | None) -> Iterator[None]:
+    """Tasks spill beside the store: it is a real disk, which a cluster's workers also see."""
+    scratch = path.with_name(f".{path.stem}.scratch").absolute()
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        scratch.mkdir()
+        runner = None
+        if scheduler is not None:
+            from bigs2v.store.cluster import attached
+
+            # A folder of the same name on a worker's own disk must not pass for this one.
+            (token := scratch / uuid.uuid4().hex).touch()
+            inputs = [file.absolute() for file in source.files.values()]
+            runner = stack.enter_context(attached(scheduler, [*inputs, token]))
+        with workspace(scratch, runner):
+            yield
+
+
+def _remove_leftovers(path: Path) -> None:
+    """What killed builds left, of this store or of any whose lock is free."""
+    for folder in [*path.parent.glob(".*.partial"), *path.parent.glob(".*.scratch")]:
+        lock = folder.with_suffix(".lock")
+        if folder.stem == f".{path.stem}":
+            shutil.rmtree(folder, ignore_errors=True)
+        elif lock.exists():
+            with suppress(OSError), filelock.FileLock(lock).acquire(blocking=False):
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
 def _published(path: Path) -> Iterator[Path]:
     """A folder that becomes `path` once it is whole and on disk."""
     folder = path.with_name(f".{path.stem}.partial")
-    shutil.rmtree(folder, ignore_errors=True)  # A killed build may have left it.
+    _remove_leftovers(path)
     try:
         yield folder
         with ThreadPoolExecutor(8) as pool:

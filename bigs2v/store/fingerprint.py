@@ -1,37 +1,66 @@
 """Fingerprints: equal for equal contents and reading options, wherever the files lie."""
 
 import hashlib
+import io
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 import xxhash
 
 from bigs2v.readers.failures import reading
 from bigs2v.readers.graph import Graph
-from bigs2v.readers.options import FILE_KEYS, DatasetOptions
+from bigs2v.readers.options import EXECUTION_KEYS, FILE_KEYS, DatasetOptions
 from bigs2v.readers.sources import Source
 from bigs2v.store.format import FORMAT_VERSION
 
 
 def source_fingerprint(source: Source, options: DatasetOptions) -> str:
-    # Leaving defaults out keeps fingerprints, and so runs, valid when a release adds a key.
-    defaults = asdict(DatasetOptions())
-    chosen = {
-        key: value
-        for key, value in (asdict(options) | {"scale": float(options.scale)}).items()
-        if key not in FILE_KEYS and value != defaults[key]
-    }
     files = {role: _file_digest(path) for role, path in source.files.items()}
-    return _digest([source.revision, chosen, files])
+    return _digest([source.revision, _reading_keys(options), files])
+
+
+def tables_fingerprint(tables: Mapping[str, pa.Table], options: DatasetOptions) -> str:
+    return _digest([_reading_keys(options), {key: _table_digest(t) for key, t in tables.items()}])
 
 
 def graph_fingerprint(graph: Graph) -> str:
-    return _digest(
-        [graph.ids.to_pylist(), graph.edges, graph.attributes, graph.labels, graph.splits]
-    )
+    contents = [graph.ids.to_pylist(), graph.edges, graph.attributes, graph.labels, graph.splits]
+    return _digest([*contents, graph.types, graph.attribute_names, graph.symbolic])
+
+
+def _reading_keys(options: DatasetOptions) -> dict[str, object]:
+    # Leaving defaults out keeps fingerprints, and so runs, valid when a release adds a key.
+    defaults = asdict(DatasetOptions())
+    return {
+        key: value
+        for key, value in (asdict(options) | {"scale": float(options.scale)}).items()
+        if key not in FILE_KEYS + EXECUTION_KEYS and value != defaults[key]
+    }
+
+
+class _Hashing(io.RawIOBase):
+    def __init__(self) -> None:
+        self.digest = xxhash.xxh3_128()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.digest.update(data)
+        return len(data)
+
+
+def _table_digest(table: pa.Table) -> str:
+    table, sink = table.replace_schema_metadata(), _Hashing()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return sink.digest.hexdigest()
 
 
 def _file_digest(path: Path) -> str:

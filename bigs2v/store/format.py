@@ -10,6 +10,11 @@ import numpy as np
 from bigs2v.errors import UserError
 
 FORMAT_VERSION = 1
+CHECKSUM_BYTES = 4
+
+
+def chunk_file(store: Path, array: str, number: int, dimensions: int) -> Path:
+    return store / array / ".".join(["c", str(number), *["0"] * (dimensions - 1)])
 
 
 def shuffled_positions(nodes: int) -> np.ndarray:

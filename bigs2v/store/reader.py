@@ -1,15 +1,15 @@
 """Reading ranges of rows from a store, with every chunk verified."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 import google_crc32c
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from bigs2v.store.format import damaged, read_manifest
-
-CHECKSUM_BYTES = 4
+from bigs2v.store.format import CHECKSUM_BYTES, chunk_file, damaged, read_manifest
 
 
 class Store:
@@ -19,6 +19,7 @@ class Store:
         self.path = Path(path)
         manifest = read_manifest(self.path)
         self._arrays = manifest["arrays"]
+        self._type_names: list[str] = manifest["node_types"]
         self.name: str = manifest["name"]
         self.fingerprint: str = manifest["fingerprint"]
         self.nodes: int = manifest["nodes"]
@@ -59,6 +60,30 @@ class Store:
         if "attribute_names/offsets" not in self._arrays:
             return [str(column) for column in range(self.attributes)]
         return self._texts("attribute_names").to_pylist()
+
+    def numeric_attributes(self) -> np.ndarray:
+        """Whether each attribute is a measurement such as income, not a flag or a word count."""
+        numeric = np.zeros(self.attributes, bool)
+        if "numeric_attributes" in self._arrays:
+            numeric[self._read("numeric_attributes")] = True
+        return numeric
+
+    def node_types(self) -> tuple[np.ndarray, list[str]] | None:
+        """Each node's place in a list of kinds, and that list. Ids are unique within a kind."""
+        return (self._read("types"), list(self._type_names)) if self._type_names else None
+
+    def known_columns(self) -> dict[str, Any]:
+        """What `read_new_nodes` needs to read more rows of this graph. JSON can hold it."""
+        # Without tables, the attributes of all kinds came as one matrix.
+        kinds = max(1, len(self._type_names))
+        reading = {"edges": None, "attributes": [{"layout": "matrix"}] * kinds}
+        if "reading/offsets" in self._arrays:
+            reading = json.loads(self._texts("reading")[0].as_py())
+        return {
+            **reading,
+            "node_types": self._type_names,
+            "attribute_names": self.attribute_names(),
+        }
 
     def labels(self) -> tuple[sp.csr_array, list[str]] | None:
         """A 0/1 matrix of nodes by classes, and the names of the classes."""
@@ -108,7 +133,7 @@ class Store:
         # Zarr's own reader takes a missing chunk for zeros, and does not say which one is corrupt.
         layout = self._arrays[name]
         shape = (layout["chunk_rows"], *layout["shape"][1:])
-        file = self.path / name / ".".join(["c", str(number), *["0"] * (len(shape) - 1)])
+        file = chunk_file(self.path, name, number, len(shape))
         try:
             stored = np.frombuffer(file.read_bytes(), np.uint8)
         except OSError as error:

@@ -1,5 +1,6 @@
 """Writing a whole graph into an empty folder."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,9 @@ from bigs2v.store.structure import Structure, write_structure
 def write_store(folder: Path, graph: Graph, name: str, fingerprint: str) -> None:
     positions = shuffled_positions(len(graph.ids))
     writer = ArrayWriter(folder)
-    structure = write_structure(writer, graph, row_of=np.argsort(positions))
-    attributes = write_attributes(writer, graph, positions)
+    row_of = np.argsort(positions)
+    structure = write_structure(writer, graph, row_of)
+    attributes = write_attributes(writer, graph, row_of)
     writer.array("positions", positions, "<i8")
     writer.texts("ids", graph.ids.take(positions))
     if graph.labels is not None and graph.labels.matrix.nnz:
@@ -23,12 +25,16 @@ def write_store(folder: Path, graph: Graph, name: str, fingerprint: str) -> None
         writer.texts("classes", graph.labels.classes)
     if graph.splits is not None:
         writer.array("splits", graph.splits[positions], "|i1")
+    if graph.types is not None:
+        writer.array("types", graph.types.codes[positions], "|i1")
+    if graph.reading:
+        writer.texts("reading", [json.dumps(graph.reading)])
     writer.finish(
         {
             "name": name,
             "fingerprint": fingerprint,
             "nodes": len(positions),
-            "node_types": [],
+            "node_types": graph.types.names if graph.types else [],
             "nonzeros": structure.nonzeros,
             "weight_unit": structure.weight_unit,
             "attributes": attributes.width,
@@ -48,6 +54,10 @@ def _summary(graph: Graph, structure: Structure, attributes: Attributes) -> list
         f"self loops: {counts['self_loops']:,})"
     )
     lines = [f"nodes: {len(graph.ids):,} ({counts['isolated']:,} isolated)", edges]
+    if graph.types is not None:
+        sizes = np.bincount(graph.types.codes, minlength=len(graph.types.names))
+        kinds = (f"{size:,} {name}" for size, name in zip(sizes, graph.types.names, strict=True))
+        lines.insert(1, f"kinds of node: {', '.join(kinds)}")
     if structure.weight_unit is not None:
         lines.append(
             f"weights: divided by their median, {structure.weight_unit:g} "

@@ -1,6 +1,7 @@
 import pytest
 
-from bigs2v.readers.options import DatasetOptions
+from bigs2v.readers import arrow_table, long_table, numbering, spill, text
+from bigs2v.readers.options import FILE_KEYS, DatasetOptions
 from bigs2v.readers.sources import locate
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
@@ -11,14 +12,24 @@ def options(tmp_path):
     """Options for dataset=files. A file's key takes its path, or its contents to write."""
 
     def make(**keys):
-        for key in {"path", "edges", "attributes", "labels"} & set(keys):
+        for key in set(FILE_KEYS) & set(keys):
             if isinstance(contents := keys[key], str | bytes):
-                keys[key] = tmp_path / f"{key}.csv"
+                keys[key] = tmp_path / (f"{key}.json" if contents[:1] == "{" else f"{key}.csv")
                 keys[key].write_bytes(contents.encode() if isinstance(contents, str) else contents)
             keys[key] = str(keys[key])
         return DatasetOptions(**{"name": "files", **keys})
 
     return make
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """Make a small file cross every border between blocks, tasks, memory and disk."""
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr(arrow_table, "CELLS_PER_BLOCK", 400)
+    monkeypatch.setattr(numbering, "TEXTS_PER_TASK", 100)
+    monkeypatch.setattr(long_table, "ENTRIES_PER_BAND", 50)
+    monkeypatch.setattr(spill, "SPILL_FROM_BYTES", 64)
 
 
 @pytest.fixture

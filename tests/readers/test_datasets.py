@@ -1,5 +1,6 @@
 """The dataset keys, the generated graphs, and real published files."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from bigs2v.readers.options import DATASETS, DatasetOptions
 from bigs2v.readers.sources import locate
 
 ROOT = Path(__file__).parents[2]
-REAL = ROOT / "../shared/data"
+REAL = Path(os.environ.get("BIGS2V_TEST_DATA") or ROOT / "../shared/data")
 
 
 @pytest.mark.parametrize("name", DATASETS)
@@ -25,7 +26,7 @@ def test_each_config_merges_over_the_dataclass(name):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"name": "cora"}, "not one of demo"),
+        ({"name": "nora"}, "not one of files"),
         ({"scale": 0}, "above 0"),
         ({"scale": 1e-5}, "gives 0 nodes"),
         ({"edges": "e.csv"}, "pass dataset=files"),
@@ -33,11 +34,14 @@ def test_each_config_merges_over_the_dataclass(name):
         ({"name": "files"}, "needs dataset.edges"),
         ({"name": "files", "path": "g.npz", "labels": "l.csv"}, "cannot go with dataset.labels"),
         ({"name": "files", "edges": "absent.csv"}, "absent.csv does not exist"),
-        ({"name": "files", "edges": str(ROOT)}, "must be one file"),
+        ({"name": "files", "edges": "absent/*.csv"}, "no files in"),
         ({"name": "files", "path": __file__}, "an edge list goes in dataset.edges"),
-        ({"name": "files", "path": str(ROOT)}, "neither SNAP's layout"),
+        ({"name": "files", "path": str(ROOT)}, "none of the layouts"),
         ({"name": "files", "path": "g.npz", "weight_column": "w"}, "only for dataset.edges"),
-        ({"node_types": ["user", "item"]}, "not supported yet"),
+        ({"node_types": ["a", "b", "c"]}, "one name or two"),
+        ({"name": "files", "edges": "e", "second_attributes": "a"}, "need two dataset.node_types"),
+        ({"name": "files", "edges": "e", "column_types": ["zip"]}, "zip:category"),
+        ({"scheduler": ""}, "like tcp://"),
         ({"encoding": "hex"}, "not a known"),
     ],
 )
@@ -76,7 +80,26 @@ def test_generated_graphs_plant_their_classes(build, read, name, scale, shape, l
         ({"path": "raw/citeseer.npz"}, {}, (3312, 4536, 3703, 6)),
         ({"edges": "raw/gowalla.txt.gz"}, {}, (196_591, 950_327, 0, 0)),
         ({"edges": "raw/ca-AstroPh.txt.gz"}, {}, (18_772, 198_050, 0, 0)),
-        ({"edges": "raw/deezer_HU/HU_edges.csv"}, {}, (47_538, 222_887, 0, 0)),
+        ({"edges": "raw/email-Enron.txt.gz"}, {}, (36_692, 183_831, 0, 0)),
+        ({"edges": "raw/cit-HepPh.txt.gz"}, {}, (34_546, 420_877, 0, 0)),
+        ({"path": "raw/cora"}, {}, (2708, 5278, 1433, 7)),
+        ({"path": "raw/cora/cora.mat"}, {}, (2708, 5278, 1433, 7)),
+        (
+            {
+                "edges": "raw/deezer_HU/HU_edges.csv",
+                "attributes": "raw/deezer_HU/HU_genres.json.gz",
+            },
+            {},
+            (47_538, 222_887, 84, 0),
+        ),
+        (
+            {
+                "edges": "raw/ego-facebook/facebook_combined.txt",
+                "attributes": "raw/ego-facebook/facebook.node",
+            },
+            {},
+            (4039, 88_234, 1406, 0),
+        ),
         (
             {
                 "edges": "raw/blogcatalog3/edges.csv.gz",
@@ -88,14 +111,15 @@ def test_generated_graphs_plant_their_classes(build, read, name, scale, shape, l
         (
             {
                 "edges": "raw/musae_facebook/facebook_edges.csv",
+                "attributes": "raw/musae_facebook/facebook.json",
                 "labels": "raw/musae_facebook/facebook_target.csv",
             },
             {"label_column": "page_type"},
-            (22_470, 170_823, 0, 4),
+            (22_470, 170_823, 4714, 4),
         ),
         (
             {"edges": "raw/cora/cora.cites", "attributes": "raw/cora/cora.content.gz"},
-            {"label_column": "1435"},
+            {},
             (2708, 5278, 1433, 7),
         ),
     ],

@@ -104,7 +104,7 @@ def test_the_first_edge(read, contents, keys, first):
         ("1,2,1700000000\n2,3,1700000001\n", "weight_column=3 or dataset.weight_column=none"),
         ("ann,bob\ncy,di\n", "line 1: cannot tell .* dataset.edges_header=true"),
         ("from,to\nto,be\n", "dataset.edges_header"),
-        ("user_id,item_id\n1,2\n2,1\n", "two kinds of node.*node_types"),
+        ("user_id,item_id\n1,2\n2,1\n", r"two kinds of node.*node_types=\[user,item\]"),
         ("p,q,r\n1,2,3\n", "dataset.source_column"),
         ("source,date\n1,2024-01-01\n", "dataset.source_column"),
         ("from,to\na,b\n#ai,#ml\n", "line 3: .* dataset.comments"),
@@ -121,7 +121,7 @@ def test_the_first_edge(read, contents, keys, first):
         ("from,to,weight\na,b,1\nb,c,\n", "line 3: the empty cell"),
         ("from;to;weight\na;b;1,250\n", "dataset.decimal"),
         ("from,to\nZoë,b\n".encode("cp1252"), "dataset.encoding"),
-        ("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n", "not supported"),
+        ("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n", "ends in .mtx"),
     ],
 )
 def test_doubts_and_faults_are_named(read, contents, message):
@@ -147,8 +147,7 @@ def test_the_summary_counts_what_the_rules_dropped(build):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_random_messy_files_follow_the_graph_rules(build, monkeypatch, tmp_path, seed):
-    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 200)
+def test_random_messy_files_follow_the_graph_rules(build, small_pieces, tmp_path, seed):
     random = np.random.default_rng(seed)
     width, delimiter = 2 + seed % 2, ",;\t "[seed // 2 % 4]
     edges = [(node, node, 1) for node in range(20)] + random.integers(20, size=(150, 3)).tolist()
@@ -186,3 +185,63 @@ def test_parquet(read, tmp_path):
     pq.write_table(pa.table({**columns, "src": [1, None]}), file)
     with pytest.raises(UserError, match="row 2: column src has no id"):
         read(edges=file)
+
+
+def write_parts(folder, *parts):
+    folder.mkdir()
+    for name in ("_SUCCESS", ".part-0.csv.crc"):
+        (folder / name).write_bytes(b"\0")
+    for number, part in enumerate(parts, 8):
+        (folder / f"part-{number}.csv").write_text(part)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ("from,to\nann,bob\n", "from,to\nbob,cy\n", "from,to\ncy,di\n"),
+        ("from,to\nann,bob\n", "bob,cy\ncy,di\n"),
+        ("", "from,to\n", "from,to\nann,bob\nbob,cy\n", "", "Title\nfrom,to\ncy,di", "from,to\n"),
+        ("ann,bob\nbob,cy\n", "# more\ncy,di\n"),
+    ],
+)
+def test_parts_in_a_folder_or_a_pattern(read, tmp_path, parts):
+    folder = write_parts(tmp_path / "my parts, é", *parts)
+    for edges in (folder, folder / "part-*.csv"):
+        assert listed(read(edges=edges)) == [("ann", "bob"), ("bob", "cy"), ("cy", "di")]
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ("to,from,weight\n2,3,1\n", "line 1: the header differs"),
+        ("u,v,w\n2,3,1\n", "line 1: the header differs"),
+        ("from,to,weight\n2,3,1\n3,4,-1\n", "line 3: .* in column weight"),
+        ("2;3;1\n", "line 1: found one column"),
+    ],
+)
+def test_a_fault_in_a_part_names_that_part(read, tmp_path, second, message):
+    folder = write_parts(tmp_path / "parts", "from,to,weight\n1,2,1\n", second)
+    with pytest.raises(UserError, match=f"part-9.csv, {message}"):
+        read(edges=folder)
+
+
+def test_a_further_part_makes_another_store(build, tmp_path):
+    folder = write_parts(tmp_path / "parts", "1,2\n")
+    assert build(edges=folder).nodes == 2
+    (folder / "part-99.csv").write_text("2,3\n")
+    assert build(edges=folder).nodes == 3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_ids_of_any_length_come_back(build, small_pieces, seed):
+    random = np.random.default_rng(seed)
+    texts = ("".join(random.choice([*"07aZë/_"], random.integers(1, 30))) for _ in range(60))
+    ids = sorted(set(texts))
+    edges = [(n, n) for n in range(len(ids))] + random.integers(len(ids), size=(300, 2)).tolist()
+    lines = "".join(f"{ids[a]},{ids[b]}\n" for a, b in edges)
+    found = unshuffled(build(edges=lines, edges_header=False))
+    order = [found["ids"].index(node) for node in ids]
+    assert sorted(found["ids"]) == ids
+    expected = normalised(len(ids), edges)
+    np.testing.assert_allclose(found["structure"][np.ix_(order, order)], expected, rtol=1e-6)

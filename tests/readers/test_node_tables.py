@@ -11,6 +11,10 @@ from tests.store.oracle import normalised, unshuffled
 EDGES = "source,target\na,b\nb,c\n"
 
 
+def values(graph):
+    return graph.attribute_matrix().toarray().tolist()
+
+
 def classes(graph):
     nodes, codes = graph.labels.matrix.nonzero()
     pairs = zip(nodes, codes, strict=True)
@@ -59,7 +63,7 @@ def test_a_node_without_a_row_has_no_sparse_attributes(build):
 def test_forms_of_one_attribute_table(read, contents, keys):
     graph = read(edges=EDGES, attributes=contents, **keys)
     assert graph.ids.to_pylist() == ["b", "a", "c"]
-    assert graph.attributes.tolist() == [[1, -0.5], [0, 2]]
+    assert values(graph)[:2] == [[1, -0.5], [0, 2]]
 
 
 @pytest.mark.parametrize(
@@ -88,10 +92,17 @@ def test_na_among_words_is_a_class(read):
     [
         ("attributes", "id,p\na,1\nb,2\na,3\n", "line 4: id 'a' .* on line 2"),
         ("attributes", "id,p\na,1\nb,inf\n", "line 3: 'inf' in column p is not a finite"),
-        ("attributes", "id,p\na,1\nb,n/a\n", "line 3: 'n/a' in column p is not a finite"),
+        ("attributes", "id,p\na,1\nb,tall\n", "line 3: 'tall' in column p .*p:category"),
         ("attributes", "id,p\na,1\nb,1e99\n", "line 3: .* too large"),
         ("attributes", "id,p,q\na,1,2\nb,1\nc,1,2\n", "line 3: expected 3 cells"),
-        ("attributes", "id,p,colour\na,1,red\n", "are not: colour.*dataset.ignore_columns"),
+        ("attributes", "id,p\na,$5\nb,$7\n", "line 2: .* in column p is not a finite"),
+        ("attributes", "id,p,p\na,1,2\n", "2 columns called 'p'"),
+        ("attributes", "id,p,p=x\na,x,2\n", "two attributes called 'p=x'"),
+        ("attributes", "id,p,q\na,x,1\nb,x,1\na,y,1\n", "line 4: id 'a' .* on line 2"),
+        ("attributes", "id,tag,value\na,x,1\nb,x,1\na,x,2\n", "line 4: id 'a' .*'x' on line 2"),
+        ("attributes", 'id,v\na,"[1.5, 2]"\nb,"[1.5, 2]"\nc,[1.5]\n', "line 4: .* list of 2"),
+        ("attributes", 'id,v\na,"[1, 2]"\nb,"[3, 4]"\n', "v:list.*v:vector"),
+        ("attributes", "a,1,2,red\nb,3,4,blue\n", "could be the class.*label_column=4"),
         ("attributes", "id,p\nx,1\ny,2\n", "only 0 of the 2 ids"),
         ("attributes", "p,who\n1,a\n2,b\n", "dataset.id_column=who"),
         ("attributes", "id,p\na,1\nb,2\nTotal,3\n", "row of sums"),
@@ -121,7 +132,7 @@ def test_a_copy_of_the_label_is_left_out_under_any_name(read):
         labels="".join("{},{}\n".format(*row) for row in rows),
     )
     assert graph.attribute_names == ["fair"]
-    assert graph.attributes[:, 0].tolist() == rows[:, 2].tolist()
+    assert [row[0] for row in values(graph)] == rows[:, 2].tolist()
 
 
 def test_one_parquet_table_as_attributes_and_labels(read, tmp_path):
@@ -129,7 +140,7 @@ def test_one_parquet_table_as_attributes_and_labels(read, tmp_path):
     columns = {"p": [1.5, None], "q": [True, False], "label": [3.0, None], "id": ["b", "a"]}
     pq.write_table(pa.table(columns), file)
     graph = read(edges=EDGES, attributes=file, labels=file)
-    assert graph.attributes.tolist() == [[1.5, 1], [0, 0]]
+    assert values(graph)[:2] == [[1.5, 1], [0, 0]]
     assert classes(graph) == [("b", "3")]
 
 

@@ -14,7 +14,8 @@ import pytest
 import scipy.sparse as sp
 
 from bigs2v.errors import UserError
-from bigs2v.readers import download
+from bigs2v.readers.download import Download
+from bigs2v.readers.published import GRAPHS
 from tests.store.oracle import normalised, unshuffled
 
 EDGES = [(0, 1), (1, 3), (3, 2), (0, 3)]
@@ -150,9 +151,13 @@ def serve_reddit(archive, monkeypatch, tmp_path):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     digest = hashlib.sha256(archive.read_bytes()).hexdigest()
 
-    def point(port=server.server_port, name="reddit.zip", sha256=digest):
-        local = replace(download.REDDIT, url=f"http://127.0.0.1:{port}/{name}", sha256=sha256)
-        monkeypatch.setattr(download, "REDDIT", local)
+    def point(
+        port=server.server_port, name="reddit.zip", sha256=digest, dataset="reddit", **changes
+    ):
+        local = Download(
+            f"http://127.0.0.1:{port}/{name}", sha256, name if dataset != "reddit" else "reddit.zip"
+        )
+        monkeypatch.setitem(GRAPHS, dataset, replace(GRAPHS[dataset], download=local, **changes))
 
     point()
     yield point
@@ -182,3 +187,23 @@ def test_a_failed_download_says_what_to_put_where(serve_reddit, read, tmp_path):
             with pytest.raises(UserError, match=f"{cause}.*cache/reddit.zip.*dataset.path"):
                 read(name="reddit")
             assert not list((tmp_path / "cache").iterdir())
+
+
+def test_a_download_without_a_known_checksum_must_have_its_counts(serve_reddit, archive, build):
+    parts = csr_parts("adj", ADJACENCY) | csr_parts("attr", VALUES)
+    np.savez(archive.with_name("pubmed.npz"), **parts, labels=CLASSES)
+    serve_reddit(name="pubmed.npz", sha256=None, dataset="pubmed")
+    with pytest.raises(UserError, match=r"has \(5, 3, 3\) nodes.*\(19717, 500, 3\)"):
+        build(name="pubmed")
+    serve_reddit(name="pubmed.npz", sha256=None, dataset="pubmed", counts=(5, 3, 3))
+    check(build(name="pubmed"), splits=None)
+
+
+def test_snaps_full_graph_is_reddit_full(build, snap):
+    with pytest.raises(UserError, match="does not hold dataset=reddit_full"):
+        build(name="reddit_full", path=snap)
+    graph = json.loads((snap / "reddit-G.json").read_text())
+    graph["links"].append({"source": 0, "target": 1})
+    (snap / "reddit-G_full.json").write_text(json.dumps(graph))
+    full, papers = (build(name=name, path=snap) for name in ("reddit_full", "reddit"))
+    assert full.nonzeros == papers.nonzeros + 2

@@ -35,3 +35,15 @@ def unshuffled(store):
         and [[labels[1][at] for at in np.flatnonzero(row)] for row in dense(labels[0])[rows]],
         "splits": None if splits is None else splits[rows].tolist(),
     }
+
+
+def by_name(ids, names, matrix):
+    """The non-zero attributes of each node."""
+    return {
+        node: {names[column]: row[column] for column in np.flatnonzero(row)}
+        for node, row in zip(ids.to_pylist(), dense(matrix), strict=True)
+    }
+
+
+def named_values(store):
+    return by_name(store.ids(), store.attribute_names(), store.attribute_rows(0, store.nodes))

@@ -1,6 +1,7 @@
 """Stores are found by content, built once, and never left half done."""
 
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -20,7 +21,7 @@ from bigs2v.store.build import DatasetOptions, ensure_store
 logging.basicConfig(level="INFO", stream=sys.stdout)
 {before}
 ensure_store(DatasetOptions(name="reddit_like", scale=0.05), Path(sys.argv[1]))
-print("imported", *sorted({{"dask", "zarr", "torch", "hydra"}} & set(sys.modules)))
+print("imported", *sorted({{"dask", "distributed", "zarr", "torch", "hydra"}} & set(sys.modules)))
 """
 
 
@@ -65,15 +66,28 @@ def test_jobs_that_start_together_build_once_and_later_ones_skip_dask(tmp_path):
     assert [Store(path).nodes for path in folders(tmp_path)] == [11_648]
 
 
-def test_a_killed_build_leaves_no_store_and_blocks_nobody(tmp_path):
+@pytest.mark.parametrize("next_scale", [0.05, 0.02])
+def test_a_killed_build_harms_no_store_and_blocks_nobody(tmp_path, next_scale):
+    earlier = ensure_store(DatasetOptions(name="reddit_like", scale=0.01), tmp_path)
+    contents = {file: file.read_bytes() for file in earlier.rglob("*") if file.is_file()}
     job = start_job(tmp_path)
     while job.poll() is None and not list(tmp_path.glob(".*.partial/structure")):
         time.sleep(0.002)
     job.kill()
     output(job)
-    assert not list(tmp_path.glob("*.zarr"))
-    path = ensure_store(DatasetOptions(name="reddit_like", scale=0.05), tmp_path)
-    assert folders(tmp_path) == [path]
+    assert job.returncode == -signal.SIGKILL
+    assert list(tmp_path.glob("*.zarr")) == [earlier]
+    assert list(tmp_path.glob(".*.scratch"))
+
+    path = ensure_store(DatasetOptions(name="reddit_like", scale=next_scale), tmp_path)
+    assert set(folders(tmp_path)) == {earlier, path}
+    assert all(file.read_bytes() == whole for file, whole in contents.items())
+
+
+def test_a_build_on_this_machine_opens_no_socket(tmp_path):
+    hook = "lambda event, _: event in ('socket.bind', 'socket.connect') and print('SOCKET')"
+    text = output(start_job(tmp_path, f"sys.addaudithook({hook})"))
+    assert text.endswith("imported dask zarr\n") and "SOCKET" not in text
 
 
 def test_a_disk_that_refuses_writes_leaves_no_store(tmp_path):

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import zarr
 
 from bigs2v.errors import UserError
-from bigs2v.readers import graph
+from bigs2v.readers import graph, matrices, spill
 from bigs2v.store import arrays, attributes, structure
 from bigs2v.store.build import store_from_arrays
 from bigs2v.store.reader import Store
@@ -23,7 +23,11 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(arrays, "CHUNK_BYTES", 256)
     monkeypatch.setattr(arrays, "CHUNKS_PER_TASK", 2)
     monkeypatch.setattr(structure, "ENTRIES_PER_BAND", 100)
-    monkeypatch.setattr(attributes, "VALUES_PER_TASK", 50)
+    monkeypatch.setattr(attributes, "VALUES_PER_BAND", 50)
+    monkeypatch.setattr(structure, "WEIGHTS_PER_SAMPLE", 3)
+    monkeypatch.setattr(matrices, "VALUES_PER_DENSE_PART", 60)
+    monkeypatch.setattr(matrices, "VALUES_PER_SPARSE_PART", 30)
+    monkeypatch.setattr(spill, "SPILL_FROM_BYTES", 64)
     monkeypatch.setattr(graph, "EDGES_PER_BLOCK", 70)
 
 

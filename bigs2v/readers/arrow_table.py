@@ -1,0 +1,165 @@
+"""Parquet files, JSON objects and tables in memory as a Table."""
+
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import ijson
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bigs2v.errors import UserError
+from bigs2v.readers.failures import reading
+from bigs2v.readers.inputs import Input
+from bigs2v.readers.limits import check_columns, open_bytes
+from bigs2v.readers.table import Rows, Table
+from bigs2v.readers.text import FEWEST_HEAD_ROWS, HEAD_ROWS
+
+CELLS_PER_BLOCK = 1 << 21
+CELLS_IN_A_SAMPLE = 1 << 16
+# What a cell with a list or a long text may weigh, in plain cells.
+CELLS_IN_A_LIST = 64
+
+
+class ArrowTable(Table):
+    """A format whose own library cuts it into typed columns."""
+
+    def __init__(
+        self, path: str, names: list[str], blocks: Callable[[], Iterator[Rows]], unit: str = "row"
+    ) -> None:
+        head = next(blocks(), None)
+        if head is None or len(names) < 2:
+            raise UserError(f"{path} needs at least one row and two columns")
+        count = min(HEAD_ROWS, max(FEWEST_HEAD_ROWS, CELLS_IN_A_SAMPLE // len(names)))
+        sample = [list(map(_as_text, column[:count].to_pylist())) for column in head.columns]
+        super().__init__(path, names, sample)
+        self._blocks, self.unit = blocks, unit
+        for place, column in enumerate(head.columns):
+            if pa.types.is_dictionary(column.type):
+                self.declared[place] = "category"
+            elif pa.types.is_temporal(column.type):
+                self.declared[place] = "date"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A task on another machine gets its own rows, and must not get the whole table too.
+        return {**vars(self), "_blocks": None}
+
+    def _pieces(self) -> Iterator[Rows]:
+        return self._blocks()
+
+    def _parse(self, piece: Rows, numeric: Collection[int]) -> Rows:
+        return piece
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0")
+    return "" if cell is None else str(cell)
+
+
+def open_frame(name: str, frame: pa.Table) -> Table:
+    def blocks() -> Iterator[Rows]:
+        return _numbered(iter(frame.to_batches(_rows_per_block(frame.schema))), name)
+
+    check_columns(frame.num_columns, name)
+    return ArrowTable(name, frame.column_names, blocks)
+
+
+def open_parquet(source: Input) -> Table:
+    with reading(source.parts[0]):
+        schema = pq.read_schema(source.parts[0])
+    check_columns(len(schema), source)
+
+    def blocks() -> Iterator[Rows]:
+        for path in source.parts:
+            # Without these settings, Arrow holds the whole file or a whole row group in memory.
+            with reading(path), pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
+                if sorted(file.schema_arrow.names) != sorted(schema.names):
+                    raise UserError(f"{path} has other columns than {source.parts[0].name}")
+                batches = file.iter_batches(_rows_per_block(schema))
+                if file.schema_arrow.names != schema.names:
+                    batches = (batch.select(schema.names) for batch in batches)
+                yield from _numbered(batches, str(path))
+
+    return ArrowTable(source.name, schema.names, blocks)
+
+
+def _rows_per_block(schema: pa.Schema) -> int:
+    cells = sum(CELLS_IN_A_LIST if pa.types.is_nested(kind) else 1 for kind in schema.types)
+    return max(1, CELLS_PER_BLOCK // max(1, cells))
+
+
+def _numbered(batches: Iterator[pa.RecordBatch], path: str) -> Iterator[Rows]:
+    first = 1
+    for batch in batches:
+        if len(batch):
+            yield Rows(batch.columns, np.arange(first, first + len(batch)), path)
+        first += len(batch)
+
+
+def open_json(source: Input, encoding: str) -> Table:
+    """One object that maps each id to a list, to {attribute: value}, or to a single value."""
+    filled = (value for _, value in _members(source.parts[0], encoding) if value is not None)
+    first = next(filled, None)
+    if first is None:
+        raise UserError(
+            f'{source} must be one JSON object with an entry for each node, such as {{"7": '
+            '["red", "tall"]}; save records or JSON lines as CSV or Parquet'
+        )
+    names = ["id", "attribute", "value"] if isinstance(first, dict) else ["id", ""]
+
+    def blocks() -> Iterator[Rows]:
+        read = partial(_json_blocks, encoding=encoding, first=first)
+        return chain.from_iterable(map(read, source.parts))
+
+    return ArrowTable(source.name, names, blocks, unit="entry")
+
+
+def _members(path: Path, encoding: str) -> Iterator[tuple[str, Any]]:
+    codec = "utf-8-sig" if encoding == "utf-8" else encoding
+    try:
+        with open_bytes(path) as stream:
+            utf8 = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), codec, "utf-8")
+            yield from ijson.kvitems(utf8, "")
+    except ijson.JSONError as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"{path} is not one valid JSON object: {cause}") from error
+
+
+def _json_blocks(path: Path, encoding: str, first: Any) -> Iterator[Rows]:
+    nested = (list, dict)
+    cell_type = pa.list_(pa.string()) if isinstance(first, list) else pa.string()
+    rows: list[tuple[Any, ...]] = []
+    cells = 0
+
+    def block() -> Rows:
+        numbers, *columns, last = zip(*rows, strict=True)
+        arrays = [*(pa.array(column, pa.string()) for column in columns), pa.array(last, cell_type)]
+        return Rows(arrays, np.array(numbers), str(path))
+
+    for number, (node, value) in enumerate(_members(path, encoding), 1):
+        if value is None and isinstance(first, nested):
+            value = type(first)()
+        inner = value.values() if isinstance(value, dict) else value
+        items = list(inner) if isinstance(value, nested) else [value]
+        differs = any(isinstance(value, kind) != isinstance(first, kind) for kind in nested)
+        if differs or any(isinstance(item, nested) for item in items):
+            raise UserError(
+                f"{path}, entry {number}: every node needs a flat list, or every node a flat "
+                f"object, and {node[:40]!r} has {str(value)[:40]}"
+            )
+        texts = ["" if item is None else str(item) for item in items]
+        if isinstance(value, dict):
+            pairs = list(zip(value, texts, strict=True)) or [("", "")]
+            rows += [(number, node.strip(), *pair) for pair in pairs]
+        else:
+            rows.append((number, node.strip(), texts if isinstance(value, list) else texts[0]))
+        cells += 1 + len(texts)
+        if cells > CELLS_PER_BLOCK // 4:
+            yield block()
+            rows, cells = [], 0
+    if rows:
+        yield block()

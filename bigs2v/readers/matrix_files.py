@@ -1,0 +1,160 @@
+"""Files that hold one matrix: NumPy's .npy, SciPy's .npz and Matrix Market's .mtx."""
+
+import shutil
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from bigs2v.errors import UserError
+from bigs2v.readers.failures import reading
+from bigs2v.readers.graph import StoredMatrix
+from bigs2v.readers.inputs import Input
+from bigs2v.readers.limits import (
+    Member,
+    check_nodes,
+    check_unpacked,
+    open_archive,
+    open_bytes,
+    plain_suffix,
+)
+from bigs2v.readers.spill import SPILL_FROM_BYTES, Array, DiskArray, scratch_file
+
+CSR_PARTS = ("data", "indices", "indptr")
+
+
+def is_matrix_file(source: Input) -> bool:
+    return source.suffix in (".npy", ".npz", ".mtx")
+
+
+def load_array(file: Member) -> Array:
+    """A large array stays on disk, or goes there from its archive."""
+    if not isinstance(file, Path) or file.suffix.lower() != ".npy":
+        with open_bytes(file) as stream:
+            if (copy := scratch_file()) is None:
+                return np.lib.format.read_array(stream)
+            with copy.open("wb") as target:
+                shutil.copyfileobj(stream, target, 1 << 20)
+        return _array_at(copy, file)
+    return _array_at(file.absolute(), file)
+
+
+def _array_at(path: Path, origin: Member) -> Array:
+    with reading(origin), path.open("rb") as stream:
+        is_first = np.lib.format.read_magic(stream) == (1, 0)
+        read = (
+            np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+        )
+        shape, is_fortran, dtype = read(stream)
+        if dtype.hasobject:
+            raise ValueError("Python objects")
+        size = np.prod(shape, dtype=object) * dtype.itemsize
+        if path.stat().st_size < stream.tell() + size:
+            raise ValueError("it is shorter than its header says")
+        if size < SPILL_FROM_BYTES or not shape:
+            return np.load(path)
+        # A row of a Fortran array is spread over the whole file.
+        return np.load(path, "r") if is_fortran else DiskArray(path, dtype, shape, stream.tell())
+
+
+class Arrays(Mapping[str, Array]):
+    """The arrays of a .npz file, each read when it is asked for."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        names = [name for name in archive.namelist() if name.endswith(".npy")]
+        self._members = {name.removesuffix(".npy"): zipfile.Path(archive, name) for name in names}
+
+    def __getitem__(self, key: str) -> Array:
+        return load_array(self._members[key])
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._members
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def whole(self, key: str) -> np.ndarray:
+        array = self[key]
+        return array[:] if isinstance(array, DiskArray) else array
+
+    def sparse(self, prefix: str = "") -> StoredMatrix:
+        """As scipy.sparse.save_npz writes it, or a CSR matrix whose keys have a prefix."""
+        shape = tuple(self.whole(f"{prefix}shape").tolist())
+        layout = "csr" if prefix else self.whole("format").astype(str).item()
+        values = self[f"{prefix}data"]
+        if layout == "csr":
+            rows, columns = self[f"{prefix}indptr"], self[f"{prefix}indices"]
+            return StoredMatrix(shape, rows, columns, values, compressed=True)
+        if layout == "coo" and "row" in self:
+            return StoredMatrix(shape, self["row"], self["col"], values)
+        if layout != "csc":
+            raise ValueError(f"save its matrix as CSR, CSC or COO, not as {layout}")
+        check_nodes(max(shape), "the matrix")
+        matrix = sp.csc_array(tuple(self.whole(part) for part in CSR_PARTS), shape)
+        matrix.check_format(full_check=True)
+        entries = matrix.tocoo()
+        return StoredMatrix(shape, entries.row, entries.col, entries.data)
+
+
+@contextmanager
+def open_arrays(file: Member) -> Iterator[Arrays]:
+    with open_archive(file) as archive:
+        yield Arrays(archive)
+
+
+def load_adjacency(file: Member) -> Any:
+    """A matrix as it is stored: a sparse one may not fit in memory."""
+    suffix = plain_suffix(file)
+    if suffix == ".mtx":
+        return _matrix_market(file)
+    if suffix == ".npy":
+        return load_array(file)
+    with open_arrays(file) as arrays:
+        if "format" in arrays:
+            return arrays.sparse()
+        if len(arrays) != 1:
+            raise UserError(
+                f"{file} must hold one array or one SciPy matrix, not {', '.join(arrays)}; "
+                "a whole graph goes in dataset.path"
+            )
+        return arrays[next(iter(arrays))]
+
+
+def load_matrix(file: Member) -> Any:
+    return in_memory(load_adjacency(file), file)
+
+
+def in_memory(matrix: Any, origin: object) -> Any:
+    """A SciPy matrix for a stored one. Any other stays as it is."""
+    if not isinstance(matrix, StoredMatrix):
+        return matrix
+    shape, rows, columns, values, compressed = matrix
+    check_nodes(shape[0], origin)
+    with reading(origin):
+        if compressed:
+            return sp.csr_array((values[:], columns[:], rows[:]), shape)
+        return sp.coo_array((values[:], (rows[:], columns[:])), shape)
+
+
+def _matrix_market(file: Member) -> Any:
+    import scipy.io
+
+    assert isinstance(file, Path)
+    with reading(file):
+        try:
+            entries = scipy.io.mminfo(file)[2]
+            # SciPy sets memory aside for as many entries as the header promises.
+            check_unpacked(entries, file.stat().st_size, file)
+            matrix = scipy.io.mmread(file)
+        except (OverflowError, RuntimeError) as error:
+            raise ValueError(error) from error
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    return StoredMatrix(matrix.shape, matrix.row, matrix.col, matrix.data)

@@ -1,0 +1,169 @@
+"""Reading a few more nodes in the way that an earlier graph's files were read."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bigs2v.errors import UserError
+from bigs2v.readers.attributes import entry_candidates, open_wide
+from bigs2v.readers.columns import column_names, column_types, is_used
+from bigs2v.readers.edge_list import Kind, joined
+from bigs2v.readers.edges import Edges, read_edges
+from bigs2v.readers.graph import Graph, find
+from bigs2v.readers.inputs import Input, find_input, frame_input
+from bigs2v.readers.long_table import looks_long, read_long_table
+from bigs2v.readers.matrices import PartedMatrix
+from bigs2v.readers.matrix_files import is_matrix_file
+from bigs2v.readers.node_attributes import NodeAttributes
+from bigs2v.readers.node_table import open_node_table
+from bigs2v.readers.options import KIND_PREFIXES, DatasetOptions
+from bigs2v.readers.table import NAMES_IN_A_MESSAGE, Table
+
+
+def read_new_nodes(
+    options: DatasetOptions,
+    edges: Any,
+    attributes: Any,
+    known: Mapping[str, Any],
+    second_attributes: Any = None,
+) -> Graph:
+    """Every node that the files name, old or new, with the attributes in their known order.
+
+    Each file is a path, a table in memory or None. `known` is from `Store.known_columns()`.
+    """
+    if edges is None and attributes is None and second_attributes is None:
+        raise UserError("new nodes need edges, attributes or both")
+    type_names, known_names = known["node_types"], known["attribute_names"]
+    options = replace(options, node_types=type_names or ["node"])
+    if second_attributes is not None and not type_names:
+        raise UserError("second_attributes is only for a graph with two kinds of node")
+    found = Edges([pa.array([], pa.string()) for _ in options.node_types], lambda _: [])
+    if edges is not None:
+        found = read_edges(_as_input(edges, "edges"), options, known["edges"] or {})
+
+    kinds, origins = [], [found.origin]
+    for at, (ids, given) in enumerate(
+        zip(found.ids, (attributes, second_attributes), strict=False)
+    ):
+        own = None
+        if given is not None:
+            source = _as_input(given, f"{KIND_PREFIXES[at]}attributes")
+            prefix = f"{type_names[at]}." if type_names else ""
+            wanted = [name.removeprefix(prefix) for name in known_names if name.startswith(prefix)]
+            own = _read_attributes(source, options, ids, known["attributes"][at], wanted)
+            origins.append(source.name)
+        kinds.append(Kind.of(ids, own))
+    graph = joined(" with ".join(filter(None, origins)), found, kinds, type_names)
+    _put_in_known_order(graph, known_names)
+    return graph
+
+
+def _as_input(given: Any, key: str) -> Input:
+    if isinstance(given, str) or hasattr(given, "__fspath__"):
+        return find_input(str(given), key)
+    return frame_input(given, key)
+
+
+def _read_attributes(
+    source: Input,
+    options: DatasetOptions,
+    edge_ids: pa.Array,
+    reading: Mapping[str, Any] | None,
+    wanted: list[str],
+) -> NodeAttributes:
+    if not wanted or reading is None:
+        raise UserError(f"{source} cannot be used: these nodes were trained without attributes")
+    if is_matrix_file(source):
+        raise UserError(f"{source} has no ids; give new nodes' attributes as a table or as JSON")
+    # A matrix has no header, and its columns are numbers.
+    as_matrix = {"names": None, "width": 1 + len(wanted), "decimal": None}
+    earlier = reading.get("table", as_matrix)
+    table, id_column = open_node_table(source, "attributes", options, edge_ids, earlier)
+    if "id_column" in reading:
+        place = reading["id_column"]
+        same = table.named(earlier["names"][place].__eq__) if earlier["names"] else []
+        id_column = same[0] if same else place if table.names is None else id_column
+
+    others = entry_candidates(table, id_column, options, [])
+    has_column = reading["layout"] == "wide" and any(
+        is_used(reading["columns"].get(name, ""))
+        for name in column_names(table, id_column).values()
+    )
+    is_long = reading["layout"] == "long" and 1 <= len(others) <= 2
+    if is_long and len(others) != 1 + reading["values"] and table.unit != "entry":
+        shape = "(node, attribute, value)" if reading["values"] else "(node, attribute)"
+        raise UserError(f"{source} needs {shape} rows, as the training graph had")
+    if reading["layout"] == "matrix" and table.names is None and len(others) <= 2 < len(wanted):
+        is_long = True
+    if is_long or (not has_column and looks_long(table, id_column, others)):
+        return read_long_table(table, id_column, others)
+    if reading["layout"] == "wide":
+        return _read_known_columns(table, id_column, reading)
+    return _read_as_matrix(table, id_column, options, wanted)
+
+
+def _read_known_columns(table: Table, id_column: int, reading: Mapping[str, Any]) -> NodeAttributes:
+    named = column_names(table, id_column)
+    earlier = reading["table"]
+    # Where the training table had no header, its last columns, such as the class, may be absent.
+    if earlier["names"] is None:
+        fits = len(table.columns) <= earlier["width"]
+    else:
+        fits = table.names is not None
+    if not fits:
+        raise UserError(
+            f"{table.path} has {len(table.columns)} columns, and the training table had "
+            f"{earlier['width']}; without a header in both, they are matched by position"
+        )
+    if earlier["names"] is None:
+        named = {column: str(place) for place, column in enumerate(named)}
+    needed = [name for name, kind in reading["columns"].items() if is_used(kind)]
+    _require_columns(table, needed, set(named.values()))
+    types = {column: reading["columns"].get(name, "unknown") for column, name in named.items()}
+    return open_wide(table, id_column, types, named, reading["vectors"]).attributes(set())
+
+
+def _read_as_matrix(
+    table: Table, id_column: int, options: DatasetOptions, wanted: list[str]
+) -> NodeAttributes:
+    """The training attributes had no columns of their own, so these say what they are."""
+    types = column_types(table, id_column, [], options)
+    named = column_names(table, id_column)
+    lists = [column for column, kind in types.items() if kind in ("list", "vector")]
+    if len(lists) == 1:
+        named[lists[0]] = ""
+    found = open_wide(table, id_column, types, named, {}).attributes(set())
+    if not found.symbolic.any() and found.names:
+        is_numbered = wanted == [str(place) for place in range(len(wanted))]
+        if len(found.names) == len(wanted) and set(found.names) != set(wanted):
+            found.names = wanted if is_numbered or lists or not table.names else found.names
+        _require_columns(table, wanted, set(found.names))
+    return found
+
+
+def _require_columns(table: Table, needed: list[str], present: set[str]) -> None:
+    if missing := [name for name in needed if name not in present]:
+        shown = ", ".join(missing[:NAMES_IN_A_MESSAGE]) or "the lists of a JSON object"
+        raise UserError(
+            f"{table.path} lacks {len(missing):,} of the trained attribute columns: {shown}"
+        )
+
+
+def _put_in_known_order(graph: Graph, known_names: list[str]) -> None:
+    shape = len(graph.ids), len(known_names)
+    matrix, own_names = PartedMatrix(shape, []), graph.attribute_names or []
+    if graph.attributes is not None:
+        own = PartedMatrix.of(graph.attributes)
+        places = find(pa.array(own_names, pa.string()), pa.array(known_names, pa.string()))
+        matrix = own.moved(np.arange(shape[0]), places, shape)
+        used = np.unique(own.to_csr().indices)
+        if unknown := [own_names[column] for column in used if places[column] < 0]:
+            shown = ", ".join(unknown[:NAMES_IN_A_MESSAGE])
+            graph.notes.append(
+                f"attributes left out (new since training): {len(unknown):,}, {shown}"
+            )
+    graph.attributes = matrix.to_csr() if known_names else None
+    graph.attribute_names, graph.symbolic = list(known_names), None
