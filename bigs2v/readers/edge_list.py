@@ -46,7 +46,7 @@ def read_edge_list(inputs: Mapping[str, Input], options: DatasetOptions) -> Grap
     kinds = []
     for prefix, ids in zip(KIND_PREFIXES, edges.ids, strict=False):
         attributes, labels = inputs.get(f"{prefix}attributes"), inputs.get(f"{prefix}labels")
-        kinds.append(_read_kind(ids, attributes, labels, options))
+        kinds.append(_read_kind(ids, attributes, labels, options, inputs["edges"]))
         _check_kind(kinds[-1], prefix, inputs, options)
     if options.label_column is not None and not any(kind.labels for kind in kinds):
         raise UserError(
@@ -63,7 +63,11 @@ def read_edge_list(inputs: Mapping[str, Input], options: DatasetOptions) -> Grap
 
 
 def _read_kind(
-    edge_ids: pa.Array, attributes: Input | None, labels: Input | None, options: DatasetOptions
+    edge_ids: pa.Array,
+    attributes: Input | None,
+    labels: Input | None,
+    options: DatasetOptions,
+    edges: Input,
 ) -> Kind:
     label_table = None
     if labels is not None and not is_matrix_file(labels):
@@ -75,8 +79,13 @@ def _read_kind(
         None if attributes is None else read_attributes(attributes, options, edge_ids, label_table)
     )
     kind = Kind.of(edge_ids, found)
+    if is_matrix_file(edges):
+        # Matrix Market counts from 1, so a table that goes with it may be one off.
+        numbered_nodes(edges, len(edge_ids), kind.ids)
     if label_table is not None:
-        kind.labels, kind.notes = read_labels(label_table, kind.ids)
+        kind.labels, kind.notes, listed = read_labels(label_table, kind.ids)
+        if is_matrix_file(edges):
+            numbered_nodes(edges, len(edge_ids), listed)
     elif labels is not None:
         matrix, classes = as_labels(load_matrix(labels.one_file()), labels.name)
         rows = find(kind.ids, numbered_nodes(labels, matrix.shape[0], kind.ids))

@@ -69,7 +69,8 @@ def _cell_kind(table: Table, column: int) -> str:
     return "vector" if is_flags and len(lengths) == 1 and lengths != {1} else "list"
 
 
-def read_labels(labels: LabelTable, graph_ids: pa.Array) -> tuple[Labels, list[str]]:
+def read_labels(labels: LabelTable, graph_ids: pa.Array) -> tuple[Labels, list[str], pa.Array]:
+    """The labels, notes for the summary, and the id of each row."""
     table = labels.table
     blocks = table.map(partial(_read_block, labels))
     listed, ids, values = (pa.concat_arrays(column) for column in zip(*blocks, strict=True))
@@ -84,7 +85,7 @@ def read_labels(labels: LabelTable, graph_ids: pa.Array) -> tuple[Labels, list[s
     note = f"label columns used: {table.listed([labels.id_column, labels.label_column])}"
     if strangers := pc.count_distinct(ids.take(np.flatnonzero(nodes < 0))).as_py():
         note += f"; {strangers:,} ids are not in the graph and were left out"
-    return found, [*table.notes, note]
+    return found, [*table.notes, note], listed
 
 
 def _read_block(labels: LabelTable, rows: Rows) -> tuple[pa.Array, pa.Array, pa.Array]:

@@ -66,8 +66,8 @@ def numbered_nodes(source: Input, count: int, graph_ids: pa.Array) -> pa.Array:
     ids = row_numbers(count)
     for at in np.flatnonzero(find(graph_ids, ids) < 0)[:1]:
         raise UserError(
-            f"{source} has no ids, so nodes must be its row numbers, 0 to {count - 1}, but the "
-            f"graph has the id {graph_ids[at].as_py()!r}; use a table with an id column"
+            f"{source} has no ids, so nodes must be its row numbers, 0 to {count - 1}, but "
+            f"another file has the id {graph_ids[at].as_py()!r}; renumber it, or use ids in both"
         )
     return ids
 

@@ -15,6 +15,7 @@ from bigs2v.readers.columns import CELLS_TO_JUDGE_VARIETY, is_used
 from bigs2v.readers.graph import find
 from bigs2v.readers.lists import Items, items_of, sample_items, vectors_of
 from bigs2v.readers.matrices import DROPPED, DensePart, Part, PartedMatrix, SparsePart, sparse_part
+from bigs2v.readers.names import is_attribute_key
 from bigs2v.readers.node_attributes import FLOAT32_MAX, NodeAttributes, vocabulary_of
 from bigs2v.readers.numbering import Codes, Scattered, number_texts, scatter
 from bigs2v.readers.spill import Array, spill, starts
@@ -183,7 +184,8 @@ class WideTable:
     def _conflict(self, node: str, place: str, first_place: str) -> UserError:
         table = self._table
         ways = "give each node one row, or name the column of ids with dataset.id_column"
-        if len(table.columns) <= 3 and table.unit != "entry":
+        is_narrow = len(table.columns) <= 3 or table.named(is_attribute_key)
+        if is_narrow and table.unit != "entry":
             ways += "; for (node, attribute, value) rows, pass dataset.attributes_layout=long"
         first_place = first_place.removeprefix(f"{table.path}, ")
         return UserError(

@@ -87,7 +87,13 @@ def write_attributes(writer: ArrayWriter, graph: Graph, row_of: np.ndarray) -> A
         writer.csr("attributes", indptr, width, *parts, "<f4")
         empty_rows = int((np.diff(indptr) == 0).sum())
     # The rows are shuffled, so the first band is a fair sample.
-    numeric = _measurements(_sparse_band(cuts, step, width, spans[0]), graph.symbolic, layout)
+    if layout == "dense":
+        rows = _dense_band(cuts, step, width, spans[0])
+        numeric = ((rows != 0) & (rows != 1)).any(axis=0)
+    else:
+        numeric = _sparse_measurements(_sparse_band(cuts, step, width, spans[0]), graph, row_of)
+    if graph.symbolic is not None:
+        numeric &= ~graph.symbolic
     if numeric.any():
         writer.array("numeric_attributes", np.flatnonzero(numeric), "<i4")
     discard(*(column for cut in cuts for column in cut.pieces.columns))
@@ -136,16 +142,24 @@ def _empty_rows(rows: np.ndarray) -> int:
     return int(np.count_nonzero(~rows[rows[:, 0] == 0].any(axis=1)))
 
 
-def _measurements(sample: sp.csr_array, symbolic: np.ndarray | None, layout: str) -> np.ndarray:
+def _sparse_measurements(sample: sp.csr_array, graph: Graph, row_of: np.ndarray) -> np.ndarray:
     """The columns that measure something on a scale of their own, unlike flags and word counts."""
-    columns, values, width = sample.indices, sample.data, sample.shape[1]
-    counts = np.bincount(columns, minlength=width)
-    is_flag = (counts > 0) & (np.bincount(columns[values != 1], minlength=width) == 0)
-    numeric = ~is_flag if symbolic is None else ~is_flag & ~symbolic
-    if layout == "dense" or (symbolic is not None and symbolic.any()):
-        return numeric
-    # Numbers alone do not say whether they count words, so only their size can tell.
-    sizes = np.bincount(columns, np.abs(values), width) / np.maximum(counts, 1)
-    typical = np.median(sizes[counts > 0]) if len(values) else 0
-    is_common = counts >= sample.shape[0] / 100
-    return numeric & is_common & (sizes > OUTSIZED * typical)
+    rows, width = sample.shape
+    is_flag = np.zeros(width, bool)
+    is_flag[sample.indices] = True
+    is_flag[sample.indices[sample.data != 1]] = False
+    if graph.symbolic is not None and graph.symbolic.any():
+        return ~is_flag
+    kinds = np.zeros(rows) if graph.types is None else graph.types.codes[np.argsort(row_of)[:rows]]
+    found = [_unlike_word_counts(sample[kinds == kind]) for kind in np.unique(kinds)]
+    return ~is_flag & np.any(found, axis=0)
+
+
+def _unlike_word_counts(sample: sp.csr_array) -> np.ndarray:
+    """Numbers alone do not say what they are, so only their density and their size can tell."""
+    width, filled_rows = sample.shape[1], np.count_nonzero(np.diff(sample.indptr))
+    counts = np.bincount(sample.indices, minlength=width)
+    if sample.nnz >= DENSE_FROM * filled_rows * np.count_nonzero(counts):
+        return counts > 0
+    sizes = np.bincount(sample.indices, np.abs(sample.data), width) / np.maximum(counts, 1)
+    return (counts >= filled_rows / 100) & (sizes > OUTSIZED * np.median(sizes[counts > 0]))

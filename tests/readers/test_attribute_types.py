@@ -200,3 +200,11 @@ def test_two_kinds_of_node(build, tmp_path, edges):
 def test_the_other_kinds_file_is_noticed(read):
     with pytest.raises(UserError, match=r"pass it as dataset\.second_attributes"):
         read(edges="1,1\n", node_types=["user", "item"], attributes="item_id,p\n1,2\n")
+
+
+def test_numbers_stay_measurements_where_few_nodes_have_them(build):
+    edges = "".join(f"{n},{n}\n" for n in range(9))
+    files = {"attributes": "id,age\n1,30\n2,40\n", "second_attributes": "id,price,new\n1,25,1\n"}
+    store = build(edges=edges, node_types=["user", "item"], **files)
+    assert store.attribute_layout == "sparse"
+    assert store.numeric_attributes().tolist() == [True, True, False]

@@ -153,7 +153,7 @@ def test_arrays_join_by_row_number(read, tmp_path):
     assert (graph.edges[0].sources.tolist(), graph.edges[0].targets.tolist()) == ([3], [0])
     assert classes(graph) == [("0", "5"), ("2", "6"), ("3", "5")]
     assert classes(read(edges="3,0\n", labels=labels)) == [("0", "5"), ("3", "5")]
-    with pytest.raises(UserError, match="0 to 3, but the graph has the id '4'"):
+    with pytest.raises(UserError, match="0 to 3, but another file has the id '4'"):
         read(edges="1,4\n", attributes=values)
     np.save(values, np.array([{}, {}]))
     with pytest.raises(UserError, match="pickled"):

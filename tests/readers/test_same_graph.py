@@ -156,3 +156,10 @@ def test_a_truncated_file_is_named(build, write):
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
     with pytest.raises(UserError, match=f"cannot read .*{file.name}"):
         build(**keys)
+
+
+@pytest.mark.parametrize("key", ["attributes", "labels"])
+def test_a_table_that_counts_from_one_does_not_join_a_matrix(read, key):
+    table = "id,size\n" + "".join(f"{node + 1},{node}\n" for node in range(NODES))
+    with pytest.raises(UserError, match="0 to 29, but another file has the id '30'"):
+        read(edges=matrix_market()["edges"], **{key: table})

@@ -23,11 +23,18 @@ def copy(tmp_path):
 
 def read_everything(path):
     store = Store(path)
-    return unshuffled(store), store.degrees(), store.attribute_names()
+    return (
+        unshuffled(store),
+        store.degrees(),
+        store.attribute_names(),
+        store.node_types(),
+        store.numeric_attributes(),
+        store.known_columns(),
+    )
 
 
 def test_the_frozen_sample_of_version_1():
-    found, _, names = read_everything(SAMPLE)
+    found, _, names, types, numeric, known = read_everything(SAMPLE)
     assert found["ids"] == ["007", "7", "Zoë", "NA"]
     np.testing.assert_allclose(found["structure"], normalised(4, [(0, 1, 1), (1, 2, 3)]), 1e-6)
     assert found["attributes"].tolist() == [[1.5, 0], [0, -2], [0, 0], [4, 0]]
@@ -35,6 +42,9 @@ def test_the_frozen_sample_of_version_1():
     assert found["labels"] == [["blue"], ["blue", "red"], [], ["red"]]
     assert found["splits"] == [1, 2, 3, 0]
     assert Store(SAMPLE).weight_unit == 2
+    assert types[0][np.argsort(Store(SAMPLE).positions())].tolist() == [0, 1, 0, 1]
+    assert (types[1], numeric.tolist()) == (["user", "item"], [True, False])
+    assert known["edges"]["names"] == ["from", "to", "weight"]
 
 
 def test_the_shuffle_is_the_documented_one():
@@ -57,7 +67,7 @@ def test_the_shuffle_is_the_documented_one():
 )
 def test_damage_to_any_chunk_is_named(copy, damage, problem):
     chunks = list(copy.rglob("c.*"))
-    assert len(chunks) == 18
+    assert len(chunks) == 22
     for chunk in chunks:
         whole = chunk.read_bytes()
         chunk.unlink()
