@@ -73,18 +73,33 @@ def open_parquet(source: Input) -> Table:
         schema = pq.read_schema(source.parts[0])
     check_columns(len(schema), source)
 
+    names = _column_names(schema)
+
     def blocks() -> Iterator[Rows]:
         for path in source.parts:
             # Without these settings, Arrow holds the whole file or a whole row group in memory.
             with reading(path), pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
-                if sorted(file.schema_arrow.names) != sorted(schema.names):
+                own_names = _column_names(file.schema_arrow)
+                if sorted(own_names) != sorted(names):
                     raise UserError(f"{path} has other columns than {source.parts[0].name}")
-                batches = file.iter_batches(_rows_per_block(schema))
-                if file.schema_arrow.names != schema.names:
-                    batches = (batch.select(schema.names) for batch in batches)
-                yield from _numbered(batches, str(path))
+                order = range(len(names)) if own_names == names else [*map(own_names.index, names)]
+                indexes = _range_indexes(file.schema_arrow)
+                for rows in _numbered(file.iter_batches(_rows_per_block(schema)), str(path)):
+                    more = (own["start"] + own["step"] * (rows.lines - 1) for own in indexes)
+                    columns = [*rows.columns, *map(pa.array, more)]
+                    yield rows._replace(columns=[columns[place] for place in order])
 
-    return ArrowTable(source.name, schema.names, blocks)
+    return ArrowTable(source.name, names, blocks)
+
+
+def _column_names(schema: pa.Schema) -> list[str]:
+    return [*schema.names, *(str(index["name"]) for index in _range_indexes(schema))]
+
+
+def _range_indexes(schema: pa.Schema) -> list[dict[str, Any]]:
+    """pandas saves evenly spaced ids that are its index in the metadata, and not as a column."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [index for index in indexes if isinstance(index, dict) and index["name"]]
 
 
 def _rows_per_block(schema: pa.Schema) -> int:

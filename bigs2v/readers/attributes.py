@@ -82,10 +82,8 @@ def _read_wide(
     guessed = set(types) - set(chosen_types(table, options)) - set(table.declared)
     found = wide.attributes({column for column in guessed if types[column] == "category"})
     if not found.names:
-        raise UserError(
-            f"{table.path} has no attribute columns ({'; '.join(found.notes[1:])}); "
-            "dataset.column_types can keep one"
-        )
+        reasons = "; ".join(found.notes[1:]) or "all cells are empty"
+        raise UserError(f"{table.path} has no attribute columns ({reasons})")
     if len(set(found.names)) < len(found.names):
         name = Counter(found.names).most_common(1)[0][0]
         raise UserError(f"{table.path} has two attributes called {name!r}; rename a column")

@@ -15,9 +15,9 @@ DATE = re.compile(
     r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d\d(\d\d)?|[^\W\d]{3,9}\.? \d\d?, \d{4})([T ]\d\d?:\d\d.*)?"
     r"|\d\d?:\d\d(:\d\d)?"
 )
-# With a currency or a percent sign it is still meant as a number, and must not become a category.
+# With a currency or a unit it is still meant as a number, and must not become a category.
 AMOUNT = re.compile(
-    r"\(?[-+−$€£¥\s]*[\d.,'’\s]*\d[.,]?([eE][-+]?\d+)?[%$€£\s]*\)?|[-+]?inf(inity)?"
+    r"\(?[-+−$€£¥\s]*[\d.,'’\s]*\d[.,]?([eE][-+]?\d+)?([%$€£\s]*| [a-z]{1,2})\)?|[-+]?inf(inity)?"
 )
 WORDS_IN_A_SENTENCE = 4
 # With fewer cells, all values differing says nothing.

@@ -72,6 +72,10 @@ class Graph:
     def __post_init__(self) -> None:
         check_nodes(len(self.ids), self.origin)
 
+    @property
+    def weighted(self) -> bool:
+        return any(block.weights is not None for block in self.edges)
+
     def attribute_matrix(self) -> sp.csr_array:
         """All attributes in memory, with one row a node."""
         if self.attributes is None:

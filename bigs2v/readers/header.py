@@ -203,18 +203,20 @@ class Top:
             # A first row of labels whose node is not in the graph would be left out anyway.
             if self._role.key == "labels" or not cells[0]:
                 return True
-            if self._role.key == "attributes":
-                if any(
-                    one == other != ""
-                    for row in below
-                    for one, other in zip(row, cells, strict=False)
-                ):
-                    return False
-                if mostly(_has_digit, ids_below) or mostly(self._role.in_graph, ids_below[:20]):
-                    return True
+            if self._role.key == "attributes" and (verdict := self._judge_words(at)) is not None:
+                return verdict
         elif all(map(is_number, cells[self._role.id_cells :])) and self._role.id_cells == 2:
             return False
         raise self._doubt(at)
+
+    def _judge_words(self, at: int) -> bool | None:
+        """Whether a row of words above categories is a header, or None if nothing tells."""
+        cells, columns = self._rows[at].cells, list(zip(*self._below(at), strict=True))
+        if any(cell and cell in column for cell, column in zip(cells, columns, strict=False)):
+            return False
+        # Where the categories below repeat, those of a real row would most likely be among them.
+        repeats = any(len(set(column)) <= len(column) / 2 for column in columns if any(column))
+        return repeats or mostly(_has_digit, self._ids(at)[1]) or None
 
     def _commented_header(self, records: list[Record]) -> Record | None:
         above = [record for record in records if record.comment and record.line < self.body[0].line]

@@ -12,10 +12,12 @@ from bigs2v.errors import UserError
 from bigs2v.readers.header import NUMBER, is_number, mostly
 from bigs2v.readers.table import Rows, Table
 
-BRACKETED = r"(?s)^(\[.*\]|\{.*\})$"
+BRACKETED = r"(?s)^(\[.*\]|\{.*\}|\(('.*'|[-+\d.e]+(, [-+\d.e]+)+),?\))$"
+NOT_NAMES = ("True", "False", "nan")
 SEPARATOR = r"\s*[,;|]\s*"
-# Three numbers or more that are not one number in groups of thousands.
-BARE_NUMBERS = rf"(?!-?\d{{1,3}}([ ,]\d{{3}})+([.,]\d+)?$){NUMBER}([,;|\s]\s*{NUMBER}){{2,}}"
+# Several numbers, which are not one with a decimal comma or in groups of thousands.
+ONE_NUMBER = r"[-+]?(\d{1,3}([ ,.]\d{3})+|\d+)([.,]\d+)?([eE][-+]?\d+)?$"
+BARE_NUMBERS = rf"(?!{ONE_NUMBER}){NUMBER}([,;|\s]\s*{NUMBER})+"
 
 
 class Items(NamedTuple):
@@ -27,6 +29,11 @@ class Items(NamedTuple):
 def holds_lists(cells: list[str]) -> bool:
     if mostly(re.compile(f"{BRACKETED}|{BARE_NUMBERS}").fullmatch, cells):
         return True
+    distinct = set(cells)
+    for parts in (re.split(SEPARATOR, cell) for cell in distinct):
+        # `Action, Comedy` is a list beside `Action` and `Comedy`, unlike `Paris, France`.
+        if len(parts) > 1 and distinct.issuperset(parts) and not any(map(is_number, parts)):
+            return True
     # In a sentence, a bar has spaces around it.
     return any(re.search(r"\S\|\S", cell) for cell in cells) and mostly(_is_short_list, cells)
 
@@ -46,7 +53,7 @@ def list_type(table: Table, column: int) -> str:
     """`list` or `vector`."""
     lists = sample_items(table, column)
     items = [item for items in lists for item in items]
-    if not items or not mostly(lambda item: is_number(item) or item in ("True", "False"), items):
+    if not items or not mostly(lambda item: is_number(item) or item in NOT_NAMES, items):
         return "list"
     if not all(item.isdecimal() for item in items):
         return "vector"
@@ -69,7 +76,10 @@ def items_of(table: Table, rows: Rows, column: int, keep_numbers: bool = False) 
     try:
         lengths, items = pc.list_value_length(cells).fill_null(0).to_numpy(), cells.flatten()
     except pa.ArrowException:
-        raise UserError(f"{rows.path}: column {table.name(column)} holds no lists") from None
+        raise UserError(
+            f"{rows.path}: column {table.name(column)} holds records; flatten it, "
+            "or list it in dataset.ignore_columns"
+        ) from None
     owners = np.repeat(np.arange(len(cells)), lengths)
     if keep_numbers and items.type != pa.string():
         return Items(owners, items)
@@ -96,11 +106,14 @@ def _as_rows(rows: Rows, column: int, owners: np.ndarray, items: pa.Array) -> Ro
 
 def _split(cells: pa.Array) -> pa.Array:
     """`[1, 2]`, `[1 2]`, `a|b` and `['a', 'b']` as lists of text."""
-    bare = pc.replace_substring_regex(cells, r"(?s)^[\[{]\s*(.*?)\s*[\]}]$", r"\1")
-    only_numbers = pc.match_substring_regex(bare, r"^[-+\d.eE\s]*\d[-+\d.eE\s]*$")
+    bracketed = pc.match_substring_regex(cells, BRACKETED)
+    bare = pc.if_else(
+        bracketed, pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(cells, 1, -1)), cells
+    )
+    only_numbers = pc.match_substring_regex(bare, r"^([-+\d.\s]|[\d.][eE]|nan)+$")
     bare = pc.if_else(only_numbers, pc.replace_substring_regex(bare, r"\s+", ","), bare)
     lists = pc.split_pattern_regex(bare, SEPARATOR)
-    quoted = np.flatnonzero(pc.match_substring_regex(cells, r"""^[\[{].*['"]"""))
+    quoted = np.flatnonzero(pc.and_(bracketed, pc.match_substring_regex(cells, "['\"]")))
     if not len(quoted):
         return lists
     found = lists.to_pylist()
@@ -108,6 +121,7 @@ def _split(cells: pa.Array) -> pa.Array:
         try:
             # NumPy prints no commas, and Python would join the strings.
             items = ast.literal_eval(re.sub(r"(?<=[^\s,\[]')\s+(?=')", ",", cells[at].as_py()))
+            items = [items] if isinstance(items, str) else items
             found[at] = [str(item) for item in items if item is not None]
         except (ValueError, SyntaxError, TypeError, RecursionError):
             continue  # The quote is an apostrophe, as in [rock'n'roll, pop].

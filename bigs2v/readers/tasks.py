@@ -25,7 +25,7 @@ Task: TypeAlias = Callable[[], Any]
 # Each thread holds a few hundred MiB, and more than these wait for the disk or the GIL.
 MOST_THREADS = 16
 TASKS_PER_THREAD = 3
-SECONDS_WORTH_A_LINE = 5
+SECONDS_WORTH_A_BAR, SECONDS_WORTH_A_LINE = 0.5, 5
 
 
 class Runner(Protocol):
@@ -94,7 +94,9 @@ def map_tasks(
     results: list[Result] = []
     wave = next_wave()
     shown = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
-    with tqdm(desc=title, total=total, unit=" blocks", delay=0.5, disable=not shown) as bar:
+    with tqdm(
+        desc=title, total=total, unit=" blocks", delay=SECONDS_WORTH_A_BAR, disable=not shown
+    ) as bar:
         while wave:
             tasks: list[Task] = [partial(_run, scratch, function, item) for item in wave]
             outcomes = runner.run(tasks, partial(_run, scratch, next_wave), bar.update)

@@ -89,7 +89,7 @@ class Structure:
 def write_structure(writer: "ArrayWriter", graph: Graph, row_of: np.ndarray) -> Structure:
     """Write M and the degrees. `row_of` maps an input position to its store row."""
     nodes = len(row_of)
-    bands, counts = _bands(graph.edges, row_of)
+    bands, counts = _bands(graph, row_of)
     lengths = np.concatenate([band.lengths for band in bands])
     indptr = starts(lengths)
     nonzeros = int(indptr[-1])
@@ -116,7 +116,7 @@ def write_structure(writer: "ArrayWriter", graph: Graph, row_of: np.ndarray) -> 
 def adjacency_of(graph: Graph) -> sp.csr_array:
     """A in memory and in the input's order and unit: symmetric, and without self loops."""
     nodes = len(graph.ids)
-    bands, _ = _bands(graph.edges, np.arange(nodes))
+    bands, _ = _bands(graph, np.arange(nodes))
     columns = np.concatenate([band.columns[:] for band in bands])
     weights = [band.weights.values[:] for band in bands if band.weights is not None]
     indptr = starts(np.concatenate([band.lengths for band in bands]))
@@ -158,9 +158,8 @@ def _weights_between(low: float, high: float, band: Array) -> tuple[int, np.ndar
     return int(np.count_nonzero((weights > 0) & (weights < low))), values, counts
 
 
-def _bands(blocks: list[EdgeBlock], row_of: np.ndarray) -> tuple[list[Band], Counter[str]]:
-    nodes = len(row_of)
-    weighted = any(block.weights is not None for block in blocks)
+def _bands(graph: Graph, row_of: np.ndarray) -> tuple[list[Band], Counter[str]]:
+    nodes, blocks, weighted = len(row_of), graph.edges, graph.weighted
     listed = sum(len(block.sources) for block in blocks)
     # Rows are shuffled, so equal ranges of them have about equal numbers of entries.
     step = max(1, nodes * ENTRIES_PER_BAND // (2 * listed + nodes))

@@ -84,7 +84,8 @@ def test_forms_of_sets_of_attributes(build, contents, keys):
 
 
 @pytest.mark.parametrize(
-    "cell", ["['x y', 'z']", "['x y' 'z']", '["x y","z"]', "[x y, z]", "{x y,z}", "x y|z"]
+    "cell",
+    ["['x y', 'z']", "['x y' 'z']", '["x y","z"]', "[x y, z]", "{x y,z}", "x y|z", "('x y', 'z')"],
 )
 def test_forms_of_a_list_cell(build, cell):
     table = pd.DataFrame({"id": ["a"], "t": [cell]}).to_csv(index=False)
@@ -208,3 +209,30 @@ def test_numbers_stay_measurements_where_few_nodes_have_them(build):
     store = build(edges=edges, node_types=["user", "item"], **files)
     assert store.attribute_layout == "sparse"
     assert store.numeric_attributes().tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "cell", ["[0.5, 2]", "[5.e-01\n 2.e+00]", "(0.5, 2)", "0.5 2", "[.5 2 nan]"]
+)
+def test_forms_of_a_vector_cell(build, cell):
+    table = pd.DataFrame({"id": ["a"], "v": [cell]}).to_csv(index=False)
+    assert named_values(build(edges=EDGES, attributes=table))["a"] == {"v[0]": 0.5, "v[1]": 2}
+
+
+def test_a_comma_makes_a_list_only_where_its_parts_stand_alone(build):
+    table = 'id,genre,city\na,"jazz, pop","Paris, TX"\nb,jazz,Paris\nc,pop,Rome\n'
+    found = named_values(build(edges=EDGES, attributes=table))
+    assert found["a"] == {"genre=jazz": 1, "genre=pop": 1, "city=Paris, TX": 1}
+
+
+def test_ids_that_pandas_saved_as_a_range(build, tmp_path):
+    index = pd.RangeIndex(1, 4, name="id")
+    pd.DataFrame({"age": [2, 3, 1]}, index).to_parquet(tmp_path / "nodes.parquet")
+    found = named_values(build(edges="1,2\n2,3\n", attributes=tmp_path / "nodes.parquet"))
+    assert found == {"1": {"age": 2}, "2": {"age": 3}, "3": {"age": 1}}
+
+
+@pytest.mark.parametrize(("first", "ids"), [("animal,hue", "abc"), ("z,red", "zabc")])
+def test_a_first_row_of_words_is_judged_by_the_categories_below(read, first, ids):
+    graph = read(edges=EDGES, attributes=f"{first}\na,red\nb,red\nc,red\n")
+    assert graph.ids.to_pylist() == list(ids)

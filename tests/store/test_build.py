@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from bigs2v.errors import UserError
+from bigs2v.readers import tasks
 from bigs2v.readers.options import DatasetOptions
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
@@ -94,6 +95,15 @@ def test_a_disk_that_refuses_writes_leaves_no_store(tmp_path):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))"
     assert "UserError: cannot write the store" in output(start_job(tmp_path, limit))
     assert not list(tmp_path.glob("*.zarr"))
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_terminal_shows_progress(tmp_path, monkeypatch, capsys, caplog, is_terminal):
+    caplog.set_level("INFO", "bigs2v")
+    monkeypatch.setattr(tasks, "SECONDS_WORTH_A_BAR", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    ensure_store(DatasetOptions(), tmp_path)
+    assert ("Sorting edges: 100%" in capsys.readouterr().err) == is_terminal
 
 
 def test_stores_must_be_a_folder(tmp_path):
