@@ -4,6 +4,8 @@ defaults:
   - topology: shallow
   - dataset: files
   - recipe: default
+  # What a recipe does differently on a named dataset.
+  - optional tuned: ${recipe}_${dataset}
 
 run: null
 stores: stores

@@ -17,6 +17,7 @@ With R_ij = 2 [β² (s_ij − t_ij) − s_ij] at the non-zeros, the gradients ar
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -45,8 +46,10 @@ class Term:
 @dataclass(frozen=True)
 class Objective:
     terms: Mapping[str, Term]
-    # At most this many output columns estimate WᵀW in ∂/∂H. None is exact. The loss always is.
+    # None is exact. Otherwise WᵀW is estimated from at most this many output columns,
     gram_columns: int | None = None
+    # and in ∂/∂W, a far wider HᵀH is cut to this many leading directions.
+    gram_rank: int | None = None
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ class Autoencoder:
         torch.autograd.backward(outputs, slopes)
 
         assert sums.grad is not None
-        slope = world.gather(sums.grad.to(self.precision), count)
+        slope = world.gather(sums.grad, count)
         penalty += self._learn_middle(update)
         for term, values in inputs.items():
             if table := self.weights.get(f"{term}_input"):
@@ -127,7 +130,7 @@ class Autoencoder:
             if table := self.weights.get(f"{term}_input"):
                 rows = batch.sparse[term].by_row.with_values(values.to(sums.dtype))
                 self.kernels.spmm(rows, table.working, sums)
-        return self.world.sum_to_share(sums, self.precision)
+        return self.world.sum_to_share(sums, self.precision).to(self.precision)
 
     def _learn_output_tables(
         self, batch: Batch, own_hidden: Tensor, objective: Objective, update: Update
@@ -138,52 +141,46 @@ class Autoencoder:
         own[:, :wide], own[:, wide] = own_hidden, 1
         hidden = world.gather(own, length(batch.rows))
         hidden_gram = world.sum(self._gram(own))
+        factors = _factors(2 * hidden_gram, objective.gram_rank)
         table_gram = torch.zeros_like(hidden_gram)
         slope = self._zeros(*hidden.shape)
         losses, penalty = {}, self._zeros().double()
         for name, entries in batch.sparse.items():
             term, table = objective.terms[name], self.weights[f"{name}_output"]
-            residuals, loss = self._residuals(entries, hidden, table, term)
-            self.kernels.spmm(entries.by_row.with_values(residuals), table.working, slope)
-            table_gram += term.weight * self._table_gram(table, objective.gram_columns, update.step)
-            gram_loss, table_penalty = self._learn_output_table(
-                table, entries.by_column(residuals), hidden, term.weight * hidden_gram, update
+            residuals, loss = self._non_zeros(entries, hidden, table, term, slope)
+            gram = term.weight * self._table_gram(table, objective.gram_columns, update.step)
+            table_gram += gram
+            losses[name] = replace(loss, value=loss.value + _dot(gram, hidden_gram))
+            weighted = [*factors[:-1], term.weight * factors[-1]]
+            penalty += self._learn_output_table(
+                table, entries.by_column(residuals), hidden, weighted, update
             )
-            losses[name] = replace(loss, value=loss.value + gram_loss)
-            penalty += table_penalty
-        slope = world.sum_to_share(slope, self.precision)
+        slope = world.sum_to_share(slope, self.precision).to(self.precision)
         slope += self.kernels.matmul(own, (2 * world.sum(table_gram)).to(self.precision))
-        return losses, penalty, slope[:, :wide].to(self.precision)
+        return losses, penalty, slope[:, :wide]
 
-    def _residuals(
-        self, entries: Entries, hidden: Tensor, table: Weights, term: Term
+    def _non_zeros(
+        self, entries: Entries, hidden: Tensor, table: Weights, term: Term, slope: Tensor
     ) -> tuple[Tensor, Loss]:
-        """R, and the non-zeros' part of the loss."""
+        """R, and the non-zeros' part of the loss. Adds R W to `slope`."""
         t = entries.by_row.values.to(table.value.dtype)
-        s = torch.empty_like(t)
-        self.kernels.sddmm(entries.by_row, hidden, table.working, s)
-        boost = term.beta**2
-        loss = Loss(
-            term.weight * (boost * _squares(s - t) - _squares(s)), term.weight * boost * _squares(t)
-        )
-        return 2 * term.weight * (boost * (s - t) - s), loss
+        a, b = 2 * term.weight * (term.beta**2 - 1), 2 * term.weight * term.beta**2
+        s = self.kernels.sddmm(entries.by_row.with_values(t), hidden, table.working, a, b, slope)
+        at_zero = b / 2 * _dot(t, t)
+        loss = Loss(a / 2 * _dot(s, s) - b * _dot(s, t) + at_zero, at_zero)
+        return s.mul_(a).sub_(t, alpha=b), loss
 
     def _learn_output_table(
-        self, table: Weights, residuals: Csr, hidden: Tensor, hidden_gram: Tensor, update: Update
-    ) -> tuple[Tensor, Tensor]:
-        """Returns ⟨HᵀH, WᵀW⟩, which the gradient yields as ⟨W HᵀH, W⟩, and the penalty."""
-        twice_gram = (2 * hidden_gram).to(self.precision)
-        places = torch.arange(len(table.value) + 1, device=hidden.device)
-        diagonal = Csr(places, places.int(), places)
-        row_losses = self._zeros(len(table.value))
+        self, table: Weights, residuals: Csr, hidden: Tensor, factors: list[Tensor], update: Update
+    ) -> Tensor:
+        """The product of `factors` is 2 HᵀH."""
+        factors = [factor.to(self.precision) for factor in factors]
 
         def gradient(rows: slice, out: Tensor) -> None:
-            as_zeros = self.kernels.matmul(table.working[rows], twice_gram)
-            self.kernels.sddmm(diagonal.rows(rows), as_zeros, table.working, row_losses)
+            as_zeros = reduce(self.kernels.matmul, factors, table.working[rows])
             self.kernels.spmm(residuals.rows(rows), hidden, out.copy_(as_zeros))
 
-        penalty = table.descend(gradient, update)
-        return row_losses.sum(dtype=torch.float64) / 2, penalty
+        return table.descend(gradient, update)
 
     def _learn_input_table(
         self, table: Weights, inputs: Csr, slope: Tensor, update: Update
@@ -220,17 +217,32 @@ class Autoencoder:
         return self.weights["bias_0"].value.new_zeros(shape)
 
 
+def _factors(gram: Tensor, rank: int | None) -> list[Tensor]:
+    """Matrices whose product is `gram`, or nearly.
+
+    A wide hidden layer that is fed by a narrow code varies in few directions. Two thin factors
+    then stand for its Gram matrix, and a table times those costs a fraction.
+    """
+    if rank is None or 3 * rank > len(gram):
+        return [gram]
+    basis = torch.linalg.qr(gram.double() @ gram[:, :rank].double()).Q.to(gram.dtype)
+    return [basis.contiguous(), basis.T @ gram]
+
+
 def _dense_term(rebuilt: Tensor, target: Tensor, term: Term) -> tuple[Loss, Tensor]:
     """The loss of dense attributes, and its gradient."""
-    boost = term.weight * term.beta**2
-    error = rebuilt - target
-    weighted = torch.where(target != 0, error * boost, error * term.weight)
-    loss = Loss(error.mul_(weighted).sum(1).double().sum(), boost * _squares(target))
-    return loss, weighted.mul_(2)
+    error, at_zero = rebuilt - target, term.weight * term.beta**2 * _squares(target)
+    if term.beta == 1:
+        return Loss(term.weight * _squares(error), at_zero), error.mul_(2 * term.weight)
+    cost = torch.ones_like(error).masked_fill_(target != 0, term.beta)
+    loss = Loss(term.weight * _squares(error.mul_(cost)), at_zero)
+    return loss, error.mul_(cost).mul_(2 * term.weight)
 
 
-def _squares(tensor: Tensor) -> Tensor:
-    """The sum of squares. It is float64, since the terms cancel near a good fit."""
-    exact = torch.promote_types(tensor.dtype, torch.float32)
-    rows = tensor if tensor.ndim == 2 else tensor[:, None]
-    return torch.linalg.vector_norm(rows, dim=1, dtype=exact).double().square().sum()
+def _squares(matrix: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(matrix, dim=1).double().square().sum()
+
+
+def _dot(left: Tensor, right: Tensor) -> Tensor:
+    """In float64, since the loss's terms cancel near a good fit."""
+    return left.flatten().double() @ right.flatten().double()

@@ -47,12 +47,12 @@ class Calibration:
     def objective(self, recipe: Recipe, beta: float | None) -> Objective:
         terms = {}
         for term in self._under("row."):
-            boost = beta or self.density(term) ** -BETA_POWER
+            boost = beta or round(self.density(term) ** -BETA_POWER, 1)
             weight = 1 / (boost**2 * self.row_squares(term)) if recipe.balanced else 1
             terms[term] = Term(
                 boost, weight * (recipe.structure_weight if term == STRUCTURE else 1)
             )
-        return Objective(terms, recipe.gram_columns)
+        return Objective(terms, recipe.gram_columns, recipe.gram_rank)
 
     def keeping(self, earlier: "Calibration", origins: np.ndarray) -> "Calibration":
         """With the earlier scaling for each attribute that has an origin there."""

@@ -28,25 +28,27 @@ class Middle(nn.Module):
 
     def encode(self, sums: Tensor, dense: Tensor | None) -> Tensor:
         """The codes, which are the output of the narrowest layer."""
-        first = sums + self.matrices["bias_0"]
+        first = sums + self._matrix("bias_0")
         if dense is not None and "attributes_input" in self.matrices:
-            first += self._product(dense, "attributes_input")
-        return self._layers(first.tanh_().to(self.precision), range(1, self.depth + 1))
+            first.addmm_(dense, self._matrix("attributes_input"))
+        return self._layers(first.tanh_(), range(1, self.depth + 1))
 
     def forward(self, sums: Tensor, dense: Tensor | None) -> tuple[Tensor, Tensor | None]:
         hidden = self._layers(self.encode(sums, dense), range(self.depth + 1, 2 * self.depth + 1))
         if dense is None:
             return hidden, None
-        return hidden, self._product(hidden, "attributes_output") + self.matrices["attributes_bias"]
+        return hidden, self._affine(hidden, "attributes_output", "attributes_bias")
 
     def _layers(self, hidden: Tensor, numbers: range) -> Tensor:
         for number in numbers:
-            total = self._product(hidden, f"layer_{number}") + self.matrices[f"bias_{number}"]
-            hidden = total.tanh_().to(self.precision)
+            hidden = self._affine(hidden, f"layer_{number}", f"bias_{number}").tanh_()
         return hidden
 
-    def _product(self, inputs: Tensor, name: str) -> Tensor:
-        return inputs @ self.matrices[name].to(self.precision)
+    def _affine(self, inputs: Tensor, matrix: str, bias: str) -> Tensor:
+        return torch.addmm(self._matrix(bias), inputs, self._matrix(matrix))
+
+    def _matrix(self, name: str) -> Tensor:
+        return self.matrices[name].to(self.precision)  # type: ignore[no-any-return]
 
 
 def replicate(middle: Middle, world: World) -> nn.Module:

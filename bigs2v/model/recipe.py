@@ -30,6 +30,8 @@ class Recipe:
     """The share of the first and last layers' weights that fades in an epoch."""
     gram_columns: int | None
     """Estimate WᵀW from this many columns of a larger output table. Null is exact."""
+    gram_rank: int | None
+    """Keep this many directions of HᵀH, where it has three times as many. Null is exact."""
 
     hops: int
     """Rounds of neighbour averaging in the exported vectors."""
@@ -41,7 +43,7 @@ class Recipe:
     """The largest value of the last dimension, which grows with the degree. 0 leaves it out."""
 
     def __post_init__(self) -> None:
-        for key in ("steps_per_epoch", "structure_weight", "gram_columns"):
+        for key in ("steps_per_epoch", "structure_weight", "gram_columns", "gram_rank"):
             value = getattr(self, key)
             require(value is None or 0 < value < math.inf, f"recipe.{key}", value, "above 0")
         for key in ("dropout", "without_structure", "without_attributes", "decay"):

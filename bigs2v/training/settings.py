@@ -16,8 +16,8 @@ CHOICES = {
     "precision": ("auto", "fp32", "bf16"),
     "on_change": ("error", "restart", "update"),
 }
-# Of M and Z. A step on a large graph sees so much that fewer are needed.
-LARGE_GRAPH_NONZEROS = 5_000_000
+# Of M and Z. A step on a larger graph sees so much that fewer are needed.
+SMALL_GRAPH_NONZEROS = 5_000_000
 # The keys that decide what a run learns. The graph counts by its contents, not by its keys.
 RESULT_KEYS = (
     "topology",
@@ -53,7 +53,7 @@ class Settings:
 
     dimensions: int
     epochs: int | None
-    """By default 10, and 5 on a large graph."""
+    """By default 10, falling to 3 as the graph grows."""
     batch_size: int | None
     """Rows a step, over all ranks. By default, the nodes over `recipe.steps_per_epoch`."""
     learning_rate: float
@@ -100,7 +100,7 @@ class Settings:
     def epochs_for(self, nonzeros: int) -> int:
         if self.epochs is not None:
             return self.epochs
-        return 5 if nonzeros > LARGE_GRAPH_NONZEROS else 10
+        return max(3, round(10 * min(1, SMALL_GRAPH_NONZEROS / nonzeros) ** (1 / 3)))
 
     def rows_per_batch(self, nodes: int) -> int:
         return min(nodes, self.batch_size or -(-nodes // self.recipe.steps_per_epoch))

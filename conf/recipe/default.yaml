@@ -14,7 +14,8 @@ recipe:
   without_structure: 0.5
   without_attributes: 0.3
   decay: 0.3
-  gram_columns: 32768
+  gram_columns: 16384
+  gram_rank: 128
   hops: 4
   own_weight: 0.8
   whitening: 0.2

@@ -15,6 +15,7 @@ recipe:
   without_attributes: 0
   decay: 0
   gram_columns: null
+  gram_rank: null
   hops: 0
   own_weight: 0
   whitening: 0

@@ -44,8 +44,8 @@ class Case:
         self.terms = {term: Term(rng.uniform(0.5, 8), rng.uniform(0.1, 3)) for term in shares}
         self.gamma = rng.uniform(0.1, 2)
 
-    def step(self, step=0, dropout=0.0, gram_columns=None):
-        objective, update = Objective(self.terms, gram_columns), Update(step, 0.01, self.gamma)
+    def step(self, step=0, dropout=0.0, **estimates):
+        objective, update = Objective(self.terms, **estimates), Update(step, 0.01, self.gamma)
         return self.model.step(self.batch, objective, Dropout(dropout, 0, step), update)
 
     def gradients(self):
@@ -104,9 +104,19 @@ def test_sampled_gram_terms_average_to_the_exact_gradient():
 
     exact, sampled = gradients(), [gradients(step=step) for step in range(3)]
     assert oracle.relative_error(sampled[0]["bias_0"], exact["bias_0"]) > 1e-3
-    assert sampled[0]["loss"] == exact["loss"]
     for name in exact:
         assert oracle.relative_error(sum(s[name] for s in sampled) / 3, exact[name]) < 1e-12
+
+
+def test_a_low_rank_gram_is_exact_where_the_batch_has_no_more_directions():
+    case = Case(1, "sparse", (200, 5))
+    case.check(case.step(gram_rank=60), 1e-7)  # the batch has under 60 rows
+
+
+def test_dense_attributes_with_a_beta_of_one():
+    case = Case(2, "dense", TOPOLOGIES["deep"])
+    case.terms["attributes"] = Term(1, 0.7)
+    case.check(case.step(), 1e-12)
 
 
 def test_steps_follow_torchs_adam():

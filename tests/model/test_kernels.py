@@ -37,12 +37,17 @@ def test_spmm_adds_to_its_output(device, precision, width):
     assert relative_error(out, expected) < 1e-6
 
 
-def test_sddmm_writes_every_entry(device, precision, width):
+def test_sddmm_gives_every_entry_and_adds_the_residuals_product(device, precision, width):
     matrix = rows_of_every_length()
     left, right = (draw(height, width, device=device).to(precision) for height in matrix.shape)
-    out = torch.full((matrix.nnz,), torch.nan, device=device)
-    kernels_for(out.device).sddmm(Csr.from_scipy(matrix, out.device), left, right, out)
-    assert relative_error(out, (left.double() @ right.double().T)[matrix.tocoo().coords]) < 1e-6
+    out, products = draw(23, width, device=device), (left.double() @ right.double().T).cpu()
+    residuals = matrix.astype(np.float64)
+    residuals.data = 0.3 * products[matrix.tocoo().coords].numpy() - 2 * matrix.data
+    expected = out.cpu().numpy() + residuals @ right.double().cpu().numpy()
+    targets = Csr.from_scipy(matrix, out.device)
+    found = kernels_for(out.device).sddmm(targets, left, right, 0.3, 2, out)
+    assert relative_error(found, products[matrix.tocoo().coords]) < 1e-6
+    assert relative_error(out, expected) < 1e-6
 
 
 def test_matmul_takes_strided_operands(device, precision, width):

@@ -42,3 +42,11 @@ def test_an_entrys_fate_does_not_depend_on_its_shard_or_device(device):
     shard = Csr.from_scipy(sp.csr_array(ones[rows, columns].numpy()), torch.device(device))
     found = dropout.sparse(shard, "term", rows, columns)
     assert torch.equal(found.cpu(), whole[rows, columns].flatten())
+
+
+def test_a_node_loses_one_whole_input_at_most():
+    dropout, ones = Dropout(0, 0, 0, 0.5, 0.3), torch.ones(20_000, 3)
+    kept = [dropout.dense(ones, term, slice(0, 20_000)) for term in ("structure", "attributes")]
+    assert all(torch.equal(each.amin(1), each.amax(1)) for each in kept)
+    assert [float(each.mean()) for each in kept] == pytest.approx([0.5, 0.7], abs=0.02)
+    assert (kept[0] + kept[1]).min() == 1

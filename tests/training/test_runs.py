@@ -164,7 +164,9 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(name, damage, 
 def test_a_damaged_only_checkpoint_stops_the_job():
     run = train_here(*SMALL, "epochs=1")
     flip_a_bit(run.checkpoints / "step-00000004-g0/bias_0.value.0.safetensors")
-    with pytest.raises(UserError, match=r"bias_0.value.0.safetensors is damaged.*no earlier checkpoint"):
+    with pytest.raises(
+        UserError, match=r"bias_0.value.0.safetensors is damaged.*no earlier checkpoint"
+    ):
         train_here(*SMALL, "epochs=2")
 
 

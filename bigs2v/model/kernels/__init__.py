@@ -30,10 +30,10 @@ class Kernels(Protocol):
     def spmm(self, sparse: Csr, dense: Tensor, out: Tensor) -> None:
         """out += sparse @ dense."""
 
-    def residuals(
+    def sddmm(
         self, targets: Csr, left: Tensor, right: Tensor, a: float, b: float, out: Tensor
     ) -> Tensor:
-        """R = a · (left @ rightᵀ) − b · targets, at the non-zeros alone, and out += R @ right.
+        """Returns S = left @ rightᵀ at the non-zeros alone, and adds (a·S − b·targets) @ right.
 
         The two products are one kernel so that each row of `right` is fetched from memory once.
         """

@@ -35,10 +35,10 @@ def spmm(sparse: Csr, dense: Tensor, out: Tensor) -> None:
     _launch(_spmm, sparse.indptr, sparse.indices, sparse.values, dense, out)
 
 
-def residuals(targets: Csr, left: Tensor, right: Tensor, a: float, b: float, out: Tensor) -> Tensor:
+def sddmm(targets: Csr, left: Tensor, right: Tensor, a: float, b: float, out: Tensor) -> Tensor:
     found, factors = torch.empty_like(targets.values), torch.tensor([a, b], dtype=out.dtype)
     pattern = targets.indptr, targets.indices, targets.values
-    _launch(_residuals, *pattern, left, right, factors, found, out)
+    _launch(_sddmm, *pattern, left, right, factors, found, out)
     return found
 
 
@@ -164,7 +164,7 @@ def _spmm(indptr: Any, indices: Any, values: Any, dense: Any, out: Any) -> None:
 
 
 @_compiled
-def _residuals(
+def _sddmm(
     indptr: Any,
     indices: Any,
     targets: Any,
@@ -194,7 +194,7 @@ def _residuals(
             rb = factors[0] * sb - factors[1] * targets[b]
             rc = factors[0] * sc - factors[1] * targets[c]
             rd = factors[0] * sd - factors[1] * targets[d]
-            found[a], found[b], found[c], found[d] = ra, rb, rc, rd
+            found[a], found[b], found[c], found[d] = sa, sb, sc, sd
             rb, rc, rd = rb if b > a else zero, rc if c > b else zero, rd if d > c else zero
             for k in range(out.shape[1]):
                 out[row, k] += (

@@ -20,10 +20,10 @@ def spmm(sparse: Csr, dense: Tensor, out: Tensor) -> None:
     )
 
 
-def residuals(targets: Csr, left: Tensor, right: Tensor, a: float, b: float, out: Tensor) -> Tensor:
+def sddmm(targets: Csr, left: Tensor, right: Tensor, a: float, b: float, out: Tensor) -> Tensor:
     found, width = torch.empty_like(targets.values), left.shape[1]
     span, pattern = triton.next_power_of_2(width), (targets.indptr, targets.indices, targets.values)
-    _residuals[(targets.height,)](
+    _sddmm[(targets.height,)](
         *pattern, left, right, float(a), float(b), found, out, width, span, 4, **_warps(span)
     )
     return found
@@ -85,7 +85,7 @@ def _spmm(
 
 
 @triton.jit
-def _residuals(
+def _sddmm(
     indptr: tl.tensor,
     indices: tl.tensor,
     targets: tl.tensor,
@@ -111,8 +111,9 @@ def _residuals(
         wanted = (places < stop)[:, None] & inside[None, :]
         tile = tl.load(right + sources[:, None] * WIDTH + columns[None, :], wanted, 0)
         rows = tile.to(total.dtype)
-        r = a * tl.sum(own[None, :] * rows, 1) - b * tl.load(targets + places, places < stop, 0)
-        tl.store(found + places, r, places < stop)
+        s = tl.sum(own[None, :] * rows, 1)
+        tl.store(found + places, s, places < stop)
+        r = a * s - b * tl.load(targets + places, places < stop, 0)
         total += r[:, None] * rows
     target = out + row * WIDTH + columns
     tl.store(target, tl.load(target, inside) + tl.sum(total, 0), inside)
