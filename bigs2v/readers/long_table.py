@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bigs2v.errors import UserError
 from bigs2v.readers import names
@@ -41,6 +42,11 @@ class Conflict(NamedTuple):
 
 
 def looks_long(table: Table, id_column: int, others: list[int]) -> bool:
+    if len(others) > 2 and len(_named_columns(table, others)) == 2:
+        pairs = zip(
+            table.sample[id_column], table.sample[_named_columns(table, others)[0]], strict=True
+        )
+        return len(set(pairs)) > len(set(table.sample[id_column]))
     if not 1 <= len(others) <= 2:
         return False
     key, *value = entry_columns(table, others)
@@ -63,12 +69,21 @@ def looks_long(table: Table, id_column: int, others: list[int]) -> bool:
 
 def entry_columns(table: Table, others: list[int]) -> list[int]:
     """The column of attributes, then that of values if there is one."""
+    if len(others) > 2 and len(named := _named_columns(table, others)) == 2:
+        return named
     if not 1 <= len(others) <= 2:
         raise UserError(
             f"{table.path}: long rows are (node, attribute) or (node, attribute, value), not "
             f"{table.listed(table.columns)}; list other columns in dataset.ignore_columns"
         )
     return sorted(others, key=lambda column: table.name(column).lower() in names.VALUE)
+
+
+def _named_columns(table: Table, others: list[int]) -> list[int]:
+    """The columns headed like `attribute` and `value`, if there is one of each."""
+    keys = [column for column in others if names.is_attribute_key(table.name(column))]
+    values = [column for column in others if table.name(column).lower() in names.VALUE]
+    return keys + values if len(keys) == len(values) == 1 else []
 
 
 def read_long_table(table: Table, id_column: int, others: list[int]) -> NodeAttributes:
@@ -89,17 +104,21 @@ def read_long_table(table: Table, id_column: int, others: list[int]) -> NodeAttr
 
     matrix = PartedMatrix((len(ids), len(found)), [p for p in merged if isinstance(p, SparsePart)])
     note = f"attribute columns used: {table.listed([id_column, key, *value])} (one entry a row)"
+    if unused := [column for column in table.columns if column not in (id_column, key, *value)]:
+        note += f"; left out: {table.listed(unused)}"
     reading = {"layout": "long", "values": bool(value)}
     symbolic = np.full(len(found), not value)
     return NodeAttributes(ids, matrix, found.to_pylist(), symbolic, reading, [note])
 
 
 def _read_block(table: Table, id_column: int, key: int, value: list[int], rows: Rows) -> Block:
-    values = np.ones(len(rows.lines))
+    values, keys = np.ones(len(rows.lines)), table.texts(rows, key)
     for column in value:
         values = np.nan_to_num(table.numbers(rows, column))
         table.require(rows, column, np.abs(values) <= FLOAT32_MAX, "is too large for float32")
-    texts = scatter(table.ids(rows, id_column)), scatter(table.texts(rows, key))
+        has_key = pc.binary_length(keys).to_numpy() > 0
+        table.require(rows, column, has_key | (values == 0), "belongs to no attribute")
+    texts = scatter(table.ids(rows, id_column)), scatter(keys)
     return Block(*texts, spill(values.astype(np.float32)), spill(rows.lines), rows.path)
 
 

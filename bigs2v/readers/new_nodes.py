@@ -14,7 +14,7 @@ from bigs2v.readers.edge_list import Kind, joined
 from bigs2v.readers.edges import Edges, read_edges
 from bigs2v.readers.graph import Graph, find
 from bigs2v.readers.inputs import Input, find_input, frame_input
-from bigs2v.readers.long_table import looks_long, read_long_table
+from bigs2v.readers.long_table import entry_columns, looks_long, read_long_table
 from bigs2v.readers.matrices import PartedMatrix
 from bigs2v.readers.matrix_files import is_matrix_file
 from bigs2v.readers.node_attributes import NodeAttributes
@@ -92,8 +92,12 @@ def _read_attributes(
         is_used(reading["columns"].get(name, ""))
         for name in column_names(table, id_column).values()
     )
-    is_long = reading["layout"] == "long" and 1 <= len(others) <= 2
-    if is_long and len(others) != 1 + reading["values"] and table.unit != "entry":
+    is_long = reading["layout"] == "long" and (table.unit != "entry" or len(others) == 2)
+    if (
+        is_long
+        and table.unit != "entry"
+        and len(entry_columns(table, others)) != 1 + reading["values"]
+    ):
         shape = "(node, attribute, value)" if reading["values"] else "(node, attribute)"
         raise UserError(f"{source} needs {shape} rows, as the training graph had")
     if reading["layout"] == "matrix" and table.names is None and len(others) <= 2 < len(wanted):

@@ -109,7 +109,7 @@ class TextFile:
     ) -> list[pa.Array] | None:
         """The columns of a block with one full record on every line, or else None.
 
-        Columns are text, but for the `numeric` ones, which are float64 with null for empty.
+        Columns are text, but for the `numeric` ones, which are float64 with null for a gap.
         """
         if self.delimiter == WHITESPACE:
             text = text.replace("\t", " ")
@@ -124,7 +124,9 @@ class TextFile:
                     use_threads=False, block_size=len(utf8) + 1, column_names=list(types)
                 ),
                 pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(column_types=types, null_values=[""], check_utf8=False),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types, null_values=["", "NA"], check_utf8=False
+                ),
             )
         except pa.ArrowInvalid:
             return None

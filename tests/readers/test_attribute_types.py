@@ -74,6 +74,7 @@ def test_among_plain_numbers_only_an_outsized_column_is_a_measurement(tmp_path):
         ("a,red\na,tall\nb,red\na,red\n", {"attributes_layout": "long"}),
         ("node,attribute\na,red\nb,red\na,tall\nc,\n", {}),
         ("value,feature,id\n1,red,a\n1,tall,a\n1,red,b\n0,red,c\n", {}),
+        ("id,tag,value,by\na,red,1,x\na,tall,1,x\nb,red,1,y\n", {}),
         ('{"a": ["tall", "red", "red"], "b": ["red"], "c": []}', {}),
         ('{"c": null, "a": {"red": 1, "tall": true}, "b": {"red": 1.0}}', {}),
     ],

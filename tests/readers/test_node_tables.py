@@ -98,6 +98,7 @@ def test_na_among_words_is_a_class(read):
         ("attributes", "id,p\na,$5\nb,$7\n", "line 2: .* in column p is not a finite"),
         ("attributes", "id,p\na,170 cm\n", "line 2: '170 cm' in column p"),
         ("attributes", "zed,red\na,blue\nb,green\n", "dataset.attributes_header"),
+        ("attributes", "id,tag,value\na,x,1\nTotal,,1\n", "line 3: .* belongs to no attribute"),
         ("attributes", "id,p,p\na,1,2\n", "2 columns called 'p'"),
         ("attributes", "id,p,p=x\na,x,2\n", "two attributes called 'p=x'"),
         ("attributes", "id,p,q\na,x,1\nb,x,1\na,y,1\n", "line 4: id 'a' .* on line 2"),

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import distributed
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from bigs2v.errors import UserError
@@ -58,7 +60,8 @@ def files_of(store):
     }
 
 
-def test_a_cluster_builds_the_same_store(address, monkeypatch):
+@pytest.mark.parametrize("table", ["nodes.csv", "long.parquet", "matrix.npy"])
+def test_a_cluster_builds_the_same_store(address, monkeypatch, table):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 150_000)
     monkeypatch.setattr(numbering, "TEXTS_PER_TASK", 40_000)
     monkeypatch.setattr(structure, "ENTRIES_PER_BAND", 40_000)
@@ -67,7 +70,9 @@ def test_a_cluster_builds_the_same_store(address, monkeypatch):
     np.savetxt("edges.csv", edges, "%d", ",", header="from,to,weight", comments="")
     rows = (f"{n},{n % 7}.5,t{n % 5},w{n % 11} w{n % 13} and some more\n" for n in range(9000))
     Path("nodes.csv").write_text("id,size,team,bio\n" + "".join(rows))
-    options = DatasetOptions(name="files", edges="edges.csv", attributes="nodes.csv")
+    pq.write_table(pa.table([edges[:, 0], edges[:, 1]], ["node", "attribute"]), "long.parquet")
+    np.save("matrix.npy", edges.reshape(9000, 20))
+    options = DatasetOptions(name="files", edges="edges.csv", attributes=table)
 
     here = ensure_store(options, Path("here"))
     there = ensure_store(replace(options, scheduler=address), Path("there"))
