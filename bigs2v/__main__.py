@@ -7,6 +7,9 @@ COMMANDS = {
     "preprocess": "read a graph into a store",
     "train": "train a graph's embeddings, or continue a run",
     "evaluate": "score a run or any embeddings file, and write a report",
+    "infer": "embed new nodes with a run's model",
+    "similar": "find nodes' nearest neighbours",
+    "export": "write a run's vectors in another format",
     "stores": "list the stores, or remove those that no run needs",
 }
 

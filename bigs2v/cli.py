@@ -1,8 +1,10 @@
 """What the commands share: Hydra overrides to typed settings, and errors to one line."""
 
+import csv
 import difflib
 import logging
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,8 +14,10 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
+from hydra.version import VersionBase
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -65,9 +69,10 @@ def load(schema: type[T], overrides: Sequence[str] = (), saved: Saved | None = N
     types = dict(keys_of(schema))
     pairs = dict(_split(override, types) for override in overrides)
     # Hydra's grammar would reject a path with a comma, and turn the id 2024_01 into a number.
-    texts = {key: text for key, text in pairs.items() if _is_text(types.get(key), text)}
+    texts: dict[str, Any] = {k: text for k, text in pairs.items() if _is_text(types[k], text)}
+    texts |= {key: _items(text) for key, text in pairs.items() if types[key] == list[str]}
     try:
-        with initialize_config_dir(str(CONF), version_base=None):
+        with _own_hydra():
             config = compose("config", [f"{key}={pairs[key]}" for key in pairs if _is_group(key)])
         values = OmegaConf.merge(
             OmegaConf.structured(schema),
@@ -76,7 +81,7 @@ def load(schema: type[T], overrides: Sequence[str] = (), saved: Saved | None = N
     except (HydraException, OmegaConfBaseException) as error:
         raise UserError(f"in {CONF}: {str(error).splitlines()[0]}") from error
     for key, value in dotted(saved(pairs) or {} if saved else {}):
-        if isinstance(value, str):
+        if isinstance(value, str) or types[key] == list[str]:
             texts.setdefault(key, value)
         else:
             OmegaConf.update(values, key, value, merge=False)
@@ -91,6 +96,25 @@ def load(schema: type[T], overrides: Sequence[str] = (), saved: Saved | None = N
         group, _, name = key.rpartition(".")
         (plain[group] if group else plain)[name] = text
     return build(schema, plain)
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """A program that calls the Python API may be a Hydra application itself."""
+    theirs, base = GlobalHydra.instance().hydra, VersionBase.instance().version_base
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_dir(str(CONF), version_base=None):
+            yield
+    finally:
+        GlobalHydra.instance().hydra, VersionBase.instance().version_base = theirs, base
+
+
+def _items(text: str) -> list[str]:
+    """`[a,b]` or `a,b`. An item with a comma goes in quotes."""
+    inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    quote = "'" if re.search(r"(^|,) *'", inner) else '"'
+    return next(csv.reader([inner.strip()], quotechar=quote, skipinitialspace=True))
 
 
 def _is_group(key: str) -> bool:
@@ -142,6 +166,8 @@ def _sweep(schema: type, overrides: Sequence[str]) -> list[list[str]]:
         key, _, text = override.partition("=")
         if key not in types or _is_text(types[key], text):
             texts = text.split(",")
+        elif types[key] == list[str]:
+            texts = re.split(r"(?<=\]),(?=\[)", text)
         else:
             with _naming(override):
                 parsed = OverridesParser.create().parse_override(override)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from bigs2v.errors import UserError
+
 
 def flush(path: Path) -> None:
     """Put a file, or a folder's list of files, on the disk."""
@@ -13,6 +15,17 @@ def flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def output_path(text: str, *inputs: str | Path | None) -> Path:
+    """Where a command is to write, with its folder made. It may replace a file, but no input."""
+    path = Path(text).expanduser()
+    if path.is_dir():
+        raise UserError(f"out={text} is a folder: name a file")
+    if any(path.resolve() == Path(other).expanduser().resolve() for other in inputs if other):
+        raise UserError(f"out={text} would overwrite an input: name another file")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 @contextmanager

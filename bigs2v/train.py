@@ -6,7 +6,7 @@ Train a graph's embeddings. The same command, run again, continues its run.
   torchrun --nproc_per_node 8 -m bigs2v.train dataset=reddit
   bigs2v train run=runs/mine epochs=10
 
-  dataset=             files, demo, reddit or reddit_like
+  dataset=             files, demo, or a named graph such as cora or reddit
   dataset.edges=       an edge list; also dataset.attributes= and dataset.labels=
   dataset.path=        or one file or folder that holds a whole graph
   run=                 the run folder (runs/<dataset>-<hash>)
@@ -15,7 +15,8 @@ Train a graph's embeddings. The same command, run again, continues its run.
   dimensions= epochs= batch_size= learning_rate= beta= gamma= seed=
   device=              auto, cpu or cuda
   precision=           auto, fp32 or bf16
-  on_change=           error or restart, when the run folder holds something else
+  on_change=           error, update or restart, when the run folder holds something else
+  tensorboard=true     also log the losses for TensorBoard
   -m                   a sweep: seed=1,2,3 trains three runs
 """
 

@@ -19,3 +19,4 @@ precision: auto
 threads: null
 checkpoint_minutes: 10
 timeout_minutes: 10
+tensorboard: false

@@ -16,6 +16,8 @@ class Architecture:
     # The encoder's layers, down to the embedding. The decoder mirrors them.
     widths: tuple[int, ...]
     attribute_route: bool
+    # Embedding new nodes needs no output tables.
+    decodes: bool = True
 
     @property
     def depth(self) -> int:
@@ -43,7 +45,8 @@ class Architecture:
             shard = world.share(columns)
             if term == STRUCTURE or self.attribute_route:
                 layouts[f"{term}_input"] = Layout(columns, wide, wide, shard, term)
-            layouts[f"{term}_output"] = Layout(columns, self.table_width, wide, shard, term)
+            if self.decodes:
+                layouts[f"{term}_output"] = Layout(columns, self.table_width, wide, shard, term)
         layouts["bias_0"] = Layout(1, wide, 0)
         for number, (inputs, outputs) in enumerate(pairwise(self.widths + self.widths[-2::-1]), 1):
             layouts[f"layer_{number}"] = Layout(inputs, outputs, outputs)

@@ -74,12 +74,19 @@ class Autoencoder:
 
     @torch.no_grad()
     def encode(self, batch: Batch) -> list[Tensor]:
-        """The codes of this rank's share of the batch, and those from its attributes alone."""
+        """The codes of this rank's share of the batch, as parts that add up to them.
+
+        The first is what a node's edges add, and any second what its attributes alone give.
+        A part is zero where the node has no such input.
+        """
         inputs = {term: entries.by_row.values for term, entries in batch.sparse.items()}
-        views = [inputs]
-        if self.architecture.reads_attributes:
-            views.append({term: inputs[term] for term in inputs if term != STRUCTURE})
-        return [self.middle.encode(self._first_layer(batch, view), batch.dense) for view in views]
+        by_edges = self._first_layer(batch, {STRUCTURE: inputs.pop(STRUCTURE)})
+        if not self.architecture.reads_attributes:
+            return [self.middle.encode(by_edges, None) * _present(by_edges)]
+        sums = self._first_layer(batch, inputs)
+        own = self.middle.encode(sums, batch.dense)
+        linked = self.middle.encode(sums + by_edges, batch.dense) - own
+        return [linked, own * _present(sums if batch.dense is None else batch.dense)]
 
     @torch.enable_grad()
     def step(
@@ -215,6 +222,10 @@ class Autoencoder:
 
     def _zeros(self, *shape: int) -> Tensor:
         return self.weights["bias_0"].value.new_zeros(shape)
+
+
+def _present(rows: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(rows, dim=1, keepdim=True) != 0
 
 
 def _factors(gram: Tensor, rank: int | None) -> list[Tensor]:

@@ -47,19 +47,20 @@ def finish(
     state: State,
     anchors: Anchors | None = None,
 ) -> Tensor:
-    """`codes` is as the model gives them: the whole codes, then any from attributes alone."""
+    """`codes` are overwritten. A node of which nothing is known gets zeros, bar its popularity."""
 
     def fitted(name: str, measure: Callable[[], Tensor]) -> Tensor:
         if name not in state:
             state[name] = measure()
         return state[name]
 
-    def standard_(name: str, vectors: Tensor) -> Tensor:
-        return unit_(vectors.sub_(fitted(f"{name}_centre", lambda: vectors.mean(0))))
+    def standard_(name: str, part: Tensor) -> Tensor:
+        absent = torch.linalg.vector_norm(part, dim=1) == 0
+        part -= fitted(f"{name}_centre", lambda: part.sum(0) / (~absent).sum().clamp_min(1))
+        part[absent] = 0
+        return unit_(part)
 
-    whole, *alone = codes
-    linked = standard_("linked", whole - alone[0] if alone else whole.clone())
-    own = [standard_("own", part.clone()) for part in alone]
+    linked, *own = map(standard_, ("linked", "own"), codes)
     vectors = unit_(linked.add_(own[0])) if own else linked
     if recipe.hops:
         averaged = torch.zeros_like(vectors)
@@ -71,7 +72,7 @@ def finish(
 
     mean_degree = float(fitted("mean_degree", degrees.mean))
     power = min(recipe.whitening * math.log(mean_degree / NEUTRAL_DEGREE), MOST_WHITENING)
-    width = whole.shape[1] - (recipe.popularity > 0)
+    width = linked.shape[1] - (recipe.popularity > 0)
     projection = fitted("projection", lambda: _projection(vectors, width, power, anchors))
     vectors = unit_(kernels_for(vectors.device).matmul(vectors, projection))
     if not recipe.popularity:

@@ -48,6 +48,7 @@ class StreamedMatrix:
         self.inputs, self.term, self.device = inputs, term, device
         self.height = min(inputs.store.nodes, rows or inputs.store.nodes)
         self.width = inputs.columns(term)
+        self.dense = term == ATTRIBUTES and inputs.store.attribute_layout == "dense"
         self._kernels = kernels_for(device)
         self._kept: dict[tuple[int, bool], Csr | Tensor] = {}
         self._kept_bytes = 0
@@ -66,6 +67,9 @@ class StreamedMatrix:
             self._add_product(chunk, right[rows], out)
         return out
 
+    def dense_chunks(self) -> Iterator[Tensor]:
+        return (chunk for _, chunk in self._chunks(False) if isinstance(chunk, Tensor))
+
     def _add_product(self, chunk: Csr | Tensor, right: Tensor, out: Tensor) -> None:
         if isinstance(chunk, Csr):
             self._kernels.spmm(chunk, right.contiguous(), out)
@@ -74,9 +78,8 @@ class StreamedMatrix:
 
     def _chunks(self, transposed: bool) -> Iterator[tuple[slice, Csr | Tensor]]:
         # A dense chunk serves both ways.
-        dense = self.term == ATTRIBUTES and self.inputs.store.attribute_layout == "dense"
         for rows in blocks(self.height, CHUNK_ROWS):
-            chunk = self._chunk(rows, transposed and not dense)
+            chunk = self._chunk(rows, transposed and not self.dense)
             yield rows, chunk.T if transposed and isinstance(chunk, Tensor) else chunk
 
     def _chunk(self, rows: slice, transposed: bool) -> Csr | Tensor:

@@ -8,8 +8,24 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from bigs2v.model.kernels import kernels_for
 from bigs2v.model.weights import Weights
 from bigs2v.model.world import World
+
+
+class _Product(torch.autograd.Function):
+    """A matrix product by the device's kernel, forwards and backwards."""
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, matrix: Tensor) -> Tensor:
+        context.save_for_backward(inputs, matrix)
+        return kernels_for(inputs.device).matmul(inputs, matrix)
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> tuple[Tensor | None, Tensor]:  # type: ignore[override]
+        (inputs, matrix), matmul = context.saved_tensors, kernels_for(slope.device).matmul
+        of_inputs = matmul(slope, matrix.T) if context.needs_input_grad[0] else None
+        return of_inputs, matmul(inputs.T, slope)
 
 
 class Middle(nn.Module):
@@ -30,7 +46,7 @@ class Middle(nn.Module):
         """The codes, which are the output of the narrowest layer."""
         first = sums + self._matrix("bias_0")
         if dense is not None and "attributes_input" in self.matrices:
-            first.addmm_(dense, self._matrix("attributes_input"))
+            first += _Product.apply(dense, self._matrix("attributes_input"))
         return self._layers(first.tanh_(), range(1, self.depth + 1))
 
     def forward(self, sums: Tensor, dense: Tensor | None) -> tuple[Tensor, Tensor | None]:
@@ -45,7 +61,7 @@ class Middle(nn.Module):
         return hidden
 
     def _affine(self, inputs: Tensor, matrix: str, bias: str) -> Tensor:
-        return torch.addmm(self._matrix(bias), inputs, self._matrix(matrix))
+        return _Product.apply(inputs, self._matrix(matrix)).add_(self._matrix(bias))  # type: ignore[no-any-return]
 
     def _matrix(self, name: str) -> Tensor:
         return self.matrices[name].to(self.precision)  # type: ignore[no-any-return]

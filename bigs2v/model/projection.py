@@ -14,15 +14,20 @@ from bigs2v.model.world import blocks
 # M's spectrum is flatter than that of attributes, so its directions take longer to stand out.
 ITERATIONS = {STRUCTURE: 8, ATTRIBUTES: 4}
 SPARE_DIRECTIONS = 16
+EXACT_WIDTH = 2048
 # Directions with less of the largest one's variance than this are rounding noise.
 NEGLIGIBLE = 1e-6
 
 
 def principal_directions(matrix: StreamedMatrix, count: int, seed: int) -> Tensor:
-    """The `count` directions in which the matrix's rows vary most, by subspace iteration.
+    """The `count` directions in which the matrix's rows vary most.
 
     Where the rows span fewer, the rest are zero.
     """
+    if matrix.dense and matrix.width <= EXACT_WIDTH:
+        # Dense attributes are centred already. One pass gives their exact covariance.
+        return principal_axes(sum(map(gram, matrix.dense_chunks())), count)[1]  # type: ignore[arg-type]
+    # Subspace iteration.
     shape = matrix.width, min(matrix.width, count + SPARE_DIRECTIONS)
     drawn = generator(seed, "projection").standard_normal(shape, np.float32)
     basis = torch.from_numpy(drawn).to(matrix.device)

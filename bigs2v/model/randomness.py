@@ -60,7 +60,7 @@ class Dropout:
         return bool(self.rate or self.without_structure or self.without_attributes)
 
     def _apply(self, values: Tensor, draws: Tensor) -> Tensor:
-        return (values * (draws > _quantile(self.rate))).mul_(1 / (1 - self.rate))
+        return torch.where(draws > _quantile(self.rate), values, 0).mul_(1 / (1 - self.rate))
 
     def _hashes(
         self, term: str, rows: slice, columns: slice, device: torch.device

@@ -22,30 +22,58 @@ Scaling = Mapping[str, np.ndarray]
 
 
 def fit_scaling(store: Store, tf_idf: bool) -> dict[str, np.ndarray]:
-    if store.attribute_layout == "dense":
-        return _fit_dense(store.attribute_rows(0, min(store.nodes, SAMPLE_ROWS)))
-    if store.attribute_layout == "none" or not tf_idf:
-        return {}
+    sample = store.attribute_rows(0, min(store.nodes, SAMPLE_ROWS))
+    if isinstance(sample, np.ndarray):
+        return _fit_dense(sample[sample.any(1)] if sample.any() else sample)
+    numeric = store.numeric_attributes()
+    scaling = _fit_measurements(sample, numeric) if numeric.any() else {}
+    if not (tf_idf and store.attributes):
+        return scaling
     holders = np.zeros(store.attributes, np.int64)
     for rows in blocks(store.nodes, CHUNK_ROWS):
         columns = store.attribute_rows(rows.start, rows.stop).indices  # type: ignore[union-attr]
         holders += np.bincount(columns, minlength=store.attributes)
-    return {"idf": (np.log((1 + store.nodes) / (1 + holders)) + 1).astype(np.float32)}
+    idf = np.log((1 + store.nodes) / (1 + holders)) + 1
+    if holders[~numeric].any():  # a measurement counts as much as a typical word or category
+        idf[numeric] = np.average(idf[~numeric], weights=holders[~numeric])
+    return scaling | {"idf": idf.astype(np.float32)}
 
 
 def scale(rows: Rows, scaling: Scaling) -> Rows:
-    """The scaled rows. `rows` itself may be overwritten."""
+    """The scaled rows. `rows` itself may be overwritten. A node without attributes stays zero."""
     if isinstance(rows, np.ndarray):
+        doubtful = np.flatnonzero(rows[:, -1] == 0)
+        blank = doubtful[~rows[doubtful].any(1)]
         _tame(rows, scaling)
         rows -= scaling["mean"]
         rows *= scaling["gain"]
+        rows[blank] = 0
         return np.clip(rows, -LIMIT, LIMIT, out=rows)
-    if "idf" not in scaling:
-        return rows
-    values = rows.data.astype(np.float64) * scaling["idf"][rows.indices]
-    owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
-    values /= np.sqrt(np.bincount(owners, values**2))[owners]
+    values = rows.data.astype(np.float64)
+    if "numeric" in scaling:
+        at = np.flatnonzero(scaling["numeric"][rows.indices])
+        spread, mean, gain = (scaling[key][rows.indices[at]] for key in ("spread", "mean", "gain"))
+        values[at] = np.clip((np.arcsinh(values[at] / spread) - mean) * gain, -LIMIT, LIMIT)
+    if "idf" in scaling:
+        values *= scaling["idf"][rows.indices]
+        owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+        values /= np.sqrt(np.bincount(owners, values**2)).clip(1e-300)[owners]
     return sp.csr_array((values.astype(np.float32), rows.indices, rows.indptr), rows.shape)
+
+
+def _fit_measurements(sample: sp.csr_array, numeric: np.ndarray) -> dict[str, np.ndarray]:
+    """For columns such as income among sparse ones, which raw would swamp all the others."""
+    spread, mean, gain = np.ones(len(numeric)), np.zeros(len(numeric)), np.ones(len(numeric))
+    by_column = sample.tocsc()
+    for column in np.flatnonzero(numeric & (np.diff(by_column.indptr) > 0)):
+        values = by_column.data[slice(*by_column.indptr[column : column + 2])].astype(np.float64)
+        spread[column] = np.median(np.abs(values))
+        tamed = np.arcsinh(values / spread[column])
+        # Zeros stay zeros. Among ages or years they mean "unknown", so the mean goes there.
+        if abs(tamed.mean()) > 2 * tamed.std() > 1e-9:
+            mean[column] = tamed.mean()
+        gain[column] = np.mean((tamed - mean[column]) ** 2) ** -0.5
+    return {"numeric": numeric, "spread": spread, "mean": mean, "gain": gain}
 
 
 def _fit_dense(sample: np.ndarray) -> dict[str, np.ndarray]:

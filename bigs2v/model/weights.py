@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -60,12 +61,19 @@ class Weights:
         self.pace = 1.0
         shape = length(layout.rows), layout.width
         exact = torch.promote_types(precision, torch.float32)
-        self.value, self.mean, self.square = (
-            torch.zeros(shape, dtype=exact, device=device) for _ in range(3)
-        )
+        self.value = torch.zeros(shape, dtype=exact, device=device)
         # What products read: a bf16 copy halves their memory traffic. In fp32 it is `value` itself.
         self.working = self.value.to(precision)
         self._kernels = kernels_for(device)
+
+    # Adam's state comes on first use: embedding new nodes needs none, nor does the warm start.
+    @cached_property
+    def mean(self) -> Tensor:
+        return torch.zeros_like(self.value)
+
+    @cached_property
+    def square(self) -> Tensor:
+        return torch.zeros_like(self.value)
 
     def refresh(self) -> None:
         """Call after writing to `value`."""

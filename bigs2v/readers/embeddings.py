@@ -8,28 +8,34 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bigs2v.errors import UserError
+from bigs2v.readers.nodes import node_names, table_of_nodes
 
 
-def read_embeddings(path: Path) -> tuple[pa.Array | None, np.ndarray]:
-    """The ids, or None where the file has only an order, and a float32 row for each."""
+def ids_file(array: Path) -> Path:
+    """Where the ids of a .npy file's rows are listed, one on a line."""
+    return array.with_suffix(".ids.txt")
+
+
+def read_embeddings(path: Path) -> tuple[pa.Table | None, np.ndarray]:
+    """The nodes, or None where the file has only an order, and a float32 row for each."""
     readers = {".parquet": _parquet, ".npy": _npy, ".bin": _word2vec_binary}
     try:
-        ids, vectors = readers.get(path.suffix.lower(), _word2vec_text)(path)
-        vectors = np.array(vectors, np.float32)
+        nodes, vectors = readers.get(path.suffix.lower(), _word2vec_text)(path)
+        vectors = np.require(vectors, np.float32, ["C", "W"])
     except (ValueError, EOFError, pa.ArrowException) as error:
         raise UserError(f"cannot read embeddings from {path}: {error}") from error
     if vectors.ndim != 2 or not vectors.size:
         raise UserError(f"{path} must hold a vector for each node, not shape {vectors.shape}")
     if len(broken := np.flatnonzero(~np.isfinite(vectors).all(1))):
         raise UserError(f"{path}: vector number {broken[0] + 1} is not finite")
-    if ids is not None and len(pc.unique(ids)) < len(ids):
+    if nodes is not None and len(pc.unique(ids := node_names(nodes))) < len(ids):
         counts = pc.value_counts(ids)
         repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))[0]
         raise UserError(f"{path} has more than one vector for the id {repeated}")
-    return ids, vectors
+    return nodes, vectors
 
 
-def _parquet(path: Path) -> tuple[pa.Array | None, np.ndarray]:
+def _parquet(path: Path) -> tuple[pa.Table | None, np.ndarray]:
     table = pq.ParquetFile(path).read()
     if not {"id", "embedding"} <= set(table.column_names):
         raise ValueError(f"it needs the columns id and embedding, and has {table.column_names[:5]}")
@@ -37,14 +43,21 @@ def _parquet(path: Path) -> tuple[pa.Array | None, np.ndarray]:
     if lists.null_count or len(pc.unique(pc.list_value_length(lists))) != 1:
         raise ValueError("its vectors are missing or differ in length")
     vectors = lists.flatten().to_numpy(zero_copy_only=False).reshape(len(lists), -1)
-    return table["id"].combine_chunks().cast(pa.string()), vectors
+    names = [name for name in ("id", "type") if name in table.column_names]
+    return pa.table({name: table[name].cast(pa.string()) for name in names}), vectors
 
 
-def _npy(path: Path) -> tuple[pa.Array | None, np.ndarray]:
-    return None, np.load(path, allow_pickle=False)
+def _npy(path: Path) -> tuple[pa.Table | None, np.ndarray]:
+    vectors = np.load(path, allow_pickle=False)
+    if not ids_file(path).exists():
+        return None, vectors
+    ids = ids_file(path).read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
+    if len(ids) != len(vectors):
+        raise ValueError(f"it has {len(vectors):,} rows, and {ids_file(path)} {len(ids):,} ids")
+    return table_of_nodes(pa.array(ids, pa.string())), vectors
 
 
-def _word2vec_text(path: Path) -> tuple[pa.Array | None, np.ndarray]:
+def _word2vec_text(path: Path) -> tuple[pa.Table | None, np.ndarray]:
     """An id and its numbers on each line, with or without the line of counts above them."""
     with path.open(encoding="utf-8-sig") as file:
         lines = [(number, line) for number, line in enumerate(file, 1) if line.strip()]
@@ -69,10 +82,10 @@ def _word2vec_text(path: Path) -> tuple[pa.Array | None, np.ndarray]:
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from error
         ids.append(name)
-    return pa.array(ids, pa.string()), vectors
+    return table_of_nodes(pa.array(ids, pa.string())), vectors
 
 
-def _word2vec_binary(path: Path) -> tuple[pa.Array | None, np.ndarray]:
+def _word2vec_binary(path: Path) -> tuple[pa.Table | None, np.ndarray]:
     header, _, content = path.read_bytes().partition(b"\n")
     count, width = map(int, header.split())
     ids, vectors, at = [], [], 0
@@ -81,4 +94,4 @@ def _word2vec_binary(path: Path) -> tuple[pa.Array | None, np.ndarray]:
         ids.append(content[at:space].lstrip(b"\n").decode())
         vectors.append(np.frombuffer(content, "<f4", width, space + 1))
         at = space + 1 + 4 * width
-    return pa.array(ids, pa.string()), np.array(vectors)
+    return table_of_nodes(pa.array(ids, pa.string())), np.array(vectors)

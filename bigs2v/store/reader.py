@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from bigs2v.readers.nodes import table_of_nodes
 from bigs2v.store.format import CHECKSUM_BYTES, chunk_file, damaged, read_manifest
 
 
@@ -51,6 +52,10 @@ class Store:
 
     def ids(self) -> pa.Array:
         return self._texts("ids").cast(pa.string())
+
+    def node_table(self) -> pa.Table:
+        """The ids, and the types of a graph that has two."""
+        return table_of_nodes(self.ids(), self.node_types())
 
     def positions(self) -> np.ndarray:
         """Each row's place in the input's order."""

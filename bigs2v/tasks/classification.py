@@ -21,7 +21,12 @@ FEWEST_LABELLED = 10
 
 
 def classify(
-    vectors: Tensor, labels: sp.csr_array, splits: np.ndarray | None, repeats: int, seed: int
+    vectors: Tensor,
+    labels: sp.csr_array,
+    splits: np.ndarray | None,
+    repeats: int,
+    seed: int,
+    percents: tuple[int, ...] = PERCENTS,
 ) -> dict[str, Any]:
     """F1 in percent, for each share of labelled nodes and for the data set's own split."""
     labelled = np.flatnonzero(np.diff(labels.indptr))
@@ -30,7 +35,7 @@ def classify(
     orders = [generator(seed, "labels", n).permutation(len(labelled)) for n in range(repeats)]
     trials = {
         f"{percent}%": [np.split(order, [len(order) * percent // 100]) for order in orders]
-        for percent in PERCENTS
+        for percent in percents
     }
     if splits is not None:
         own = [np.flatnonzero(splits[labelled] == part) for part in (TRAIN, TEST)]

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
@@ -15,6 +14,7 @@ from bigs2v.errors import UserError
 from bigs2v.files import replacing
 from bigs2v.model.world import World
 from bigs2v.readers.embeddings import read_embeddings
+from bigs2v.readers.nodes import match, node_names
 from bigs2v.readers.options import DatasetOptions
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
@@ -79,20 +79,21 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
 
 def aligned(path: Path, store: Store) -> Tensor:
     """A file's vectors in the store's order. A node that the file lacks gets zeros."""
-    ids, vectors = read_embeddings(path)
-    if ids is None:
+    nodes, vectors = read_embeddings(path)
+    if nodes is None:
         if len(vectors) != store.nodes:
             raise UserError(
                 f"{path} has no ids and {len(vectors):,} rows, for {store.nodes:,} nodes"
             )
         return torch.from_numpy(vectors[store.positions()])
-    rows = pc.index_in(store.ids(), ids).fill_null(-1).to_numpy()
+    rows = match(store.node_table(), nodes)
     missing = rows < 0
     if missing.any():
-        example = store.ids()[int(missing.argmax())]
+        example = node_names(store.node_table())[int(missing.argmax())]
         lack = f"{path} lacks {missing.sum():,} of the {store.nodes:,} nodes, such as {example}"
         if missing.mean() > 0.5:
-            raise UserError(f"{lack}: its ids look like {ids[0]}, so is it this graph's?")
+            first = node_names(nodes)[0]
+            raise UserError(f"{lack}: its ids look like {first}, so is it this graph's?")
         log.warning(f"{lack}: they are scored as zero vectors")
     return torch.from_numpy(np.where(missing[:, None], 0, vectors[rows]))
 

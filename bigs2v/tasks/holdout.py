@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from bigs2v.errors import UserError
 from bigs2v.files import replacing
 from bigs2v.model.randomness import generator
+from bigs2v.readers.nodes import node_names
 from bigs2v.store.build import store_from_arrays
 from bigs2v.store.reader import Store
 
@@ -53,7 +54,8 @@ class Holdout:
         held = np.zeros(edges.nnz, bool)
         held[rng.choice(spare, count, replace=False)] = True
         kept = sp.coo_array((edges.data[~held], (edges.row[~held], edges.col[~held])), edges.shape)
-        return cls(store, kept, np.c_[edges.coords][held], _non_edges(edges.tocsr(), count, rng))
+        absent = _non_edges(edges.tocsr(), store.node_types(), count, rng)
+        return cls(store, kept, np.c_[edges.coords][held], absent)
 
     def residual_store(self, stores: Path) -> Path:
         """A store of its own, so that degrees and all that follows are free of held-out edges.
@@ -65,12 +67,20 @@ class Holdout:
         pairs = places[self.kept.row], places[self.kept.col]
         adjacency = sp.coo_array((self.kept.data, pairs), self.kept.shape)
         attributes = store.attribute_rows(0, store.nodes)[order] if store.attributes else None
-        name, ids = f"{store.name}-residual", store.ids().take(order)
-        return store_from_arrays(stores, name, adjacency, attributes, ids=ids)
+        types = store.node_types()
+        return store_from_arrays(
+            stores,
+            f"{store.name}-residual",
+            adjacency,
+            attributes,
+            ids=store.ids().take(order),
+            types=types and (types[0][order], types[1]),
+            numeric_attributes=store.numeric_attributes(),
+        )
 
     def write_residual(self, path: Path) -> None:
         """The kept edges as an edge list, for another tool to train on."""
-        ids = self.store.ids()
+        ids = node_names(self.store.node_table())
         columns = {"source": ids.take(self.kept.row), "target": ids.take(self.kept.col)}
         if self.store.weight_unit is not None:
             columns["weight"] = self.kept.data * self.store.weight_unit
@@ -79,14 +89,23 @@ class Holdout:
             write(pa.table(columns), draft)
 
 
-def _non_edges(edges: sp.csr_array, count: int, rng: np.random.Generator) -> np.ndarray:
+def _non_edges(
+    edges: sp.csr_array,
+    types: tuple[np.ndarray, list[str]] | None,
+    count: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """With two kinds of node, only pairs of both kinds: any other would be too easy to reject."""
     nodes = edges.shape[0]
-    free_share = 1 - edges.nnz / (nodes * (nodes - 1) / 2)
+    ends = [np.flatnonzero(types[0] == kind) if types else np.arange(nodes) for kind in (0, 1)]
+    possible = len(ends[0]) * len(ends[1]) if types else nodes * (nodes - 1) / 2
+    free_share = 1 - edges.nnz / possible
     if free_share <= 0:
         raise UserError("every pair of nodes is an edge, so there are no links to predict")
     found = np.empty((0, 2), np.int64)
     while len(found) < count:
-        pairs = np.sort(rng.integers(nodes, size=(min(int(2 * count / free_share), 1 << 22), 2)))
+        draws = min(int(2 * count / free_share), 1 << 22)
+        pairs = np.sort(np.column_stack([rng.choice(end, draws) for end in ends]))
         free = (pairs[:, 0] != pairs[:, 1]) & (edges[pairs[:, 0], pairs[:, 1]] == 0)
         found = np.r_[found, pairs[free]]
     return found[:count]

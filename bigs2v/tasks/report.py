@@ -10,6 +10,7 @@ from jinja2 import Environment
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from bigs2v.readers.nodes import node_names
 from bigs2v.store.reader import Store
 from bigs2v.tasks.tables import tables
 from bigs2v.training.metrics import Record
@@ -73,6 +74,7 @@ def _map(vectors: Tensor, store: Store) -> dict[str, Any]:
             names[row].append(classes[column])
     common = Counter(name for own in names for name in own).most_common(COLOURED_CLASSES)
     colours = {name: _colour(number) for number, (name, _) in enumerate(common)}
+    ids = node_names(store.node_table())[:count].to_pylist()
     dots = [
         {
             "x": x,
@@ -80,7 +82,7 @@ def _map(vectors: Tensor, store: Store) -> dict[str, Any]:
             "colour": next((colours[name] for name in own if name in colours), GREY),
             "text": f"{node}: {', '.join(own)}" if own else node,
         }
-        for (x, y), own, node in zip(places, names, store.ids()[:count].to_pylist(), strict=True)
+        for (x, y), own, node in zip(places, names, ids, strict=True)
     ]
     legend = list(colours.items())
     if colours and any(dot["colour"] == GREY for dot in dots):

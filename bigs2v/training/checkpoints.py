@@ -17,10 +17,11 @@ import google_crc32c
 import numpy as np
 import safetensors.numpy
 import torch
+from torch import Tensor
 
 from bigs2v.errors import Diverged, UserError
 from bigs2v.files import flush, replacing
-from bigs2v.model.weights import Weights
+from bigs2v.model.weights import Layout, Weights
 from bigs2v.model.world import World, blocks
 from bigs2v.training.run import ENCODER, MANIFEST, checkpoint_name, finished_checkpoints
 
@@ -65,9 +66,11 @@ class Checkpoint:
             raise UserError(f"{self.folder} holds another model than this run's")
         with ThreadPoolExecutor(WRITERS) as pool:
             jobs = [
-                pool.submit(self._read_piece, piece, weights[piece["matrix"]], origins or {})
+                pool.submit(
+                    self._fill, getattr(matrix, piece["part"]), matrix.layout, piece, origins or {}
+                )
                 for piece in self.manifest["pieces"]
-                if piece["matrix"] in weights and piece["part"] in parts
+                if (matrix := weights.get(piece["matrix"])) and piece["part"] in parts
             ]
             for job in jobs:
                 job.result()
@@ -75,8 +78,8 @@ class Checkpoint:
             matrix.pace = self.manifest["paces"][name]
             matrix.refresh()
 
-    def _read_piece(self, piece: Piece, matrix: Weights, origins: Origins) -> None:
-        layout, mapped = matrix.layout, origins.get(matrix.layout.term or "")
+    def _fill(self, whole: Tensor, layout: Layout, piece: Piece, origins: Origins) -> None:
+        mapped = origins.get(layout.term or "")
         by_row = mapped if mapped is not None and layout.axis == 0 else np.arange(layout.height)
         sources = by_row[layout.rows]
         targets = np.flatnonzero((sources >= piece["start"]) & (sources < piece["stop"]))
@@ -85,7 +88,6 @@ class Checkpoint:
         rows = self._load(piece)["rows"][sources[targets] - piece["start"]]
         if mapped is not None and layout.axis == 1:
             rows = rows[:, mapped] * (mapped >= 0)
-        whole = getattr(matrix, piece["part"])
         whole[targets] = torch.from_numpy(rows).to(whole)
 
     def _load(self, piece: Piece) -> Arrays:
@@ -185,9 +187,17 @@ class Checkpoints:
     def _write_pieces(self, folder: Path, weights: Mapping[str, Weights]) -> list[Piece]:
         with ThreadPoolExecutor(WRITERS) as pool:
             jobs = [
-                pool.submit(_write_piece, folder, name, matrix, part, rows)
+                pool.submit(
+                    _write_piece,
+                    folder,
+                    name,
+                    part,
+                    getattr(matrix, part)[rows],
+                    first + rows.start,
+                )
                 for name, matrix in weights.items()
                 if matrix.layout.shard is not None or self.world.rank == 0
+                for first in [matrix.layout.rows.start]
                 for rows in blocks(len(matrix.value), max(1, PIECE_WEIGHTS // matrix.layout.width))
                 for part in PARTS
             ]
@@ -219,13 +229,12 @@ def _shapes(weights: Mapping[str, Weights]) -> dict[str, list[int]]:
     return {name: [matrix.layout.height, matrix.layout.width] for name, matrix in weights.items()}
 
 
-def _write_piece(folder: Path, name: str, matrix: Weights, part: str, rows: slice) -> Piece:
-    array = getattr(matrix, part)[rows].cpu().numpy()
-    if not np.isfinite(array.max(initial=0) - array.min(initial=0)):
+def _write_piece(folder: Path, name: str, part: str, rows: Tensor, start: int) -> Piece:
+    array = rows.cpu().numpy()
+    if not (np.isfinite(array.max()) and np.isfinite(array.min())):
         raise Diverged(f"the weights {name} are no longer finite")
-    start, stop = (matrix.layout.rows.start + end for end in (rows.start, rows.stop))
     file = _write(folder / f"{name}.{part}.{start}.safetensors", {"rows": array})
-    return file | {"matrix": name, "part": part, "start": start, "stop": stop}
+    return file | {"matrix": name, "part": part, "start": start, "stop": start + len(rows)}
 
 
 def _write(path: Path, arrays: Arrays) -> Piece:

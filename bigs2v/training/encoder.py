@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from bigs2v.errors import UserError
+from bigs2v.model.architecture import Architecture
 from bigs2v.schema import build
 from bigs2v.training.embeddings import source_of
 from bigs2v.training.run import ENCODER, Run, checkpoint_name, finished_checkpoints
@@ -23,11 +24,10 @@ from bigs2v.training.settings import Settings
 def write_encoder(
     path: Path,
     tensors: Mapping[str, Tensor],
-    tables: Mapping[str, pa.Table],
+    nodes: pa.Table,
     about: Mapping[str, Any],
 ) -> None:
-    blobs = {name: _as_stream(table) for name, table in tables.items()}
-    blobs["about"] = json.dumps(about).encode()
+    blobs = {"nodes": _as_stream(nodes), "about": json.dumps(about).encode()}
     parts = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()} | {
         name: torch.frombuffer(bytearray(blob), dtype=torch.uint8) for name, blob in blobs.items()
     }
@@ -86,8 +86,19 @@ class Encoder:
         names = (name for name in self._file.keys() if name.startswith(prefix))  # noqa: SIM118
         return {name.removeprefix(prefix): self.tensor(name) for name in names}
 
-    def table(self, name: str) -> pa.Table:
-        return pa.ipc.open_stream(pa.py_buffer(self.tensor(name).numpy())).read_all()
+    @cached_property
+    def architecture(self) -> Architecture:
+        saved = self.about["architecture"]
+        return Architecture(**saved | {"widths": tuple(saved["widths"])})
+
+    @cached_property
+    def precision(self) -> torch.dtype:
+        return self._file.get_slice("codes")[:1].dtype  # type: ignore[no-any-return]
+
+    @cached_property
+    def nodes(self) -> pa.Table:
+        """In the order of the weights' rows."""
+        return pa.ipc.open_stream(pa.py_buffer(self.tensor("nodes").numpy())).read_all()
 
     def _damaged(self) -> UserError:
         return UserError(

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -17,7 +16,6 @@ from bigs2v.model.finishing import Anchors, State, finish
 from bigs2v.model.inputs import Inputs, StreamedMatrix
 from bigs2v.training.embeddings import write_embeddings
 from bigs2v.training.encoder import write_encoder
-from bigs2v.training.nodes import nodes_of
 from bigs2v.training.run import ENCODER, Run
 from bigs2v.training.settings import Settings
 
@@ -38,10 +36,10 @@ class Export:
         store, device = inputs.store, codes[0].device
         structure = StreamedMatrix(inputs, STRUCTURE, device)
         degrees = torch.from_numpy(store.degrees()).float()
-        kept = {"degrees": degrees, "codes": codes[0].to(self.precision)}
+        kept = {"degrees": degrees, "codes": torch.stack(list(codes)).sum(0).to(self.precision)}
 
         def hop(done: int, vectors: Tensor) -> Tensor:
-            kept[f"hop.{done}"] = vectors.to(self.precision)
+            kept[f"hop.{done}"] = vectors.to(self.precision, copy=True)
             return structure.times(kept[f"hop.{done}"])
 
         state: State = {}
@@ -50,12 +48,12 @@ class Export:
             raise Diverged("the embeddings are not finite")
         kept |= {f"finishing.{name}": tensor for name, tensor in state.items()}
         kept["anchors"] = vectors[:ANCHOR_ROWS]
-        nodes = nodes_of(store)
-        names = pa.table({"name": pa.array(store.attribute_names(), pa.string())})
+        nodes = store.node_table()
         about = {
             "source": self.source,
             "settings": self.settings.as_dict(),
             "architecture": asdict(self.architecture),
+            "columns": store.known_columns(),
             "weight_unit": store.weight_unit,
         }
         # Both are whole before either is in place. The embeddings go last: they mark the end.
@@ -65,4 +63,4 @@ class Export:
         ):
             order = np.argsort(store.positions())
             write_embeddings(embeddings, nodes, vectors.numpy(), order, self.source)
-            write_encoder(encoder, kept, {"nodes": nodes, "attributes": names}, about)
+            write_encoder(encoder, kept, nodes, about)

@@ -37,7 +37,9 @@ def take_steps(
         stop = resources.enter_context(stop_requests())
         reporter = None
         if world.rank == 0:
-            reporter = metrics.Reporter(metrics_path, steps, schedule.steps_per_epoch)
+            reporter = metrics.Reporter(
+                metrics_path, steps, schedule.steps_per_epoch, settings.tensorboard
+            )
             resources.enter_context(closing(reporter))
         saved_at = began = time.monotonic()
         for step, batch in zip(steps, stream.read(schedule.rows(steps)), strict=True):

@@ -18,7 +18,7 @@ OVERHEAD_BYTES = GIB // 5
 # Indices, values and places of a non-zero, by row and by column.
 ENTRY_BYTES = 16
 # On a CPU, reading a batch again is cheap beside a step. On a GPU it would be the whole time.
-CPU_CACHE_BYTES = GIB // 2
+CPU_CACHE_BYTES = GIB * 2 // 3
 
 
 @dataclass(frozen=True)

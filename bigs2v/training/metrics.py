@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from bigs2v.files import replacing
 from bigs2v.model.autoencoder import PENALTY
+from bigs2v.schema import dotted
 
 log = logging.getLogger(__name__)
 
@@ -56,12 +57,19 @@ def read_metrics(path: Path) -> list[Record]:
 class Reporter:
     """Only rank 0 has one. It draws a bar on a terminal, and writes plain lines elsewhere."""
 
-    def __init__(self, path: Path, steps: range, steps_per_epoch: int) -> None:
+    def __init__(self, path: Path, steps: range, steps_per_epoch: int, tensorboard: bool) -> None:
         # Steps after the checkpoint are about to be taken again.
         kept = [step for step in read_metrics(path) if step["step"] <= steps.start]
         with replacing(path) as draft:
             draft.write_text("".join(json.dumps(step) + "\n" for step in kept))
         self._file = path.open("a", buffering=1)
+        self._board = None
+        if tensorboard:
+            from torch.utils.tensorboard import SummaryWriter
+
+            self._board = SummaryWriter(
+                str(path.parent / "tensorboard"), purge_step=steps.start + 1
+            )
         self._steps, self._epochs = steps, steps.stop // steps_per_epoch
         self._started, self._last_line, self._rows = time.monotonic(), -math.inf, 0
         self._bar = tqdm(
@@ -70,6 +78,10 @@ class Reporter:
 
     def add(self, step: Record) -> None:
         self._file.write(json.dumps(step) + "\n")
+        if self._board:
+            for name, value in dotted({"loss": step["loss"], "ratio": step["ratio"]}):
+                if value is not None:
+                    self._board.add_scalar(name.replace(".", "/"), value, step["step"])
         self._rows += step["rows"]
         ratios = ", ".join(f"{term} {r:.3f}" for term, r in step["ratio"].items() if r is not None)
         epoch = f"epoch {step['epoch']}/{self._epochs}"
@@ -91,3 +103,5 @@ class Reporter:
     def close(self) -> None:
         self._bar.close()
         self._file.close()
+        if self._board:
+            self._board.close()

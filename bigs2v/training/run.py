@@ -83,6 +83,16 @@ class Run:
         expected = source(self.settings(), self.read_config()["store"]["fingerprint"])
         return expected if source_of(self.embeddings) == expected else None
 
+    def finished_embeddings(self) -> Path:
+        """While the run is trained on or updated, these are still its earlier ones."""
+        self.read_config()
+        if not self.embeddings.exists():
+            raise UserError(
+                f"{self.path} has no {self.embeddings.name} yet: "
+                f"continue it with bigs2v train run={self.path}"
+            )
+        return self.embeddings
+
     def find_store(self, stores: Path) -> Path:
         """The store that the run was trained on, built again from its files if it is gone."""
         saved = self.read_config()["store"]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,8 @@ class Settings:
     checkpoint_minutes: float
     timeout_minutes: float
     """How long a rank may be silent before the others give up on it."""
+    tensorboard: bool
+    """Also log the losses to the run's tensorboard/ folder."""
 
     def __post_init__(self) -> None:
         for key, choices in CHOICES.items():
@@ -89,6 +92,8 @@ class Settings:
         hidden = self.topology.hidden
         widths = all(isinstance(width, int) and width > 0 for width in hidden)
         require(widths, "topology.hidden", hidden, "a list of widths above 0")
+        if self.tensorboard and not find_spec("tensorboard"):
+            raise UserError("tensorboard=true needs that package: pip install tensorboard")
         for key in ("run", "stores"):
             if getattr(self, key) == "":
                 raise UserError(f"{key} is empty: give it a folder")

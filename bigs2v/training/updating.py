@@ -12,10 +12,11 @@ from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.calibration import Calibration
 from bigs2v.model.finishing import Anchors
+from bigs2v.readers.graph import find
+from bigs2v.readers.nodes import match
 from bigs2v.store.reader import Store
 from bigs2v.training.checkpoints import Checkpoint
 from bigs2v.training.encoder import Encoder
-from bigs2v.training.nodes import match, nodes_of, places
 from bigs2v.training.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -33,9 +34,9 @@ def update_epochs(epochs: int) -> int:
 def check_updatable(
     earlier: Encoder, settings: Settings, architecture: Architecture, store: Store
 ) -> None:
-    before = Architecture(**earlier.about["architecture"])
+    before = earlier.architecture
     differences = {
-        "its layers have other widths": tuple(before.widths) != architecture.widths,
+        "its layers have other widths": before.widths != architecture.widths,
         "only one of the two graphs has attributes": (before.attributes > 0)
         != (store.attributes > 0),
         "only one has dense attributes": before.dense_attributes != architecture.dense_attributes,
@@ -66,14 +67,14 @@ def inherit(
 
 def anchors_of(earlier: Encoder, store: Store, device: torch.device) -> Anchors:
     vectors = earlier.tensor("anchors")
-    rows = match(earlier.table("nodes")[: len(vectors)], nodes_of(store))
+    rows = match(earlier.nodes[: len(vectors)], store.node_table())
     remain = np.flatnonzero(rows >= 0)
     return Anchors(torch.from_numpy(rows[remain]).to(device), vectors[remain].to(device))
 
 
 def _origins(earlier: Encoder, store: Store) -> dict[str, np.ndarray]:
-    names = pa.array(store.attribute_names(), pa.string())
+    names = store.attribute_names(), earlier.about["columns"]["attribute_names"]
     return {
-        STRUCTURE: match(nodes_of(store), earlier.table("nodes")),
-        ATTRIBUTES: places(names, earlier.table("attributes")["name"].combine_chunks()),
+        STRUCTURE: match(store.node_table(), earlier.nodes),
+        ATTRIBUTES: find(*(pa.array(each, pa.string()) for each in names)),
     }

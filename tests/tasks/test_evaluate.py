@@ -105,11 +105,11 @@ def save_vectors(name, ids, vectors):
 def test_every_format_in_any_order_scores_as_the_run_does():
     run = train_here(*DATASET, "dimensions=16")
     expected = evaluate_here(f"run={run.path}", "tasks=[classification]")["classification"]
-    ids, vectors = read_embeddings(run.embeddings)
+    nodes, vectors = read_embeddings(run.embeddings)
     np.save("v.npy", vectors)
     names = "v.parquet", "v.bin", "v.txt", "windows.txt"
     for name in names:
-        save_vectors(name, ids.to_pylist()[::-1], vectors[::-1])
+        save_vectors(name, nodes["id"].to_pylist()[::-1], vectors[::-1])
     for name in ("v.npy", *names):
         scores = evaluate_here(f"embeddings={name}", *DATASET, "tasks=[classification]")
         assert scores["classification"] == expected

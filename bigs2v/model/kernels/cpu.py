@@ -16,11 +16,12 @@ from torch import Tensor
 from bigs2v.model.kernels import AdamRates
 from bigs2v.model.sparse import Csr
 
-BLOCK_WEIGHTS = 1 << 21
+BLOCK_WEIGHTS = 1 << 20
 # How many entries ahead a sparse product asks for its rows, and for how much of each.
 AHEAD, PREFETCHED_LINES = 12, 5
 # An unsigned index spares the check for a negative one.
 _at = np.uintp
+_HAS_ONEDNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
 
 # Compiled code calls an intrinsic without its first parameter, which mypy cannot know.
 intrinsic: Any = extending.intrinsic
@@ -43,6 +44,9 @@ def sddmm(targets: Csr, left: Tensor, right: Tensor, a: float, b: float, out: Te
 
 
 def matmul(left: Tensor, right: Tensor) -> Tensor:
+    # torch gives fp32 to MKL, which runs at a quarter of oneDNN's speed on AMD's processors.
+    if _HAS_ONEDNN and left.dtype == torch.float32 and min(*left.shape, right.shape[1]) >= 32:
+        return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")  # type: ignore[no-any-return]
     return left @ right
 
 

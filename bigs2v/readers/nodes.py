@@ -4,15 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigs2v.store.reader import Store
+from bigs2v.readers.graph import find
 
 
-def nodes_of(store: Store) -> pa.Table:
-    """In the store's order."""
-    return node_table(store.ids(), store.node_types())
-
-
-def node_table(ids: pa.Array, types: tuple[np.ndarray, list[str]] | None) -> pa.Table:
+def table_of_nodes(ids: pa.Array, types: tuple[np.ndarray, list[str]] | None = None) -> pa.Table:
     if types is None:
         return pa.table({"id": ids})
     return pa.table({"id": ids, "type": pa.array(types[1], pa.string()).take(types[0])})
@@ -25,11 +20,6 @@ def node_names(nodes: pa.Table) -> pa.Array:
     return pc.binary_join_element_wise(nodes["type"], nodes["id"], ":").combine_chunks()
 
 
-def places(wanted: pa.Array, among: pa.Array) -> np.ndarray:
-    """The place of each text in `among`, or -1."""
-    return pc.index_in(wanted, among).fill_null(-1).to_numpy().astype(np.int64)
-
-
 def match(nodes: pa.Table, among: pa.Table) -> np.ndarray:
     """The place of each node in `among`, or -1."""
-    return places(node_names(nodes), node_names(among))
+    return find(node_names(nodes), node_names(among)).astype(np.int64)

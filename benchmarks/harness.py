@@ -1,0 +1,99 @@
+"""Timing whole commands, with their peak memory over all processes, and scoring their vectors."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.csv
+import scipy.sparse as sp
+
+from bigs2v.cli import load
+from bigs2v.store.build import ensure_store
+from bigs2v.store.reader import Store
+from bigs2v.tasks.classification import classify
+from bigs2v.tasks.evaluation import aligned
+from bigs2v.tasks.holdout import edges_of
+from bigs2v.training.settings import Settings
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+PEERS = CHECKOUT / ".venv-peers/bin/python"
+SAMPLE_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Timed:
+    seconds: float
+    peak_gib: float
+    output: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:7.1f} s {self.peak_gib:5.1f} GiB"
+
+
+def timed(*command: object, **variables: str) -> Timed:
+    """Memory is the private pages of every process, plus the largest one's shared pages."""
+    with tempfile.TemporaryFile("w+") as log:
+        began, peak = time.perf_counter(), 0
+        job = subprocess.Popen(
+            list(map(str, command)), stdout=log, stderr=log, env=os.environ | variables
+        )
+        while job.poll() is None:
+            with suppress(psutil.Error):
+                top = psutil.Process(job.pid)
+                used = [each.memory_info() for each in (top, *top.children(recursive=True))]
+                shared = [getattr(each, "shared", 0) for each in used]
+                peak = max(peak, sum(each.rss for each in used) - sum(shared) + max(shared))
+            with suppress(subprocess.TimeoutExpired):
+                job.wait(SAMPLE_SECONDS)
+        seconds = time.perf_counter() - began
+        log.seek(0)
+        if job.returncode:
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read()}")
+        return Timed(seconds, peak / 2**30, log.read())
+
+
+def ours(command: str, *keys: object, ranks: int | None = None) -> Timed:
+    launcher = ["torch.distributed.run", "--standalone", f"--nproc_per_node={ranks}", "-m"]
+    return timed(sys.executable, "-m", *(launcher if ranks else []), f"bigs2v.{command}", *keys)
+
+
+def peer(method: str, edges: Path, out: Path, *more: object) -> Timed:
+    return timed(PEERS, CHECKOUT / "benchmarks/peers.py", method, edges, out, *more)
+
+
+def row(name: str, took: Timed, *notes: str) -> None:
+    print(f"  {name:<44}{took}   {'; '.join(notes)}", flush=True)
+
+
+def store_of(keys: list[str], stores: Path) -> Store:
+    return Store(ensure_store(load(Settings, keys).dataset, stores))
+
+
+def write_files(store: Store, folder: Path) -> tuple[Path, Path]:
+    """The graph as a user would have it: a CSV of edges by row number, and a matrix."""
+    folder.mkdir()
+    places, edges = store.positions(), edges_of(store)
+    table = pa.table({"source": places[edges.row], "target": places[edges.col]})
+    pyarrow.csv.write_csv(table, folder / "edges.csv")
+    attributes = store.attribute_rows(0, store.nodes)[np.argsort(places)]
+    if sp.issparse(attributes):
+        sp.save_npz(folder / "attributes.npz", attributes)
+        return folder / "edges.csv", folder / "attributes.npz"
+    np.save(folder / "attributes.npy", attributes)
+    return folder / "edges.csv", folder / "attributes.npy"
+
+
+def micro_f1(vectors: Path, store: Store) -> float:
+    """On the graph's own test split, or else with half of the nodes labelled."""
+    labels, splits = store.labels()[0], store.splits()
+    percents = (50,) if splits is None else ()
+    (scores,) = classify(aligned(vectors, store), labels, splits, 3, 0, percents).values()
+    return scores["micro"]

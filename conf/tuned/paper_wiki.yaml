@@ -1,0 +1,3 @@
+# @package _global_
+beta: 3
+gamma: 5
