@@ -1,10 +1,10 @@
 """Timing whole commands, with their peak memory over all processes, and scoring their vectors."""
 
-import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,31 +38,37 @@ class Timed:
         return f"{self.seconds:7.1f} s {self.peak_gib:5.1f} GiB"
 
 
-def timed(*command: object, **variables: str) -> Timed:
-    """Memory is the private pages of every process, plus the largest one's shared pages."""
+def timed(*command: object, enough: Callable[[], bool] = lambda: False) -> Timed:
+    """Run to the end, or until `enough`. Memory counts shared libraries once."""
     with tempfile.TemporaryFile("w+") as log:
-        began, peak = time.perf_counter(), 0
-        job = subprocess.Popen(
-            list(map(str, command)), stdout=log, stderr=log, env=os.environ | variables
-        )
+        began, peak, stopped = time.perf_counter(), 0, False
+        job = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
         while job.poll() is None:
             with suppress(psutil.Error):
                 top = psutil.Process(job.pid)
                 used = [each.memory_info() for each in (top, *top.children(recursive=True))]
                 shared = [getattr(each, "shared", 0) for each in used]
                 peak = max(peak, sum(each.rss for each in used) - sum(shared) + max(shared))
+                if stopped := enough():
+                    for each in (*top.children(recursive=True), top):
+                        each.kill()
+                    job.wait()
             with suppress(subprocess.TimeoutExpired):
                 job.wait(SAMPLE_SECONDS)
         seconds = time.perf_counter() - began
         log.seek(0)
-        if job.returncode:
+        if job.returncode and not stopped:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read()}")
         return Timed(seconds, peak / 2**30, log.read())
 
 
-def ours(command: str, *keys: object, ranks: int | None = None) -> Timed:
+def ours(
+    command: str, *keys: object, ranks: int | None = None, cores: str | None = None, **options
+) -> Timed:
+    pinned = ["taskset", "-c", cores] if cores else []
     launcher = ["torch.distributed.run", "--standalone", f"--nproc_per_node={ranks}", "-m"]
-    return timed(sys.executable, "-m", *(launcher if ranks else []), f"bigs2v.{command}", *keys)
+    module = *(launcher if ranks else []), f"bigs2v.{command}"
+    return timed(*pinned, sys.executable, "-m", *module, *keys, **options)
 
 
 def peer(method: str, edges: Path, out: Path, *more: object) -> Timed:

@@ -49,6 +49,8 @@ def command(
         return
     # Huge pages spare torch a page fault for every 4 KiB of each large temporary.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # By default idle OpenMP threads spin for so long that they starve prefetching and other jobs.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     _log_to_stderr()
     overrides = [argument for argument in arguments if argument not in ("-m", "--multirun")]
     try:

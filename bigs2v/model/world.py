@@ -177,7 +177,7 @@ class World:
         """Send `parcels[r]` to rank r, and return what each rank sent to this one."""
         if not self.distributed:
             return list(parcels)
-        sent = torch.from_numpy(np.concatenate(parcels))
+        sent = torch.from_numpy(np.concatenate(parcels)).contiguous()
         sizes = torch.tensor([len(parcel) for parcel in parcels])
         counts = torch.empty_like(sizes)
         with _contact():
