@@ -48,6 +48,15 @@ def locate(options: DatasetOptions) -> Source:
     )
 
 
+def holds_whole_graph(path: Path) -> bool:
+    """Whether a path goes in dataset.path, and not in dataset.edges."""
+    if not path.is_dir():
+        return plain_suffix(path) in (*FILE_READERS, ".zip", *LINQS.values())
+    folders = path, *path.iterdir()
+    marks = (folder / layout.members[0] for folder in folders for layout in layouts.LAYOUTS)
+    return any(mark.exists() for mark in marks) or bool(_linqs_files(path))
+
+
 def _tables(inputs: Mapping[str, Input], options: DatasetOptions) -> Source:
     attributes = inputs.get("attributes")
     if attributes and attributes.suffix == LINQS["attributes"] and options.label_column is None:

@@ -1,0 +1,1 @@
+"""The Python interface: the commands' code, for graphs that a program holds."""

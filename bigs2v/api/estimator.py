@@ -1,0 +1,234 @@
+"""BigS2V: train, infer and similar, in scikit-learn's manner."""
+
+import csv
+import io
+import logging
+import os
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, Self, overload
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from bigs2v.api.graphs import new_graph, store_for
+from bigs2v.api.runs import copy_run, put_first, saved_parameters
+from bigs2v.cli import load
+from bigs2v.errors import Stopped
+from bigs2v.readers.embeddings import read_embeddings
+from bigs2v.readers.graph import find
+from bigs2v.readers.nodes import node_names
+from bigs2v.store.reader import Store
+from bigs2v.tasks.inference import Inferred, infer
+from bigs2v.tasks.neighbours import Neighbours
+from bigs2v.training.encoder import Encoder
+from bigs2v.training.hardware import rank_threads, using_threads
+from bigs2v.training.job import joined, train
+from bigs2v.training.run import Run
+from bigs2v.training.settings import Settings
+
+Folder = str | os.PathLike[str]
+
+
+class BigS2V(BaseEstimator):
+    """Node embeddings of a graph. The parameters are keys of `bigs2v train`; None is its default.
+
+    `topology` may also be a list of hidden widths. `settings` holds any other key, such as
+    {"dataset.node_types": ["user", "item"]}. Without `run`, the model lives in a temporary folder
+    for as long as this object does, so `save` it. `verbose` prints the command's messages.
+
+    After `fit`, `embeddings_` has a row for each node, `ids_` their ids as text, and `types_`
+    their kinds, or None in a graph with one kind.
+    """
+
+    _neighbours: Neighbours | None
+
+    def __init__(
+        self,
+        dimensions: int | None = None,
+        *,
+        topology: str | Sequence[int] | None = None,
+        recipe: str | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        beta: float | None = None,
+        gamma: float | None = None,
+        seed: int | None = None,
+        device: str | None = None,
+        precision: str | None = None,
+        threads: int | None = None,
+        run: Folder | None = None,
+        stores: Folder | None = None,
+        on_change: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.dimensions, self.topology, self.recipe = dimensions, topology, recipe
+        self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
+        self.beta, self.gamma, self.seed = beta, gamma, seed
+        self.device, self.precision, self.threads = device, precision, threads
+        self.run, self.stores, self.on_change = run, stores, on_change
+        self.settings, self.verbose = settings, verbose
+
+    def fit(self, graph: Any, attributes: Any = None, *, second_attributes: Any = None) -> Self:
+        """Train on a path, an adjacency, an edge table, a NetworkX graph or PyG's `Data`.
+
+        `attributes` is a matrix with a row for each node, a table or file with ids, or for
+        NetworkX a list of names of node data.
+        """
+        scratch = None if self.run else tempfile.TemporaryDirectory(prefix="bigs2v-")
+        settings = self._settings(Path(scratch.name if scratch else self.run or "").expanduser())
+        with _speaking(self.verbose):
+            store, dataset, order = store_for(
+                graph, attributes, second_attributes, settings.dataset, Path(settings.stores)
+            )
+            try:
+                with joined(settings.device, settings.threads, settings.timeout_minutes) as world:
+                    run = train(replace(settings, dataset=dataset), world, Store(store))
+                    if order is not None:
+                        world.on_first(lambda: put_first(run, order))
+            except Stopped as stop:
+                raise KeyboardInterrupt(str(stop) if self.run else "") from None
+        self._scratch = scratch
+        return self._adopt(run)
+
+    def fit_transform(
+        self, graph: Any, attributes: Any = None, *, second_attributes: Any = None
+    ) -> np.ndarray:
+        """`fit`, and a vector for each node of `ids_`."""
+        return self.fit(graph, attributes, second_attributes=second_attributes).embeddings_
+
+    @overload
+    def transform(
+        self,
+        graph: Any = None,
+        attributes: Any = None,
+        *,
+        second_attributes: Any = None,
+        return_ids: Literal[False] = False,
+    ) -> np.ndarray: ...
+
+    @overload
+    def transform(
+        self,
+        graph: Any = None,
+        attributes: Any = None,
+        *,
+        second_attributes: Any = None,
+        return_ids: Literal[True],
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def transform(
+        self,
+        graph: Any = None,
+        attributes: Any = None,
+        *,
+        second_attributes: Any = None,
+        return_ids: bool = False,
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        """Embed new nodes from their edges, attributes or both. Trained nodes keep their vectors.
+
+        A matrix or graph object gives a row for each of its own. Tables and files give the rows
+        that `bigs2v infer` would. A node of which nothing is known gets NaN, with a warning.
+        """
+        check_is_fitted(self)
+        encoder = Encoder.of(self._run)
+        with _speaking(self.verbose), using_threads(rank_threads(self.threads)):
+            new, wanted = new_graph(encoder, self._nodes, graph, attributes, second_attributes)
+            found = infer(self._run, encoder, new, every=wanted is not None)
+        if wanted is not None:
+            rows = find(wanted, node_names(found.nodes))
+            found = Inferred(found.nodes.take(rows), found.vectors[rows])
+        if found.unknown.any():
+            warnings.warn(f"NaN vectors: {found.describe_unknown()}", stacklevel=2)
+        return (found.vectors, _texts(node_names(found.nodes))) if return_ids else found.vectors
+
+    def most_similar(
+        self,
+        id: object,
+        k: int = 10,
+        *,
+        type: str | None = None,
+        among: str | None = None,
+        exclude_edges: bool = False,
+    ) -> list[tuple[str, float]]:
+        """The `k` nearest nodes and their cosines, best first, as `bigs2v similar` finds them."""
+        check_is_fitted(self)
+        self._neighbours = self._neighbours or Neighbours(self._run)
+        found = self._neighbours.of([str(id)], k, type, among, exclude_edges)
+        names = found["neighbour"].to_pylist()
+        if self.types_ is not None and among is None:
+            kinds = found["neighbour_type"].to_pylist()
+            names = [f"{kind}:{name}" for kind, name in zip(kinds, names, strict=True)]
+        return list(zip(names, found["cosine"].to_pylist(), strict=True))
+
+    def save(self, folder: Folder, overwrite: bool = False) -> None:
+        """Write a run folder, which `load` and the commands take."""
+        check_is_fitted(self)
+        copy_run(self._run, Path(folder).expanduser(), overwrite)
+
+    @classmethod
+    def load(cls, folder: Folder) -> Self:
+        """Open a finished run, whether `save` or `bigs2v train` wrote it."""
+        run = Run(Path(folder).expanduser())
+        return cls(run=folder, **saved_parameters(run))._adopt(run)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if getattr(self, "_scratch", None):
+            raise TypeError("this model's weights are in a temporary folder: use its save()")
+        return dict(super().__getstate__())
+
+    def _settings(self, folder: Path) -> Settings:
+        keys = self.get_params() | {"run": folder}
+        keys["stores"] = Path(self.stores).expanduser() if self.stores else folder / "stores"
+        if not isinstance(self.topology, str | None):
+            keys["topology.hidden"] = keys.pop("topology")
+        del keys["verbose"], keys["settings"]
+        keys = {**(self.settings or {}), **{k: v for k, v in keys.items() if v is not None}}
+        return load(Settings, [f"{key}={_as_typed(value)}" for key, value in keys.items()])
+
+    def _adopt(self, run: Run) -> Self:
+        nodes, self.embeddings_ = read_embeddings(run.finished_embeddings())
+        assert nodes is not None
+        self.ids_ = _texts(nodes["id"])
+        self.types_ = _texts(nodes["type"]) if "type" in nodes.column_names else None
+        # A notebook may change its working directory.
+        self._run, self._nodes = Run(run.path.absolute()), nodes
+        self._neighbours = None
+        return self
+
+
+def _texts(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
+def _as_typed(value: Any) -> str:
+    """The value as it would stand on the command line."""
+    if not isinstance(value, list | tuple):
+        return "null" if value is None else str(value)
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(value)
+    return f"[{line.getvalue()}]"
+
+
+@contextmanager
+def _speaking(verbose: bool) -> Iterator[None]:
+    logger, handler = logging.getLogger("bigs2v"), logging.StreamHandler()
+    level, propagate = logger.level, logger.propagate
+    if verbose:
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate

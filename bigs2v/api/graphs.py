@@ -1,0 +1,136 @@
+"""From whatever `fit` and `transform` are given, to a store or a graph of new nodes."""
+
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import scipy.sparse as sp
+
+from bigs2v.api.objects import Matrices, as_matrices, is_matrix, is_path, plain
+from bigs2v.errors import UserError
+from bigs2v.readers.graph import Graph, as_csr, graph_from_arrays
+from bigs2v.readers.inputs import frame_input
+from bigs2v.readers.nodes import node_names
+from bigs2v.readers.options import DatasetOptions
+from bigs2v.readers.sources import holds_whole_graph
+from bigs2v.store.build import ensure_store, store_from_arrays, store_from_tables
+from bigs2v.tasks.inference import read_new
+from bigs2v.training.encoder import Encoder
+
+NAME = "graph"
+
+
+def store_for(
+    graph: Any, attributes: Any, second_attributes: Any, options: DatasetOptions, stores: Path
+) -> tuple[Path, DatasetOptions, pa.Array | None]:
+    """The store, the options with any files in them, and the ids where their order is not its."""
+    order = None
+    if matrices := as_matrices(graph, attributes):
+        adjacency, attributes, ids = matrices
+        if second_attributes is not None or len(options.node_types) > 1:
+            raise UserError("a graph with two kinds of node must be a table or a file of edges")
+        if attributes is None or is_matrix(attributes):
+            return store_from_arrays(stores, NAME, adjacency, attributes, ids=ids), options, None
+        graph, order = matrices.edge_table(), matrices.all_ids()
+    given = {"edges": graph, "attributes": attributes, "second_attributes": second_attributes}
+    given = {key: plain(each) for key, each in given.items() if each is not None}
+    if all(map(is_path, given.values())):
+        files: dict[str, Any] = {key: os.fspath(path) for key, path in given.items()}
+        if list(files) == ["edges"] and holds_whole_graph(Path(files["edges"]).expanduser()):
+            files = {"path": files["edges"]}
+        options = replace(options, **files)
+        return ensure_store(options, stores), options, order
+    if not any(is_path(each) or is_matrix(each) for each in given.values()):
+        return store_from_tables(stores, NAME, options=options, **given), options, order
+    # A mixture meets the readers as files, which they know how to join.
+    with tempfile.TemporaryDirectory() as folder:
+        files = {key: str(_as_file(each, Path(folder, key))) for key, each in given.items()}
+        return ensure_store(replace(options, **files), stores), options, order
+
+
+def _as_file(given: Any, stem: Path) -> Path:
+    if is_path(given):
+        return Path(given)
+    if sp.issparse(given):
+        sp.save_npz(path := stem.with_suffix(".npz"), sp.csr_array(given), compressed=False)
+    elif is_matrix(given):
+        np.save(path := stem.with_suffix(".npy"), given)
+    else:
+        pq.write_table(frame_input(given, stem.name).frame, path := stem.with_suffix(".parquet"))
+    return path
+
+
+def new_graph(
+    encoder: Encoder, trained: pa.Table, graph: Any, attributes: Any, second_attributes: Any
+) -> tuple[Graph, pa.Array | None]:
+    """The graph to embed, and the ids of the rows to return, where the input has rows."""
+    attributes = plain(attributes)
+    if graph is None and is_matrix(attributes):
+        return _below(encoder, trained, None, attributes)
+    matrices = as_matrices(graph, attributes)
+    if matrices is None:
+        if is_matrix(attributes):
+            raise UserError("beside an edge list, new nodes' attributes need ids: pass a table")
+        return read_new(encoder, graph, attributes, second_attributes), None
+    adjacency, attributes, ids = matrices
+    if ids is None:
+        rows, columns = adjacency.shape[0], adjacency.shape[-1]
+        if rows != columns or rows < len(trained):
+            return _below(encoder, trained, adjacency, attributes)
+        ids = _extended(trained, rows - len(trained))
+    return _graph_of(encoder, Matrices(adjacency, attributes, ids)), ids
+
+
+def _below(
+    encoder: Encoder, trained: pa.Table, edges: Any, attributes: Any
+) -> tuple[Graph, pa.Array]:
+    """From rows for the new nodes alone, which go below those of the trained ones."""
+    old, new = len(trained), (attributes if edges is None else edges).shape[0]
+    edges = sp.csr_array((new, old), dtype=bool) if edges is None else as_csr(edges, "the edges")
+    if edges.shape not in ((new, old), (new, old + new)):
+        raise UserError(
+            f"a matrix of edges needs a column for each of the {old:,} trained nodes, and then "
+            f"one for each new node or none, but its shape is {edges.shape}"
+        )
+    edges = sp.csr_array((edges.data, edges.indices, edges.indptr), (new, old + new))
+    if is_matrix(attributes):
+        attributes = as_csr(attributes, "the attribute matrix")
+        if attributes.ndim != 2 or attributes.shape[0] != new:
+            raise UserError(f"the attributes must have {new:,} rows, not shape {attributes.shape}")
+        attributes = _padded(attributes, old)
+    ids = _extended(trained, new)
+    return _graph_of(encoder, Matrices(_padded(edges, old), attributes, ids)), ids[old:]
+
+
+def _padded(matrix: sp.csr_array, rows: int) -> sp.csr_array:
+    return sp.vstack([sp.csr_array((rows, matrix.shape[1]), dtype=matrix.dtype), matrix], "csr")
+
+
+def _extended(trained: pa.Table, count: int) -> pa.Array:
+    """New rows are named by their number, as in `fit`, unless a trained node has such a name."""
+    names = node_names(trained)
+    numbers = [str(len(names) + row) for row in range(count)]
+    taken = set(names.to_pylist())
+    while taken.intersection(numbers):
+        numbers = [f"new {number}" for number in numbers]
+    return pa.concat_arrays([names, pa.array(numbers, pa.string())])
+
+
+def _graph_of(encoder: Encoder, matrices: Matrices) -> Graph:
+    adjacency, attributes, ids = matrices
+    if attributes is not None and not is_matrix(attributes):
+        return read_new(encoder, matrices.edge_table(), attributes)
+    width = encoder.architecture.attributes
+    if attributes is None:
+        attributes = sp.csr_array((adjacency.shape[0], width), dtype=np.float32)
+    if attributes.shape[1:] != (width,):
+        raise UserError(
+            f"the model was trained on {width:,} attributes, "
+            f"and these have the shape {attributes.shape}"
+        )
+    return graph_from_arrays("the graph", adjacency, attributes if width else None, ids=ids)

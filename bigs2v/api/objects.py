@@ -1,0 +1,103 @@
+"""SciPy, NetworkX and PyG graphs as plain matrices. The last two are known by their shape alone."""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from bigs2v.errors import UserError
+from bigs2v.readers.graph import as_csr, checked_ids
+
+
+class Matrices(NamedTuple):
+    adjacency: Any
+    attributes: Any
+    ids: pa.Array | None = None
+    """None where the nodes are known by their row alone."""
+
+    def all_ids(self) -> pa.Array:
+        return checked_ids(self.ids, self.adjacency.shape[0], "the graph")
+
+    def edge_table(self) -> pa.Table:
+        """For joining a table of attributes by id. A self loop keeps a node without edges."""
+        edges, ids = as_csr(self.adjacency, "the adjacency"), self.all_ids()
+        if edges.shape[0] != edges.shape[1]:
+            raise UserError(f"the adjacency must be square, not {edges.shape}")
+        edges = (edges + sp.diags_array(1.0 * (np.diff(edges.indptr) == 0))).tocoo()
+        columns = {"source": ids.take(edges.row), "target": ids.take(edges.col)}
+        return pa.table(columns if (edges.data == 1).all() else columns | {"weight": edges.data})
+
+
+def is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def is_matrix(given: Any) -> bool:
+    return sp.issparse(given) or isinstance(given, np.ndarray)
+
+
+def plain(given: Any) -> Any:
+    """A torch tensor as a NumPy or SciPy array, and anything else as it is."""
+    if not hasattr(given, "detach"):
+        return given
+    tensor = given.detach().cpu()
+    if tensor.is_floating_point() and tensor.element_size() < 4:
+        tensor = tensor.float()
+    if tensor.is_sparse or tensor.is_sparse_csr:
+        entries = tensor.to_sparse_coo().coalesce()
+        return sp.coo_array((entries.values().numpy(), entries.indices().numpy()), tensor.shape)
+    return tensor.numpy()
+
+
+def as_matrices(graph: Any, attributes: Any) -> Matrices | None:
+    """None for an edge list, as a file or a table."""
+    graph, attributes = plain(graph), plain(attributes)
+    if is_matrix(graph):
+        return Matrices(graph, attributes)
+    if hasattr(graph, "is_multigraph"):
+        return _from_networkx(graph, attributes)
+    if hasattr(graph, "node_types"):
+        raise UserError("pass HeteroData as tables, with settings={'dataset.node_types': [a, b]}")
+    if hasattr(graph, "edge_index") and hasattr(graph, "num_nodes"):
+        ends, weights = plain(graph.edge_index), plain(getattr(graph, "edge_weight", None))
+        own = plain(getattr(graph, "x", None)) if attributes is None else attributes
+        return Matrices(_adjacency(ends, weights, graph.num_nodes), own)
+    return None
+
+
+def _from_networkx(graph: Any, attributes: Any) -> Matrices:
+    """Node data is read only where `attributes` names it, as it often holds the labels."""
+    rows = {node: row for row, node in enumerate(graph)}
+    edges = list(graph.edges(data="weight"))
+    ends = np.array([(rows[a], rows[b]) for a, b, _ in edges], np.int64).reshape(-1, 2).T
+    weights = None
+    if any(weight is not None for *_, weight in edges):
+        weights = [1 if weight is None else weight for *_, weight in edges]
+    ids = checked_ids([str(node) for node in graph], len(rows), "as text, the graph's nodes")
+    if isinstance(attributes, list):
+        attributes = _node_data(graph, ids, attributes)
+    return Matrices(_adjacency(ends, weights, len(rows)), attributes, ids)
+
+
+def _node_data(graph: Any, ids: pa.Array, names: list[str]) -> pa.Table:
+    columns = {"node_id": ids}
+    for name in names:
+        values = [value for _, value in graph.nodes(data=name)]
+        if all(value is None for value in values):
+            raise UserError(f"no node of the graph has the attribute {name!r}")
+        try:
+            columns[str(name)] = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, TypeError) as error:
+            raise UserError(f"the node attribute {name!r} is not of one type: {error}") from error
+    return pa.table(columns)
+
+
+def _adjacency(ends: Any, weights: Any, nodes: int) -> sp.coo_array:
+    """Booleans do not add up, so an unweighted pair counts once however often it is listed."""
+    try:
+        values = np.ones(ends.shape[1], bool) if weights is None else np.asarray(weights, float)
+        return sp.coo_array((values, tuple(ends)), (nodes, nodes))
+    except (ValueError, TypeError, AttributeError) as error:
+        raise UserError(f"the graph's edges are not valid: {error}") from error
