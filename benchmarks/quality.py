@@ -1,0 +1,187 @@
+"""usage: python -m benchmarks.quality SECTION GRAPH ... [key=value ...]
+
+Score the default recipe on labelled graphs, each a file or folder for `dataset.path`.
+
+  scores     micro-F1 with 10% and 50% labelled, link AUC and recall@10, beside the controls
+  ablation   the same without each ingredient, all from one training without the held-out edges
+  depth      topology=deep against shallow, both at 64 dimensions
+  infer      a classifier on 10% of the nodes, embedded after training or trained on
+  update     on_change=update after 5% more nodes, against a fresh run
+"""
+
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+
+from benchmarks.harness import store_of
+from bigs2v import BigS2V
+from bigs2v.cli import load
+from bigs2v.store.reader import Store
+from bigs2v.tasks.classification import classify
+from bigs2v.tasks.controls import control_vectors
+from bigs2v.tasks.evaluation import aligned
+from bigs2v.tasks.holdout import Holdout, edges_of
+from bigs2v.tasks.links import predict_links
+from bigs2v.tasks.tables import Table
+from bigs2v.training.job import joined, train
+from bigs2v.training.metrics import read_metrics
+from bigs2v.training.settings import Settings
+
+ABLATIONS = [
+    "",
+    "epochs=0",
+    "epochs=30",
+    "recipe.warm_start=false",
+    "recipe.attribute_route=false",
+    "recipe.balanced=false",
+    "recipe.tf_idf=false",
+    "beta=1",
+    "recipe.dropout=0",
+    "recipe.without_structure=0 recipe.without_attributes=0",
+    "recipe.decay=0",
+    "recipe.hops=0",
+    "recipe.own_weight=0",
+    "recipe.whitening=0",
+    "recipe.popularity=0",
+]
+REPEATS = 5
+
+Rows = Iterator[tuple[str, dict[str, float]]]
+
+
+@dataclass
+class Trial:
+    store: Store
+    keys: list[str]
+
+    @cached_property
+    def holdout(self) -> Holdout:
+        return Holdout.draw(self.store, 0)
+
+    @cached_property
+    def residual(self) -> Store:
+        return Store(self.holdout.residual_store(self.store.path.parent))
+
+    def trained(self, store: Store, *more: str) -> Tensor:
+        with tempfile.TemporaryDirectory() as folder:
+            settings = load(Settings, [*self.keys, *more, f"run={folder}"])
+            with joined(settings.device, settings.threads) as world:
+                return aligned(train(settings, world, store).embeddings, self.store)
+
+    def f1(self, vectors: Tensor) -> dict[str, float]:
+        trials = classify(vectors, self.store.labels()[0], None, REPEATS, 0, (10, 50))
+        return {f"F1 {share}": found["micro"] for share, found in trials.items()}
+
+    def score(self, whole: Tensor, unseen: Tensor) -> dict[str, float]:
+        links = predict_links(unseen, self.holdout)
+        return self.f1(whole) | {"AUC": links["auc"], "recall@10": links["recall@10"]}
+
+    def arrays(self) -> tuple[sp.csr_array, sp.csr_array, np.ndarray]:
+        """In the store's shuffled order, so the last rows are a fair sample."""
+        edges, attributes = edges_of(self.store), self.store.attribute_rows(0, self.store.nodes)
+        return (edges + edges.T).tocsr(), attributes, self.store.labels()[0].argmax(1)
+
+    def model(self, **more) -> BigS2V:
+        return BigS2V(settings=dict(key.split("=") for key in self.keys), **more)
+
+
+def scores(trial: Trial) -> Rows:
+    stores = trial.store, trial.residual
+    yield "bigs2v", trial.score(*map(trial.trained, stores))
+    whole, unseen = (control_vectors(store, 128, 0) for store in stores)
+    for name in whole:
+        yield name, trial.score(whole[name], unseen[name])
+
+
+def ablation(trial: Trial) -> Rows:
+    for keys in ABLATIONS:
+        vectors = trial.trained(trial.residual, *keys.split())
+        yield keys or "default", trial.score(vectors, vectors)
+
+
+def depth(trial: Trial) -> Rows:
+    for topology in ("shallow", "deep"):
+        vectors = trial.trained(trial.residual, f"topology={topology}", "dimensions=64")
+        yield topology, trial.score(vectors, vectors)
+
+
+def _probe(vectors: np.ndarray, labels: np.ndarray) -> LogisticRegression:
+    return LogisticRegression(C=10, max_iter=1000).fit(vectors, labels)
+
+
+def infer(trial: Trial) -> Rows:
+    edges, attributes, labels = trial.arrays()
+    old = len(labels) * 9 // 10
+    model = trial.model().fit(edges[:old, :old], attributes[:old])
+    found = {
+        "trained on": trial.model().fit_transform(edges, attributes),
+        "embedded later": np.nan_to_num(model.transform(edges, attributes)),
+    }
+    for name, vectors in found.items():
+        accuracy = _probe(vectors[:old], labels[:old]).score(vectors[old:], labels[old:])
+        yield name, {"F1 of the new nodes": 100 * accuracy}
+
+
+def update(trial: Trial) -> Rows:
+    """The classifier is fitted on half of the old nodes, and scored on the others."""
+    edges, attributes, labels = trial.arrays()
+    old = round(len(labels) / 1.05)
+    known, others = slice(old // 2), slice(old // 2, old)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, nodes, run in (
+            ("before", old, "nightly"),
+            ("updated", len(labels), "nightly"),
+            ("fresh", len(labels), "fresh"),
+        ):
+            model, began = trial.model(run=f"{folder}/{run}", on_change="update"), time.monotonic()
+            vectors = model.fit_transform(edges[:nodes, :nodes], attributes[:nodes])
+            whole, steps = time.monotonic() - began, read_metrics(Path(model.run, "metrics.jsonl"))
+            if name == "before":
+                before, earlier = vectors, _probe(vectors[known], labels[known])
+            own = _probe(vectors[known], labels[known])
+            row = {
+                "training s": sum(step["seconds"] for step in steps),
+                "whole s": whole,
+                "cosine %": 100 * float((vectors[:old] * before).sum(1).mean()),
+                "F1": 100 * own.score(vectors[old // 2 :], labels[old // 2 : nodes]),
+                "F1, earlier classifier": 100 * earlier.score(vectors[others], labels[others]),
+            }
+            yield name, row
+
+
+def show(title: str, rows: dict[str, dict[str, float]]) -> None:
+    cells = [[name, *(f"{value:.1f}" for value in row.values())] for name, row in rows.items()]
+    print(Table(title, ["", *next(iter(rows.values()))], cells), flush=True)
+
+
+def main() -> None:
+    sections = {section.__name__: section for section in (scores, ablation, depth, infer, update)}
+    if len(sys.argv) < 3 or sys.argv[1] not in sections:
+        sys.exit(__doc__)
+    keys, every = [word for word in sys.argv[2:] if "=" in word], defaultdict(list)
+    for graph in (word for word in sys.argv[2:] if "=" not in word):
+        with tempfile.TemporaryDirectory() as stores:
+            trial = Trial(store_of([f"dataset.path={graph}"], Path(stores)), keys)
+            rows = dict(sections[sys.argv[1]](trial))
+        show(Path(graph).stem, rows)
+        for name, row in rows.items():
+            every[name].append(row)
+    means = {
+        name: {key: np.mean([row[key] for row in rows]) for key in rows[0]}
+        for name, rows in every.items()
+    }
+    show("mean", means)
+
+
+if __name__ == "__main__":
+    main()
