@@ -8,7 +8,7 @@ ARGS ?=
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test chaos lint setup preprocess train bench-epoch
+.PHONY: demo test chaos lint setup preprocess train reproduce bench bench-epoch
 
 demo: $(READY)
 	$(BIN)/bigs2v train dataset=demo $(value ARGS)
@@ -27,12 +27,23 @@ lint: $(READY)
 preprocess train: $(READY)
 	$(BIN)/bigs2v $@ dataset=$(DATASET) $(value ARGS)
 
+reproduce: $(READY)
+	$(BIN)/python -m benchmarks.reproduce $(value ARGS)
+
+bench: $(READY) .venv-peers/.ready
+	$(BIN)/python -m benchmarks.speed $(value ARGS)
+
 bench-epoch: $(READY)
 	$(BIN)/python -m benchmarks.epoch $(value ARGS)
 
 setup:
 	sh scripts/setup.sh "$(PYTHON)" "$(VENV)" "$(TORCH)"
 	touch $(READY)
+
+.venv-peers/.ready: benchmarks/peers.txt | $(READY)
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet "$$($(BIN)/pip freeze | grep '^torch==')" -r $<
+	touch $@
 
 $(READY): pyproject.toml scripts/setup.sh
 	$(MAKE) setup

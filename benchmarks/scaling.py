@@ -13,7 +13,9 @@ from bigs2v.training.metrics import read_metrics
 SKIPPED_STEPS, TIMED_STEPS, STEPS_PER_EPOCH = 2, 5, 16
 
 
-def _few_steps(graph: list[str], ranks: int | None, cores: str | None = None) -> float:
+def few_steps(
+    graph: list[str], ranks: int | None = None, cores: str | None = None, threads: int = 1
+) -> float:
     """Prints and returns an epoch's seconds. Bytes are those that crossed loopback."""
     run, sent = Path("steps"), {}
 
@@ -22,14 +24,16 @@ def _few_steps(graph: list[str], ranks: int | None, cores: str | None = None) ->
         sent.setdefault(steps, psutil.net_io_counters(pernic=True)["lo"].bytes_sent)
         return steps >= SKIPPED_STEPS + TIMED_STEPS
 
-    took = ours("train", *graph, f"run={run}", "threads=1", ranks=ranks, cores=cores, enough=enough)
+    took = ours(
+        "train", *graph, f"run={run}", f"threads={threads}", ranks=ranks, cores=cores, enough=enough
+    )
     steps = read_metrics(run / "metrics.jsonl")[SKIPPED_STEPS:]
     shutil.rmtree(run)
     seconds = STEPS_PER_EPOCH * statistics.median(step["seconds"] for step in steps)
     first, *_, last = (step for step in sent if step >= SKIPPED_STEPS)
     each = (sent[last] - sent[first]) / (last - first) * STEPS_PER_EPOCH / (ranks or 1)
     row(
-        f"{ranks or 1} rank(s) of one thread, first steps",
+        f"{ranks or 1} rank(s) of {threads} thread(s), first steps",
         took,
         f"epoch {seconds:.1f} s",
         f"a rank holds {took.peak_gib / (ranks or 1):.2f} GiB",
@@ -39,10 +43,10 @@ def _few_steps(graph: list[str], ranks: int | None, cores: str | None = None) ->
 
 
 def ranks(graph: list[str]) -> None:
-    one, two = _few_steps(graph, None, cores="0"), _few_steps(graph, 2, cores="0,1")
+    one, two = few_steps(graph, cores="0"), few_steps(graph, 2, cores="0,1")
     print(f"  two ranks are {one / two:.2f}× as fast as one")
     for count in (4, 8):
-        _few_steps(graph, count)
+        few_steps(graph, count)
 
 
 def growth(scale: float) -> None:

@@ -73,7 +73,9 @@ def finish(
     mean_degree = float(fitted("mean_degree", degrees.mean))
     power = min(recipe.whitening * math.log(mean_degree / NEUTRAL_DEGREE), MOST_WHITENING)
     width = linked.shape[1] - (recipe.popularity > 0)
-    projection = fitted("projection", lambda: _projection(vectors, width, power, anchors))
+    projection = fitted(
+        "projection", lambda: _projection(vectors, len(codes), width, power, anchors)
+    )
     vectors = unit_(kernels_for(vectors.device).matmul(vectors, projection))
     if not recipe.popularity:
         return vectors
@@ -81,12 +83,15 @@ def finish(
     return unit_(torch.cat([vectors, popularity[:, None]], 1))
 
 
-def _projection(vectors: Tensor, width: int, power: float, anchors: Anchors | None) -> Tensor:
-    variances, axes = principal_axes(gram(vectors), width)
+def _projection(
+    vectors: Tensor, parts: int, width: int, power: float, anchors: Anchors | None
+) -> Tensor:
+    covariance = gram(vectors)
+    variances, axes = principal_axes(covariance, width)
     scaled = axes * (variances / variances[0].clamp_min(1e-30) + 1e-4) ** (-power / 2)
-    # Rounding can swap or flip axes. Turned towards a fixed frame, only their span matters.
+    # Rounding can swap or flip axes. Turned towards fixed vectors, only their span matters.
     if anchors is None:
-        return scaled @ nearest_rotation(axes[:width].T)
-    return scaled @ nearest_rotation(
-        (vectors[anchors.rows] @ scaled).T @ anchors.vectors[:, :width]
-    )
+        overlap = covariance.unflatten(1, (parts, -1)).sum(1)  # with the sum of the parts
+    else:
+        overlap = vectors[anchors.rows].T.double() @ anchors.vectors.double()
+    return scaled @ nearest_rotation(scaled.T.double() @ overlap[:, :width])

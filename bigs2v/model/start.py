@@ -61,7 +61,7 @@ def start_warm(
     bases = [_basis(rank, width, seed, n).to(world.device) for n, width in enumerate(widths)]
     for name, size in alone(project).items():
         matrix = model.weights[name]
-        whole = first_layer.pop(name, torch.empty(0, rank)).cpu().numpy()
+        whole = first_layer.pop(name, torch.empty(0, rank)).numpy()
         parts = cut(len(whole), world.size) if matrix.layout.shard else [slice(None)] * world.size
         own = torch.from_numpy(world.exchange([whole[rows] for rows in parts])[0])
         torch.mm(own.to(world.device), bases[0], out=matrix.value)
@@ -87,7 +87,8 @@ def _narrow_first_layer(
     model: Autoencoder, inputs: Inputs, rank: int, seed: int
 ) -> dict[str, Tensor]:
     """The first layer's matrices, as if it had `rank` units."""
-    device, matrices = model.world.device, {}
+    # On the CPU for every device: where directions tie, rounding chooses among them.
+    device, matrices = torch.device("cpu"), {}
     source = StreamedMatrix(inputs, inputs.terms[-1], device)
     directions = principal_directions(source, rank, seed)
     own = source.times(directions)

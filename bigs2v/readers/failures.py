@@ -1,5 +1,6 @@
 """One-line messages for what libraries raise on a missing, damaged or foreign file."""
 
+import errno
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -29,6 +30,8 @@ def reading(path: object) -> Iterator[None]:
     except KeyError as error:
         raise UserError(f"cannot read {path}: an entry is missing ({error.args[0]})") from error
     except UNREADABLE as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise  # from spilling what was read, so the input is not at fault
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         if "allow_pickle" in cause or "Python objects" in cause:
             cause = PICKLE_ADVICE

@@ -10,7 +10,14 @@ import pytest
 
 from bigs2v.errors import Diverged, UserError
 from bigs2v.training.metrics import read_metrics
-from tests.graphs import ATTRIBUTE_KINDS, random_graph, train_here, vectors_of
+from tests.graphs import (
+    ATTRIBUTE_KINDS,
+    environment,
+    random_graph,
+    run_command,
+    train_here,
+    vectors_of,
+)
 
 SMALL = "dataset.path=graph.npz", "dimensions=8", "batch_size=10"
 
@@ -69,6 +76,15 @@ def test_a_finished_run_is_left_alone_and_more_epochs_extend_it():
     assert [s["loss"] for s in read_metrics(run.metrics)] == [
         s["loss"] for s in read_metrics(unbroken.metrics)
     ]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_newly_compiled_kernels_give_the_bits_of_cached_ones(precision, tmp_path):
+    job = "dataset=demo", "dataset.scale=0.1", "epochs=1", f"precision={precision}"
+    own_cache = environment(NUMBA_CACHE_DIR=str(tmp_path / "numba"))
+    for run in ("compiled", "cached"):
+        run_command(*job, f"run={run}", env=own_cache)
+    assert np.array_equal(vectors_of("compiled"), vectors_of("cached"))
 
 
 def test_lost_embeddings_are_exported_again():

@@ -75,11 +75,12 @@ def _launch(kernel: Callable[..., None], *tensors: Tensor) -> None:
 
 def _compiled(function: Callable[..., None]) -> Callable[..., None]:
     # Not all of fastmath: NaN and infinity must reach the loss, where they stop the run.
+    # With "nsz", LLVM reorders sums at each pass, and a cached kernel has had more than a new one.
     options: dict[str, Any] = {
         "parallel": True,
         "nogil": True,
         "error_model": "numpy",
-        "fastmath": {"reassoc", "contract", "nsz"},
+        "fastmath": {"reassoc", "contract"},
     }
     try:
         return numba.njit(cache=True, **options)(function)
