@@ -1,0 +1,78 @@
+"""The examples run, the links lead somewhere, and every key and command is described."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bigs2v.__main__ import COMMANDS
+from bigs2v.schema import keys_of
+from bigs2v.training.settings import Settings
+from tests.examples import BLOCK
+from tests.graphs import CHECKOUT, run_command
+
+PAGES = {
+    page: page.read_text("utf-8") for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"))
+}
+
+
+@pytest.fixture
+def users_files():
+    rng, ids = np.random.default_rng(0), np.arange(66)
+    ring = pd.DataFrame(
+        {"source": ids.repeat(3), "target": (ids[:, None] + [1, 3, 6]).ravel() % 66}
+    )
+    nodes = pd.DataFrame(
+        {"id": ids, "age": rng.integers(20, 70, 66), "city": ["Rome", "Oslo"] * 33}
+    )
+    old = (ring < 60).all(axis=1)
+    ratings = pd.DataFrame({"user": ids % 22, "item": rng.integers(30, size=66)})
+    tables = {
+        "edges": ring[old],
+        "new_edges": ring[~old],
+        "grown_edges": ring,
+        "nodes": nodes[:60],
+        "new_nodes": nodes[60:],
+        "labels": pd.DataFrame({"id": ids[:60], "label": ids[:60] // 20}),
+        "ratings": ratings,
+        "users": nodes[:22],
+        "items": nodes[:30],
+    }
+    for name, table in tables.items():
+        table.to_csv(f"{name}.csv", index=False)
+    Path("ids.txt").write_text("35\n36\n")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(PAGES[p])], ids=lambda p: p.name)
+def test_the_examples_run(page, users_files):
+    run_command(page, module="tests.examples")
+    for out in re.findall(r"\bout=(\S+)", "".join(code for _, code in BLOCK.findall(PAGES[page]))):
+        assert Path(out).stat().st_size
+
+
+def test_links_lead_to_a_page_and_a_heading():
+    for page, text in PAGES.items():
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            headings = re.findall(
+                r"^#+ (.*)", PAGES[(page.parent / (file or page)).resolve()], re.M
+            )
+            anchors = {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+            assert not anchor or anchor in anchors, (page.name, file, anchor)
+
+
+def test_every_key_of_train_is_described():
+    text = "".join(PAGES.values())
+    keys = (key.rpartition(".")[2] for key, _ in keys_of(Settings) if key != "dataset.name")
+    assert [key for key in keys if not re.search(rf"[`.]{key}\b", text)] == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_shows_keys_and_an_example(name, capsys):
+    import_module(f"bigs2v.{name}").main(["--help"])
+    shown = capsys.readouterr().out
+    assert re.search(rf"^  bigs2v {name} \w+=", shown, re.M) and re.search(
+        r"^  [\w.]+=", shown, re.M
+    )
