@@ -50,7 +50,9 @@ def test_sddmm_gives_every_entry_and_adds_the_residuals_product(device, precisio
     assert relative_error(out, expected) < 1e-6
 
 
-def test_matmul_takes_strided_operands(device, precision, width):
+@pytest.mark.parametrize("onednn", sorted({False, torch.backends.mkldnn.is_available()}))
+def test_matmul_takes_strided_operands(device, precision, width, onednn, monkeypatch):
+    monkeypatch.setattr("bigs2v.model.kernels.cpu._PREFERS_ONEDNN", onednn)
     matrix = draw(300, width, device=device).to(precision)[1::3]
     found = kernels_for(matrix.device).matmul(matrix.T, matrix)
     tolerance = 1e-6 if precision == torch.float32 else 4e-3

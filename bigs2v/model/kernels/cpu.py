@@ -21,7 +21,12 @@ BLOCK_WEIGHTS = 1 << 20
 AHEAD, PREFETCHED_LINES = 12, 5
 # An unsigned index spares the check for a negative one.
 _at = np.uintp
-_HAS_ONEDNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+# torch gives fp32 to MKL, which leaves AMD's AVX-512 unused. With AVX2 alone, MKL is the faster.
+_PREFERS_ONEDNN = (
+    torch.backends.mkl.is_available()
+    and torch.backends.mkldnn.is_available()
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
 
 # Compiled code calls an intrinsic without its first parameter, which mypy cannot know.
 intrinsic: Any = extending.intrinsic
@@ -44,9 +49,10 @@ def sddmm(targets: Csr, left: Tensor, right: Tensor, a: float, b: float, out: Te
 
 
 def matmul(left: Tensor, right: Tensor) -> Tensor:
-    # torch gives fp32 to MKL, which runs at a quarter of oneDNN's speed on AMD's processors.
-    if _HAS_ONEDNN and left.dtype == torch.float32 and min(*left.shape, right.shape[1]) >= 32:
-        return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")  # type: ignore[no-any-return]
+    if _PREFERS_ONEDNN and left.dtype == torch.float32 and min(*left.shape, right.shape[1]) >= 32:
+        # On weights with gaps between their rows, oneDNN is a thousand times slower.
+        weights = right.T if right.T.is_contiguous() else right.contiguous().T
+        return torch.ops.mkldnn._linear_pointwise(left, weights, None, "none", [], "")  # type: ignore[no-any-return]
     return left @ right
 
 
