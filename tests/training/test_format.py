@@ -1,0 +1,54 @@
+"""A frozen run of the released formats stays usable, and newer formats are refused."""
+
+import json
+import shutil
+from pathlib import Path
+
+import google_crc32c
+import numpy as np
+import pytest
+
+from bigs2v import BigS2V, UserError
+from tests.graphs import train_here, vectors_of
+from tests.tasks.test_infer import infer
+
+JOB = "dataset.edges=edges.csv", "dataset.attributes=nodes.csv", "dimensions=3", "precision=fp32"
+ANN = [0.05629377, -0.98225814, 0.17888546]
+
+
+@pytest.fixture(autouse=True)
+def sample(in_own_folder):
+    shutil.copytree(Path(__file__).parent / "version1", ".", dirs_exist_ok=True)
+    Path("run").rename("mine")
+
+
+def test_the_frozen_run_opens_and_embeds():
+    model = BigS2V.load("mine")
+    assert model.ids_.tolist() == ["007", "7", "Zoë", "NA", "ann"]
+    np.testing.assert_allclose(model.embeddings_[-1], ANN, 1e-6)
+    found = infer("edges=edges.csv", "attributes=nodes.csv", "again=[ann]")
+    np.testing.assert_allclose(found["ann"], ANN, atol=1e-5)
+
+
+def test_the_frozen_checkpoint_continues():
+    before = Path("mine/embeddings.parquet").read_bytes()
+    assert train_here(*JOB, "run=mine", "epochs=1").embeddings.read_bytes() == before
+    continued = vectors_of(train_here(*JOB, "run=mine", "epochs=2"))
+    np.testing.assert_allclose(continued[0], [0.36798555, 0.8911619, 0.26536205], atol=1e-4)
+
+
+def test_a_newer_run_is_refused():
+    config = Path("mine/config.yaml")
+    config.write_bytes(config.read_bytes().replace(b"run_format: 1", b"run_format: 99"))
+    with pytest.raises(UserError, match="run format 99: upgrade bigs2v"):
+        train_here(*JOB, "run=mine", "on_change=restart")
+
+
+def test_a_newer_checkpoint_is_refused():
+    (path,) = Path("mine").glob("checkpoints/*/manifest.json")
+    manifest = json.loads(path.read_bytes()) | {"format": 99}
+    del manifest["crc32c"]
+    seal = google_crc32c.value(json.dumps(manifest, sort_keys=True).encode())
+    path.write_text(json.dumps(manifest | {"crc32c": seal}))
+    with pytest.raises(UserError, match="checkpoint format 99: upgrade bigs2v"):
+        train_here(*JOB, "run=mine", "epochs=2")

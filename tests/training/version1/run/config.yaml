@@ -1,0 +1,69 @@
+bigs2v_run_format: 1
+generation: 0
+updates: false
+store:
+  path: /tmp/sample/stores/edges-7889941eefc02e58.zarr
+  fingerprint: 7889941eefc02e58ff5e47179e7aaac5
+batch_rows: 1
+settings:
+  dataset:
+    name: files
+    path: null
+    edges: /tmp/sample/edges.csv
+    attributes: /tmp/sample/nodes.csv
+    labels: null
+    second_attributes: null
+    second_labels: null
+    scheduler: null
+    scale: 1.0
+    source_column: null
+    target_column: null
+    weight_column: null
+    node_types: []
+    id_column: null
+    label_column: null
+    ignore_columns: []
+    column_types: []
+    attributes_layout: null
+    edges_header: null
+    attributes_header: null
+    labels_header: null
+    delimiter: null
+    decimal: null
+    comments: null
+    encoding: utf-8
+  topology:
+    hidden: []
+  recipe:
+    steps_per_epoch: 16
+    tf_idf: true
+    attribute_route: true
+    warm_start: true
+    balanced: true
+    structure_weight: 2.0
+    dropout: 0.3
+    without_structure: 0.5
+    without_attributes: 0.3
+    decay: 0.3
+    gram_columns: 16384
+    gram_rank: 128
+    hops: 4
+    own_weight: 0.8
+    whitening: 0.2
+    popularity: 1.2
+  run: run
+  stores: /tmp/sample/stores
+  on_change: error
+  dimensions: 3
+  epochs: 1
+  batch_size: null
+  learning_rate: 0.04
+  beta: null
+  gamma: 0.0
+  seed: 0
+  device: auto
+  precision: fp32
+  threads: null
+  checkpoint_minutes: 10.0
+  timeout_minutes: 10.0
+  tensorboard: false
