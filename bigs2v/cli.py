@@ -2,6 +2,7 @@
 
 import csv
 import difflib
+import io
 import logging
 import os
 import re
@@ -52,6 +53,8 @@ def command(
     # By default idle OpenMP threads spin for so long that they starve prefetching and other jobs.
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     _log_to_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr, for an ASCII locale
     overrides = [argument for argument in arguments if argument not in ("-m", "--multirun")]
     try:
         sweep = _sweep(schema, overrides) if overrides != arguments else [overrides]

@@ -88,9 +88,9 @@ def _read_attributes(
         id_column = same[0] if same else place if table.names is None else id_column
 
     others = entry_candidates(table, id_column, options, [])
+    present = {name.casefold() for name in column_names(table, id_column).values()}
     has_column = reading["layout"] == "wide" and any(
-        is_used(reading["columns"].get(name, ""))
-        for name in column_names(table, id_column).values()
+        is_used(kind) and name.casefold() in present for name, kind in reading["columns"].items()
     )
     is_long = reading["layout"] == "long" and (table.unit != "entry" or len(others) == 2)
     if (
@@ -124,6 +124,11 @@ def _read_known_columns(table: Table, id_column: int, reading: Mapping[str, Any]
         )
     if earlier["names"] is None:
         named = {column: str(place) for place, column in enumerate(named)}
+    absent = {name.casefold(): name for name in reading["columns"] if name not in named.values()}
+    named = {
+        column: name if name in reading["columns"] else absent.pop(name.casefold(), name)
+        for column, name in named.items()
+    }
     needed = [name for name, kind in reading["columns"].items() if is_used(kind)]
     _require_columns(table, needed, set(named.values()))
     types = {column: reading["columns"].get(name, "unknown") for column, name in named.items()}

@@ -83,6 +83,11 @@ def infer(
         vectors[kept] = stored[match(nodes.filter(kept), trained)]
     if fresh.any():
         adjacency = adjacency_of(graph)
+        if adjacency.nnz and (origins[adjacency.indices] < 0).all():
+            log.warning(
+                f"No edge reaches a trained node: ids here look like {nodes['id'][0].as_py()!r}, "
+                f"and trained ones like {encoder.nodes['id'][0].as_py()!r}"
+            )
         if encoder.about["weight_unit"] is None:
             adjacency.data[:] = 1
         elif graph.weighted:

@@ -94,6 +94,16 @@ def test_what_cannot_be_embedded_is_named(people, content, keys, message):
         infer(*keys)
 
 
+def test_columns_match_in_any_case_and_edges_that_miss_the_graph_are_reported(people, caplog):
+    train_here(*people)
+    Path("clean.csv").write_text("id,age,city\nx,30,Rome\n")
+    Path("typed.csv").write_text("ID,City,AGE\nx,Rome,30\n")
+    assert np.array_equal(infer("attributes=typed.csv")["x"], infer("attributes=clean.csv")["x"])
+    Path("new.csv").write_text("from,to\nx,7.0\n")
+    infer("edges=new.csv", "attributes=clean.csv")
+    assert "No edge reaches a trained node" in caplog.text
+
+
 def test_an_update_matches_nodes_and_attributes_by_name(people, caplog):
     def by_id():
         table = pd.read_parquet("mine/embeddings.parquet")

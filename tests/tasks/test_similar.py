@@ -11,7 +11,7 @@ from bigs2v.cli import load
 from bigs2v.errors import UserError
 from bigs2v.similar import SimilarOptions, similar_all
 from bigs2v.tasks import search
-from tests.graphs import random_graph, train_here, vectors_of
+from tests.graphs import environment, random_graph, run_command, train_here, vectors_of
 
 SMALL = "dimensions=8", "epochs=1", "batch_size=20", "run=mine"
 GRAPH = random_graph(4)
@@ -45,6 +45,13 @@ def test_a_file_of_ids_as_windows_saves_it(cosines, capsys):
     similar("ids=ids.txt", "k=1")
     rows = [line.split()[:2] for line in capsys.readouterr().out.splitlines()[2:]]
     assert rows == [[str(node), str(cosines[node].argmax())] for node in (12, 3)]
+
+
+def test_an_ascii_terminal_gets_escapes():
+    Path("edges.csv").write_text("from,to\nann,zoë\n", "utf-8")
+    train_here("dataset.edges=edges.csv", *SMALL)
+    plain = environment(PYTHONIOENCODING="ascii")
+    assert r"zo\xeb" in run_command("run=mine", "id=ann", module="bigs2v.similar", env=plain).stdout
 
 
 def test_a_user_gets_the_items_that_they_lack():
