@@ -1,2 +1,3 @@
 # @package _global_
-gamma: 300
+beta: 3
+gamma: 50
