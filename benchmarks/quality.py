@@ -1,10 +1,11 @@
 """usage: python -m benchmarks.quality SECTION GRAPH ... [key=value ...]
 
-Score the default recipe on labelled graphs, each a file or folder for `dataset.path`.
+Score the default recipe on labelled graphs, each a whole graph or an edge list.
 
   scores     micro-F1 with 10% and 50% labelled, link AUC and recall@10, beside the controls
   ablation   the same without each ingredient, all from one training without the held-out edges
   depth      topology=deep against shallow, both at 64 dimensions
+  peers      beside pycleora and PecanPy's DeepWalk, from .venv-peers, which read no attributes
   infer      a classifier on 10% of the nodes, embedded after training or trained on
   update     on_change=update after 5% more nodes, against a fresh run
 """
@@ -23,9 +24,10 @@ import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
-from benchmarks.harness import store_of
+from benchmarks.harness import peer, store_of
 from bigs2v import BigS2V
 from bigs2v.cli import load
+from bigs2v.readers.sources import holds_whole_graph
 from bigs2v.store.reader import Store
 from bigs2v.tasks.classification import classify
 from bigs2v.tasks.controls import control_vectors
@@ -115,6 +117,18 @@ def depth(trial: Trial) -> Rows:
         yield topology, trial.score(vectors, vectors)
 
 
+def peers(trial: Trial) -> Rows:
+    vectors = trial.trained(trial.residual)
+    yield "bigs2v", trial.score(vectors, vectors)
+    with tempfile.TemporaryDirectory() as folder:
+        edges, out = Path(folder, "edges.csv"), Path(folder, "peer.npy")
+        trial.holdout.write_residual(edges)
+        for method in ("cleora", "pecanpy"):
+            peer(method, edges, out)
+            vectors = aligned(out, trial.store)
+            yield method, trial.score(vectors, vectors)
+
+
 def _probe(vectors: np.ndarray, labels: np.ndarray) -> LogisticRegression:
     return LogisticRegression(C=10, max_iter=1000).fit(vectors, labels)
 
@@ -165,13 +179,15 @@ def show(title: str, rows: dict[str, dict[str, float]]) -> None:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (scores, ablation, depth, infer, update)}
+    listed = scores, ablation, depth, peers, infer, update
+    sections = {section.__name__: section for section in listed}
     if len(sys.argv) < 3 or sys.argv[1] not in sections:
         sys.exit(__doc__)
     keys, every = [word for word in sys.argv[2:] if "=" in word], defaultdict(list)
     for graph in (word for word in sys.argv[2:] if "=" not in word):
         with tempfile.TemporaryDirectory() as stores:
-            trial = Trial(store_of([f"dataset.path={graph}"], Path(stores)), keys)
+            key = "dataset.path" if holds_whole_graph(Path(graph)) else "dataset.edges"
+            trial = Trial(store_of([f"{key}={graph}", *keys], Path(stores)), keys)
             rows = dict(sections[sys.argv[1]](trial))
         show(Path(graph).stem, rows)
         for name, row in rows.items():

@@ -74,6 +74,13 @@ def test_the_dataset_selects_a_topology_that_users_can_override(overrides, width
     assert load(Settings, overrides).widths == widths
 
 
+@pytest.mark.parametrize("dataset", ["reddit", "reddit_full", "reddit_like"])
+def test_the_papers_recipe_takes_reddit_in_batches(dataset):
+    settings = load(Settings, [f"dataset={dataset}", "recipe=paper"])
+    assert (settings.epochs, settings.rows_per_batch(160)) == (5, 10)
+    assert not settings.recipe.warm_start
+
+
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
