@@ -24,7 +24,13 @@ from bigs2v.model.world import cut
 # The root mean square of each input's part of a code. This small, tanh is nearly linear.
 SIZES = {"structure_input": 0.1, "attributes_input": 0.16}
 # Learning rates as multiples of the run's, each times the natural size of the matrix's entries.
-PACES = {"structure_input": 2.5, "attributes_input": 1.0, "layer": 0.3, "output": 5.5, "bias": 0.02}
+PACES = {
+    "structure_input": 2.5,
+    "attributes_input": 1.0,
+    "layer": 0.03,
+    "output": 5.5,
+    "bias": 0.02,
+}
 
 # Runs its argument on one rank, and gives all ranks the result.
 Alone = Callable[[Callable[[], Any]], Any]
