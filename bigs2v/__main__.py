@@ -10,6 +10,8 @@ COMMANDS = {
     "infer": "embed new nodes with a run's model",
     "similar": "find nodes' nearest neighbours",
     "export": "write a run's vectors in another format",
+    "walk": "embed a graph with DeepWalk, node2vec or NBNE",
+    "denoise": "improve a run's vectors, or any embeddings file",
     "stores": "list the stores, or remove those that no run needs",
 }
 

@@ -27,14 +27,19 @@ from typing import Any
 
 from bigs2v.cli import command
 from bigs2v.errors import UserError
-from bigs2v.training.run import Run
+from bigs2v.training.run import Run, RunSettings
 from bigs2v.training.settings import RESULT_KEYS, Settings
+from bigs2v.walks.settings import walk_values
 
 
-def train_all(sweep: list[Settings]) -> None:
+def require_own_folders(sweep: Sequence[RunSettings]) -> None:
     named = [settings.run for settings in sweep if settings.run]
     if len(set(named)) < len(named):
         raise UserError("the runs of a sweep cannot share a folder: leave out run=")
+
+
+def train_all(sweep: list[Settings]) -> None:
+    require_own_folders(sweep)
     # torch takes a second to import, which a mistyped key should not wait for.
     from bigs2v.training.job import joined, train
 
@@ -46,17 +51,19 @@ def train_all(sweep: list[Settings]) -> None:
                 train(settings, world)
 
 
-def saved_settings(typed: Mapping[str, str]) -> Mapping[str, Any] | None:
+def saved_settings(typed: Mapping[str, str], maker: str = "train") -> Mapping[str, Any] | None:
     """`run=` with no dataset continues that run, with the settings that it saved."""
     if "run" not in typed or any(key.startswith("dataset") for key in typed):
         return None
-    if groups := {"recipe", "topology"} & set(typed):
+    if groups := {"recipe", "topology", "method"} & set(typed):
         raise UserError(f"{min(groups)}= starts another run, so give its dataset keys too")
     run = Run(Path(typed["run"]).expanduser())
     if not run.config.exists():
         return None
+    run.require_maker(maker)
     settings = run.read_config()["settings"]
-    return {key: settings[key] for key in ("dataset", "stores", "epochs", *RESULT_KEYS)}
+    own = walk_values(settings) if maker == "walk" else ("epochs", *RESULT_KEYS)
+    return {key: settings[key] for key in ("dataset", "stores", *own)}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

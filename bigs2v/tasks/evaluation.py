@@ -30,11 +30,14 @@ from bigs2v.training.encoder import Encoder
 from bigs2v.training.job import train
 from bigs2v.training.metrics import read_metrics
 from bigs2v.training.run import Run
+from bigs2v.training.settings import Settings
 from bigs2v.training.sharing import open_store
+from bigs2v.walks.job import walk
 
 log = logging.getLogger(__name__)
 
 MODEL = "model"
+NO_DATASET = DatasetOptions(name="files")
 
 Scores = dict[str, Any]
 
@@ -42,7 +45,7 @@ Scores = dict[str, Any]
 def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
     """All ranks retrain, and rank 0 alone scores. None where there is nothing to show."""
     run = Run(Path(options.run).expanduser()) if options.run else None
-    store = open_store(world, lambda: _find_store(options, run))
+    store = open_store(world, lambda: graph_store(options.dataset, options.stores, run))
     stores = store.path.parent
     holdout = None
     if world.rank == 0 and (options.retrain or options.residual or options.residual_embeddings):
@@ -53,9 +56,7 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
     if options.retrain or unseen:
         residual = open_store(world, lambda: holdout.residual_store(stores))  # type: ignore[union-attr]
     if run and options.retrain:
-        folder = str(run.path / f"links-{options.seed}")
-        settings = replace(run.settings(), run=folder, on_change="restart")
-        unseen = train(settings, world, residual).embeddings
+        unseen = retrained(run, residual, options.seed, world)
     whole = run.embeddings if run else _path(options.embeddings)
     if world.rank or not (subject := whole or unseen):
         return None
@@ -75,6 +76,28 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
     default = run.path / "report.html" if run else subject.with_name(f"{subject.name}.report.html")
     _write(_path(options.out) or default, page, scores)
     return scores
+
+
+def graph_store(dataset: DatasetOptions, stores: str, run: Run | None) -> Path:
+    """The store of the graph that is given, or else of the one that the run was trained on."""
+    folder = Path(stores).expanduser()
+    if run and not run.finished_source():
+        raise UserError(
+            f"{run.path} is not finished: continue it with bigs2v {run.maker()} run={run.path}"
+        )
+    if run is None or dataset != NO_DATASET:
+        return ensure_store(dataset, folder)
+    return run.find_store(folder)
+
+
+def retrained(run: Run, residual: Store, seed: int, world: World) -> Path:
+    """The embeddings that the run's settings give without the held-out edges."""
+    folder = str(run.path / f"links-{seed}")
+    settings = replace(run.settings(), run=folder, on_change="restart")
+    if isinstance(settings, Settings):
+        return train(settings, world, residual).embeddings
+    walks = replace(settings, threads=hardware.solo_threads())
+    return world.on_first(lambda: walk(walks, residual).embeddings)
 
 
 def aligned(path: Path, store: Store) -> Tensor:
@@ -102,15 +125,6 @@ def _path(text: str | None) -> Path | None:
     return Path(text).expanduser() if text else None
 
 
-def _find_store(options: EvaluateOptions, run: Run | None) -> Path:
-    stores = Path(options.stores).expanduser()
-    if run and not run.finished_source():
-        raise UserError(f"{run.path} is not finished: continue it with bigs2v train run={run.path}")
-    if run is None or options.dataset != DatasetOptions(name="files"):
-        return ensure_store(options.dataset, stores)
-    return run.find_store(stores)
-
-
 def _with_controls(vectors: Tensor, store: Store, seed: int) -> dict[str, Tensor]:
     return {MODEL: vectors} | control_vectors(store, vectors.shape[1], seed)
 
@@ -134,7 +148,8 @@ def _score_whole_graph(
             }
     if "reconstruction" in options.tasks:
         log.info("Reconstructing the network")
-        if run and run.read_config()["store"]["fingerprint"] == store.fingerprint:
+        has_model = run and run.maker() == "train"
+        if run and has_model and run.read_config()["store"]["fingerprint"] == store.fingerprint:
             codes = Encoder.of(run).tensor("codes").float()
             methods = {MODEL: vectors, "model, raw codes": codes} | methods
         structure = store.structure_rows(0, store.nodes)

@@ -1,5 +1,6 @@
 """Holding edges out of a graph, for link prediction."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,21 +42,42 @@ class Holdout:
     @classmethod
     def draw(cls, store: Store, seed: int) -> "Holdout":
         """10% of the edges, but none of a random spanning forest, and as many non-edges."""
-        rng, edges = generator(seed, "held-out edges"), edges_of(store)
+        rng = generator(seed, "held-out edges")
+        return cls._draw(store, edges_of(store), HELD_OUT_PERCENT, rng)
+
+    def draw_more(self, percent: int, seed: int) -> "Holdout":
+        """A second hold-out from the kept edges, which knows nothing of the first."""
+        return self._draw(self.store, self.kept, percent, generator(seed, "more held-out edges"))
+
+    @classmethod
+    def folds(cls, store: Store, count: int, seed: int) -> Iterator["Holdout"]:
+        """Each edge is held out in one fold. Nodes that a fold leaves edgeless are in no pair."""
+        rng, edges = generator(seed, "folds"), edges_of(store)
+        folds = rng.permutation(edges.nnz) % count
+        for fold in range(count):
+            kept, held = _split(edges, folds == fold)
+            linked = np.bincount(np.r_[kept.coords], minlength=store.nodes) > 0
+            present = held[linked[held].all(1)]
+            absent = non_edges(edges.tocsr(), store.node_types(), len(present), rng, linked)
+            yield cls(store, kept, present, absent)
+
+    @classmethod
+    def _draw(
+        cls, store: Store, edges: sp.coo_array, percent: int, rng: np.random.Generator
+    ) -> "Holdout":
         # Each edge's cost is its place in a random order, which also identifies it in the forest.
         order = rng.permutation(edges.nnz)
         costs = np.empty(edges.nnz)
         costs[order] = np.arange(1, edges.nnz + 1)
         forest = minimum_spanning_tree(sp.csr_array((costs, edges.coords), edges.shape))
         spare = np.delete(order, forest.data.astype(np.int64) - 1)
-        count = min(len(spare), edges.nnz * HELD_OUT_PERCENT // 100)
+        count = min(len(spare), edges.nnz * percent // 100)
         if not count:
             raise UserError("no edge can be held out: the graph is a forest, or has under 10 edges")
         held = np.zeros(edges.nnz, bool)
         held[rng.choice(spare, count, replace=False)] = True
-        kept = sp.coo_array((edges.data[~held], (edges.row[~held], edges.col[~held])), edges.shape)
-        absent = _non_edges(edges.tocsr(), store.node_types(), count, rng)
-        return cls(store, kept, np.c_[edges.coords][held], absent)
+        absent = non_edges(edges.tocsr(), store.node_types(), count, rng)
+        return cls(store, *_split(edges, held), absent)
 
     def residual_store(self, stores: Path) -> Path:
         """A store of its own, so that degrees and all that follows are free of held-out edges.
@@ -89,17 +111,23 @@ class Holdout:
             write(pa.table(columns), draft)
 
 
-def _non_edges(
+def _split(edges: sp.coo_array, held: np.ndarray) -> tuple[sp.coo_array, np.ndarray]:
+    kept = sp.coo_array((edges.data[~held], (edges.row[~held], edges.col[~held])), edges.shape)
+    return kept, np.c_[edges.coords][held]
+
+
+def non_edges(
     edges: sp.csr_array,
     types: tuple[np.ndarray, list[str]] | None,
     count: int,
     rng: np.random.Generator,
+    among: np.ndarray | None = None,
 ) -> np.ndarray:
     """With two kinds of node, only pairs of both kinds: any other would be too easy to reject."""
-    nodes = edges.shape[0]
-    ends = [np.flatnonzero(types[0] == kind) if types else np.arange(nodes) for kind in (0, 1)]
+    rows = np.arange(edges.shape[0]) if among is None else np.flatnonzero(among)
+    ends, nodes = [rows[types[0][rows] == kind] if types else rows for kind in (0, 1)], len(rows)
     possible = len(ends[0]) * len(ends[1]) if types else nodes * (nodes - 1) / 2
-    free_share = 1 - edges.nnz / possible
+    free_share = 1 - (edges if among is None else edges[rows][:, rows]).nnz / possible
     if free_share <= 0:
         raise UserError("every pair of nodes is an edge, so there are no links to predict")
     found = np.empty((0, 2), np.int64)

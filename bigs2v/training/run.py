@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,13 @@ from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
 from bigs2v.training.embeddings import source_of
 from bigs2v.training.settings import Settings, result_values
+from bigs2v.walks.settings import WalkSettings, walk_values
 
 FORMAT = 1
 # In a checkpoint's folder. The first makes it count, and the second marks an exported model.
 MANIFEST, ENCODER = "manifest.json", "encoder.safetensors"
+
+RunSettings = Settings | WalkSettings
 
 
 def checkpoint_name(generation: int, step: int) -> str:
@@ -36,15 +39,25 @@ def finished_checkpoints(folder: Path) -> list[tuple[int, int]]:
     return sorted(((int(name[2]), int(name[1])) for name in names if name), reverse=True)
 
 
-def result_hash(settings: Settings, fingerprint: str) -> str:
+def _maker(settings: RunSettings) -> str:
+    return "walk" if isinstance(settings, WalkSettings) else "train"
+
+
+def _deciding(values: Mapping[str, Any], maker: str) -> dict[str, Any]:
+    return walk_values(values) if maker == "walk" else result_values(values)
+
+
+def result_hash(settings: RunSettings, fingerprint: str) -> str:
     """Covers the graph and every key that affects the result, except `epochs`."""
-    described = json.dumps([fingerprint, result_values(settings.as_dict())], sort_keys=True)
+    values = _deciding(settings.as_dict(), _maker(settings))
+    described = json.dumps([fingerprint, values], sort_keys=True)
     return hashlib.sha256(described.encode()).hexdigest()[:10]
 
 
-def source(settings: Settings, fingerprint: str) -> str:
+def source(settings: RunSettings, fingerprint: str) -> str:
     """The mark on exported files, which ties them to the job that made them."""
-    return f"{result_hash(settings, fingerprint)} epochs {settings.epochs}"
+    extent = f"epochs {settings.epochs}" if isinstance(settings, Settings) else settings.method
+    return f"{result_hash(settings, fingerprint)} {extent}"
 
 
 class Run:
@@ -52,11 +65,16 @@ class Run:
         self.path = path
         self.config = path / "config.yaml"
         self.metrics = path / "metrics.jsonl"
-        self.checkpoints = path / "checkpoints"
         self.embeddings = path / "embeddings.parquet"
 
+    @property
+    def checkpoints(self) -> Path:
+        """Where the model is. A run of walks has none, so whatever needs one stops here."""
+        self.require_maker("train")
+        return self.path / "checkpoints"
+
     @classmethod
-    def of(cls, settings: Settings, store: Store) -> "Run":
+    def of(cls, settings: RunSettings, store: Store) -> "Run":
         default = f"runs/{store.name}-{result_hash(settings, store.fingerprint)}"
         return cls(Path(settings.run or default).expanduser())
 
@@ -75,8 +93,23 @@ class Run:
             )
         return config
 
-    def settings(self) -> Settings:
-        return build(Settings, self.read_config()["settings"])
+    def maker(self) -> str:
+        """The command that made the run: train or walk."""
+        return str(self.read_config().get("maker", "train"))
+
+    def require_maker(self, maker: str) -> None:
+        if not self.config.exists() or self.maker() == maker:
+            return
+        if maker == "walk":
+            raise UserError(f"{self.path} holds a model from bigs2v train: pass another run=")
+        raise UserError(
+            f"{self.path} is from bigs2v walk, which keeps no model to train on or to embed new "
+            "nodes with: walk the new graph, or use bigs2v train with another run="
+        )
+
+    def settings(self) -> RunSettings:
+        values = self.read_config()["settings"]
+        return build(WalkSettings, values) if self.maker() == "walk" else build(Settings, values)
 
     def finished_source(self) -> str | None:
         """The embeddings' mark, if they are those of the settings that the folder now has."""
@@ -89,7 +122,7 @@ class Run:
         if not self.embeddings.exists():
             raise UserError(
                 f"{self.path} has no {self.embeddings.name} yet: "
-                f"continue it with bigs2v train run={self.path}"
+                f"continue it with bigs2v {self.maker()} run={self.path}"
             )
         return self.embeddings
 
@@ -116,30 +149,38 @@ class Run:
         with held:
             yield
 
-    def changes(self, settings: Settings, store: Store, steps: int) -> list[str]:
+    def changes(self, settings: RunSettings, store: Store, steps: int = 0) -> list[str]:
         """How this job differs from what the folder holds. An error unless `on_change` allows."""
         if not self.config.exists():
             self._check_unused()
             return []
-        changes = self._differences(settings, store, steps)
+        self.require_maker(_maker(settings))
+        changes = self._differences(settings, store)
+        if not changes and isinstance(settings, Settings) and self._is_beyond(settings, steps):
+            changes.append(f"it has trained for more than epochs={settings.epochs}")
         if changes and settings.on_change == "error":
+            update = "on_change=update to start from it, " if self.maker() == "train" else ""
             raise UserError(
                 f"{self.path} holds another run ({'; '.join(changes)}): pass another run=, "
-                "on_change=update to start from it, or on_change=restart to replace it"
+                f"{update}or on_change=restart to replace it"
             )
         return changes
 
-    def claim(self, settings: Settings, store: Store, anew: bool, updates: bool) -> dict[str, Any]:
+    def claim(
+        self, settings: RunSettings, store: Store, anew: bool, updates: bool = False
+    ) -> dict[str, Any]:
         """Make the folder this job's. Its embeddings and their model stay until new ones exist."""
         saved = self.read_config() if self.config.exists() else {"generation": 0, "updates": False}
         config = {
             "bigs2v_run_format": FORMAT,
+            "maker": _maker(settings),
             "generation": saved["generation"] + anew,
             "updates": updates if anew else saved["updates"],
             "store": {"path": str(store.path.resolve()), "fingerprint": store.fingerprint},
-            "batch_rows": settings.rows_per_batch(store.nodes),
-            "settings": settings.as_dict(),
         }
+        if isinstance(settings, Settings):
+            config["batch_rows"] = settings.rows_per_batch(store.nodes)
+        config["settings"] = settings.as_dict()
         if anew:
             self.metrics.unlink(missing_ok=True)
         with replacing(self.config) as draft:
@@ -156,9 +197,9 @@ class Run:
                     "choose another folder"
                 )
 
-    def _differences(self, settings: Settings, store: Store, steps: int) -> list[str]:
-        saved = self.read_config()
-        before, now = result_values(saved["settings"]), result_values(settings.as_dict())
+    def _differences(self, settings: RunSettings, store: Store) -> list[str]:
+        saved, maker = self.read_config(), _maker(settings)
+        before, now = _deciding(saved["settings"], maker), _deciding(settings.as_dict(), maker)
         changes = [
             f"{key} was {before.get(key)}, is now {value}"
             for key, value in now.items()
@@ -166,10 +207,11 @@ class Run:
         ]
         if saved["store"]["fingerprint"] != store.fingerprint:
             changes.insert(0, "the graph or the way to read it differs")
+        return changes
+
+    def _is_beyond(self, settings: Settings, steps: int) -> bool:
+        saved = self.read_config()
         newest = max(finished_checkpoints(self.checkpoints), default=(0, 0))
-        overtrained = newest > (saved["generation"], steps) or (
+        return newest > (saved["generation"], steps) or bool(
             saved["settings"]["epochs"] > settings.epochs and self.finished_source()
         )
-        if overtrained and not changes:
-            changes.append(f"it has trained for more than epochs={settings.epochs}")
-        return changes

@@ -1,0 +1,1 @@
+"""A small denoising autoencoder that improves finished embeddings."""

@@ -1,0 +1,63 @@
+"""A walk job, from settings to a finished run folder."""
+
+import logging
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+from bigs2v.errors import Diverged, UserError
+from bigs2v.files import replacing
+from bigs2v.store.build import ensure_store
+from bigs2v.store.reader import Store
+from bigs2v.tasks.holdout import edges_of
+from bigs2v.training.embeddings import write_embeddings
+from bigs2v.training.hardware import rank_threads, using_threads
+from bigs2v.training.run import Run, source
+from bigs2v.training.users import note_user
+from bigs2v.walks.corpus import Corpus
+from bigs2v.walks.sentences import Adjacency
+from bigs2v.walks.settings import WalkSettings
+from bigs2v.walks.skipgram import SKIPGRAMS
+
+log = logging.getLogger(__name__)
+
+
+def walk(settings: WalkSettings, store: Store | None = None) -> Run:
+    """Make the run that `settings` describe, of `store` or else of their dataset."""
+    if settings.skipgram == "gensim" and not find_spec("gensim"):
+        raise UserError("gensim is not installed: pip install gensim, or pass skipgram=shared")
+    store = store or Store(ensure_store(settings.dataset, Path(settings.stores).expanduser()))
+    run, mark = Run.of(settings, store), source(settings, store.fingerprint)
+    if run.config.exists() and run.finished_source() == mark:
+        log.info(f"{run.path} is already finished: see {run.embeddings}")
+        return run
+    if store.nonzeros == store.nodes:
+        raise UserError("the graph has no edges to walk on: bigs2v train can use its attributes")
+    with run.locked():
+        run.claim(settings, store, anew=bool(run.changes(settings, store)))
+        note_user(store.path, run.path)
+        log.info(f"Training {settings.method} in {run.path}")
+        vectors = embed(edges_of(store), settings)
+        with replacing(run.embeddings) as draft:
+            order = np.argsort(store.positions())
+            write_embeddings(draft, store.node_table(), vectors, order, mark)
+    log.info(f"Wrote {run.embeddings}")
+    return run
+
+
+def embed(edges: sp.coo_array, settings: WalkSettings) -> np.ndarray:
+    """A vector for each row. `edges` has each edge once."""
+    corpus, threads = Corpus(Adjacency.of(edges), settings), rank_threads(settings.threads)
+    if settings.method == "nbne" and len(corpus.graph.running_weights):
+        log.warning("NBNE takes every neighbour equally often, so it ignores the edges' weights")
+    counts = corpus.counts()
+    with using_threads(threads):
+        vectors = SKIPGRAMS[settings.skipgram](corpus, counts, threads)
+    if not np.isfinite(np.einsum("ij,ij->i", vectors, vectors)).all():
+        raise Diverged(f"the vectors are no longer finite: lower alpha={settings.alpha}")
+    if isolated := np.count_nonzero(counts == 0):
+        log.info(f"{isolated:,} node(s) have no edge, and get a vector of zeros")
+        vectors[counts == 0] = 0
+    return vectors

@@ -1,0 +1,164 @@
+"""Skip-gram with negative sampling: gensim's, and a faster one that shares its negatives."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from tqdm import tqdm
+
+from bigs2v.model.randomness import generator
+from bigs2v.training.metrics import SECONDS_BETWEEN_LINES
+from bigs2v.walks.compiling import compiled
+from bigs2v.walks.corpus import Corpus
+from bigs2v.walks.sentences import Sentences
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# These are word2vec's.
+LAST_ALPHA_SHARE = 0.004
+NEGATIVE_EXPONENT = 0.75
+SURE_SCORE, SIGMOID_STEPS = 6, 1024
+_SIGMOID = (1 / (1 + np.exp(np.linspace(SURE_SCORE, -SURE_SCORE, SIGMOID_STEPS + 1)))).astype("f4")
+_SIGMOID[[0, -1]] = 0, 1
+
+LOTS_PER_NODE = 16
+BLOCKS_IN_FLIGHT = 256
+# An unsigned index spares the check for a negative one.
+_at = np.uintp
+
+
+def with_gensim(corpus: Corpus, counts: np.ndarray, threads: int) -> np.ndarray:
+    from gensim.models import Word2Vec
+
+    settings = corpus.settings
+    model = Word2Vec(
+        vector_size=settings.dimensions,
+        window=settings.reach,
+        sg=1,
+        negative=settings.negatives,
+        ns_exponent=NEGATIVE_EXPONENT,
+        alpha=settings.alpha,
+        min_alpha=settings.alpha * LAST_ALPHA_SHARE,
+        min_count=0,
+        sample=0,
+        sorted_vocab=0,
+        seed=int(generator(settings.seed, "gensim").integers(2**31)),
+        workers=threads,
+    )
+    model.build_vocab_from_freq(dict(enumerate(counts.tolist())))
+    model.train(_AsLists(corpus), total_words=corpus.rounds * int(counts.sum()), epochs=1)
+    return model.wv.vectors
+
+
+class _AsLists:
+    """gensim refuses a generator."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self.corpus = corpus
+
+    def __iter__(self) -> Iterator[list[int]]:
+        for block in _with_progress(self.corpus, len(self.corpus)):
+            rows = block.rows.tolist()
+            yield from (rows[start:stop] for start, stop in pairwise(block.offsets.tolist()))
+
+
+def with_shared_negatives(corpus: Corpus, counts: np.ndarray, threads: int) -> np.ndarray:
+    """As in word2vec, the threads update the same tables without locks."""
+    settings, width = corpus.settings, corpus.settings.dimensions
+    # torch's memory is aligned to cache lines, and NumPy's is not.
+    vectors, outputs = (torch.zeros(corpus.nodes, width).numpy() for _ in range(2))
+    generator(settings.seed, "first vectors").random(out=vectors, dtype=np.float32)
+    vectors -= 0.5
+    vectors *= 2 / width
+    lots = _lots(counts**NEGATIVE_EXPONENT)
+    kernel = learner(width, settings.negatives)
+
+    def learn(number: int) -> None:
+        alpha = np.float32(settings.alpha * max(1 - number / len(corpus), LAST_ALPHA_SHARE))
+        rng = generator(settings.seed, "negatives", number)
+        kernel(corpus.block(number), vectors, outputs, lots, settings.reach, alpha, rng)
+
+    numbers = range(len(corpus))
+    with ThreadPoolExecutor(threads) as pool:
+        parts = (numbers[first : first + BLOCKS_IN_FLIGHT] for first in numbers[::BLOCKS_IN_FLIGHT])
+        for _ in _with_progress((_ for part in parts for _ in pool.map(learn, part)), len(corpus)):
+            pass
+    return vectors
+
+
+def _lots(weights: np.ndarray) -> np.ndarray:
+    """Rows, each repeated in proportion to its weight."""
+    bounds = np.round(np.cumsum(weights) * (LOTS_PER_NODE * len(weights) / weights.sum()))
+    return np.repeat(
+        np.arange(len(weights), dtype=np.int32), np.diff(bounds, prepend=0).astype(int)
+    )
+
+
+@cache
+def learner(width: int, negatives: int) -> Callable[..., None]:
+    """With both sizes known to the compiler, the inner loops unroll into vector registers."""
+
+    def learn(
+        sentences: Sentences,
+        vectors: np.ndarray,
+        outputs: np.ndarray,
+        lots: np.ndarray,
+        window: int,
+        alpha: np.float32,
+        rng: Generator,
+    ) -> None:
+        """Ascend log σ(v·u) + Σ log σ(−v·n), for each v in the window around each u."""
+        rows, offsets = sentences
+        targets, steps = np.empty(negatives + 1, np.uintp), np.empty(negatives + 1, np.float32)
+        for sentence in range(len(offsets) - 1):
+            first, stop = offsets[sentence], offsets[sentence + 1]
+            for centre in range(first, stop):
+                targets[0] = rows[centre]
+                for t in range(1, negatives + 1):
+                    targets[t] = lots[int(rng.random() * len(lots))]
+                reach = 1 + int(rng.random() * window)
+                for place in range(max(first, centre - reach), min(stop, centre + reach + 1)):
+                    if place == centre:
+                        continue
+                    v = _at(rows[place])
+                    for t in range(negatives + 1):
+                        u, score = targets[t], np.float32(0)
+                        for d in range(width):
+                            score += vectors[v, d] * outputs[u, d]
+                        entry = (score + SURE_SCORE) * (SIGMOID_STEPS / 2 / SURE_SCORE) + 0.5
+                        chance = _SIGMOID[_at(min(max(int(entry), 0), SIGMOID_STEPS))]
+                        steps[t] = alpha * (np.float32(t == 0) - chance)
+                        if t and u == targets[0]:
+                            steps[t] = 0
+                    for t in range(negatives + 1):
+                        u, step = targets[t], steps[t]
+                        for d in range(width):
+                            own, other = vectors[v, d], outputs[u, d]
+                            outputs[u, d] = other + step * own
+                            vectors[v, d] = own + step * other
+
+    return compiled(learn)
+
+
+def _with_progress(blocks: Iterable[T], count: int) -> Iterator[T]:
+    """A bar on a terminal, and plain lines elsewhere."""
+    began = last_line = time.monotonic()
+    with tqdm(total=count, unit="block", disable=None) as bar:
+        for done, block in enumerate(blocks, 1):
+            yield block
+            bar.update()
+            if bar.disable and (now := time.monotonic()) > last_line + SECONDS_BETWEEN_LINES:
+                last_line, left = now, tqdm.format_interval((now - began) * (count / done - 1))
+                log.info(f"{done / count:.0%} of the sentences, {left} left")
+
+
+SKIPGRAMS = {"gensim": with_gensim, "shared": with_shared_negatives}
