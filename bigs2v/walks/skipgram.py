@@ -54,7 +54,8 @@ def with_gensim(corpus: Corpus, counts: np.ndarray, threads: int) -> np.ndarray:
         seed=int(generator(settings.seed, "gensim").integers(2**31)),
         workers=threads,
     )
-    model.build_vocab_from_freq(dict(enumerate(counts.tolist())))
+    # gensim divides by each count, and that of an isolated node is 0.
+    model.build_vocab_from_freq(dict(enumerate(counts.clip(1).tolist())))
     model.train(_AsLists(corpus), total_words=corpus.rounds * int(counts.sum()), epochs=1)
     return model.wv.vectors
 

@@ -1,0 +1,99 @@
+"""A denoising job, from options to a file."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from bigs2v.denoiser.options import DenoiseOptions
+from bigs2v.denoiser.selection import select
+from bigs2v.denoiser.treatments import (
+    CENTRED,
+    UNCHANGED,
+    Treatment,
+    Vectors,
+    candidates,
+    fixed_treatment,
+)
+from bigs2v.denoiser.unseen import NoUnseenLinks, held_out_links, listed_links
+from bigs2v.errors import UserError, require
+from bigs2v.files import output_path
+from bigs2v.model.world import World
+from bigs2v.readers.embeddings import ids_file, read_embeddings
+from bigs2v.readers.nodes import table_of_nodes
+from bigs2v.readers.options import FILE_KEYS
+from bigs2v.store.reader import Store
+from bigs2v.tasks.evaluation import NO_DATASET, graph_store
+from bigs2v.tasks.exports import FORMATS, export
+from bigs2v.training.embeddings import write_embeddings
+from bigs2v.training.run import Run
+
+log = logging.getLogger(__name__)
+
+FORMAT_OF = {suffix: name for name, form in FORMATS.items() for suffix in form.suffixes}
+
+
+def denoise(options: DenoiseOptions, world: World) -> Treatment:
+    """Write `options.out`, and return what was done to the vectors."""
+    run = Run(Path(options.run).expanduser()) if options.run else None
+    path = run.finished_embeddings() if run else Path(str(options.embeddings)).expanduser()
+    out = _output(options, run, path)
+    nodes, raw = read_embeddings(path)
+    vectors, store = Vectors(torch.from_numpy(raw), options.steps, options.seed), None
+    if options.residual_embeddings or _has_graph(options):
+        store = Store(graph_store(options.dataset, options.stores, run))
+    if nodes is None:
+        nodes = _nodes_in_order(path, len(raw), store)
+    try:
+        if options.validation:
+            trial, links = vectors, listed_links(options, nodes, vectors.known.numpy(), store)
+        else:
+            residual, links = held_out_links(options, run, store, world)
+            trial = Vectors(residual, options.steps, options.seed)
+    except NoUnseenLinks as reason:
+        chosen = fixed_treatment(options)
+        log.warning(f"No unseen links to choose by: {reason}")
+        log.info(f"Using the fixed setting, unchecked: {chosen}")
+    else:
+        log.info(f"Choosing by {len(links):,} unseen links")
+        chosen, scores = select(trial, candidates(options), links)
+        for each in dict.fromkeys([UNCHANGED, CENTRED, max(scores, key=scores.__getitem__)]):
+            log.info(f"  AUC {scores[each]:.2f}  {each}")
+        log.info(f"Chose: {chosen}" + (", as nothing is clearly better" * (chosen == UNCHANGED)))
+    _write(out, nodes, vectors.treated(chosen).numpy())
+    return chosen
+
+
+def _has_graph(options: DenoiseOptions) -> bool:
+    if options.run:
+        return options.retrain or bool(options.validation)
+    given = any(getattr(options.dataset, key) for key in FILE_KEYS)
+    return given or options.dataset.name != NO_DATASET.name
+
+
+def _output(options: DenoiseOptions, run: Run | None, embeddings: Path) -> Path:
+    text, suffixes = str(options.out), ", ".join(FORMAT_OF)
+    require(Path(text).suffix.lower() in FORMAT_OF, "out", text, f"a file that ends in {suffixes}")
+    datasets = [options.dataset, *([run.settings().dataset] if run else [])]
+    graph = (getattr(dataset, key) for dataset in datasets for key in FILE_KEYS)
+    others = options.validation, options.residual_embeddings
+    return output_path(text, embeddings, ids_file(embeddings), *others, *graph)
+
+
+def _nodes_in_order(path: Path, count: int, store: Store | None) -> pa.Table:
+    """For a file without ids: the graph's in the input's order, or else the row numbers."""
+    if store is None:
+        return table_of_nodes(pa.array(np.arange(count)).cast(pa.string()))
+    if count != store.nodes:
+        raise UserError(f"{path} has no ids and {count:,} rows, for {store.nodes:,} nodes")
+    return store.node_table().take(np.argsort(store.positions()))
+
+
+def _write(out: Path, nodes: pa.Table, vectors: np.ndarray) -> None:
+    with tempfile.TemporaryDirectory(prefix=".denoised-", dir=out.parent) as folder:
+        write_embeddings(whole := Path(folder) / "embeddings.parquet", nodes, vectors)
+        written = export(whole, FORMAT_OF[out.suffix.lower()], out)
+    log.info(f"Wrote {' and '.join(map(str, written))}")

@@ -1,0 +1,54 @@
+"""Choosing a treatment by the cosine AUC of links that the embedder did not see."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.stats import sem
+from sklearn.metrics import roc_auc_score
+from torch.nn.functional import cosine_similarity
+
+from bigs2v.denoiser.treatments import UNCHANGED, Treatment, Vectors
+
+FEWEST_LINKS, MOST_LINKS = 30, 20_000
+# A gain's standard error comes from this many parts of the links.
+PARTS = 10
+
+
+@dataclass(frozen=True)
+class Links:
+    """Pairs of rows, as two arrays of the same shape (count, 2)."""
+
+    present: np.ndarray
+    absent: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.present)
+
+    def cosines(self, vectors: Vectors, treatment: Treatment) -> np.ndarray:
+        """A row for the links, and one for the other pairs."""
+        rows, places = np.unique(np.stack([self.present, self.absent]), return_inverse=True)
+        ends = vectors.treated(treatment, torch.from_numpy(rows).long())[torch.from_numpy(places)]
+        return cosine_similarity(ends[:, :, 0], ends[:, :, 1], dim=2).numpy()
+
+
+def auc(cosines: np.ndarray) -> float:
+    """In percent."""
+    return 100 * float(roc_auc_score(np.repeat([1, 0], cosines.shape[1]), cosines.ravel()))
+
+
+def select(
+    vectors: Vectors, treatments: Iterable[Treatment], links: Links
+) -> tuple[Treatment, dict[Treatment, float]]:
+    """The best, and the AUC of each. A gain within its standard error changes nothing."""
+    thinned = slice(None, None, -(-len(links) // MOST_LINKS))
+    links = Links(links.present[thinned], links.absent[thinned])
+    cosines = {each: links.cosines(vectors, each) for each in (UNCHANGED, *treatments)}
+    scores = {each: auc(found) for each, found in cosines.items()}
+    best = max(scores, key=scores.__getitem__)
+    gains = [
+        auc(cosines[best][:, part::PARTS]) - auc(cosines[UNCHANGED][:, part::PARTS])
+        for part in range(PARTS)
+    ]
+    return best if scores[best] - scores[UNCHANGED] > sem(gains) else UNCHANGED, scores

@@ -1,0 +1,104 @@
+"""What can be done to a set of vectors: nothing, centring, or denoising with one setting."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from bigs2v.denoiser.autoencoder import Denoiser, fit
+from bigs2v.denoiser.options import Search
+from bigs2v.errors import UserError
+from bigs2v.model.projection import unit_
+
+# Below this spread, unit vectors differ by rounding alone.
+LEAST_SPREAD = 1e-6
+
+
+class Network(NamedTuple):
+    noise: float
+    dropout: float
+    layers: int
+
+
+@dataclass(frozen=True)
+class Treatment:
+    output: str
+    """unchanged, centred, or a network's reconstruction or code."""
+    mirror: float = 0.0
+    network: Network | None = None
+
+    def __str__(self) -> str:
+        if self.network is None:
+            return self.output + (f" with mirror={self.mirror:g}" if self.mirror else "")
+        keys = " ".join(f"{key}={value:g}" for key, value in self.network._asdict().items())
+        return f"{keys} output={self.output} mirror={self.mirror:g}"
+
+
+UNCHANGED, CENTRED = Treatment("unchanged"), Treatment("centred")
+
+
+def fixed_treatment(search: Search) -> Treatment:
+    output, network = search.fixed("output"), Network(*map(search.fixed, Network._fields))
+    return Treatment(output, 0.0 if output == "code" else search.fixed("mirror"), network)
+
+
+def candidates(search: Search) -> Iterator[Treatment]:
+    """The simplest first, so that it wins a tie."""
+    yield from (UNCHANGED, CENTRED)
+    yield from (Treatment("centred", mirror) for mirror in search.values("mirror") if mirror)
+    for network in product(*map(search.values, Network._fields)):
+        for output in search.values("output"):
+            for mirror in (0.0,) if output == "code" else search.values("mirror"):
+                yield Treatment(output, mirror, Network(*network))
+
+
+class Vectors:
+    """Vectors that are ready for any treatment. A vector of zeros means unknown, and stays."""
+
+    def __init__(self, raw: Tensor, steps: int, seed: int) -> None:
+        self.raw, self.steps, self.seed = raw, steps, seed
+        self.known = raw.any(1)
+        inputs = raw[self.known]
+        # By the largest entry first, so that no square overflows or vanishes.
+        unit_(inputs.div_(torch.linalg.vector_norm(inputs, torch.inf, 1, keepdim=True)))
+        self.mean = inputs.mean(0)
+        self.spread = _mean_length(inputs.sub_(self.mean))
+        if not self.spread > LEAST_SPREAD:
+            raise UserError("there is nothing to denoise: the vectors do not differ in direction")
+        # tanh cannot leave [-1, 1].
+        self.scale = float(torch.linalg.vector_norm(inputs, torch.inf))
+        self.inputs = inputs.div_(self.scale)
+        self._places = self.known.cumsum(0) - 1
+        self._models: dict[Network, tuple[Denoiser, float]] = {}
+
+    def treated(self, treatment: Treatment, rows: Tensor | None = None) -> Tensor:
+        """All vectors, or those of `rows`. Any change leaves them at unit length."""
+        if treatment == UNCHANGED:
+            return self.raw if rows is None else self.raw[rows]
+        known = self.known if rows is None else self.known[rows]
+        inputs = self.inputs if rows is None else self.inputs[self._places[rows[known]]]
+        if treatment.network:
+            model, length = self._fitted(treatment.network)
+            outputs = model.outputs(inputs, treatment.output).div_(length)
+        else:
+            outputs = inputs * (self.scale / self.spread)
+        # A skip-gram's rare nodes lean towards the mean, so its opposite is what hubs share.
+        unit_(outputs.sub_(self.mean, alpha=treatment.mirror))
+        if known.all():
+            return outputs
+        return outputs.new_zeros(len(known), outputs.shape[1]).index_put_((known,), outputs)
+
+    def _fitted(self, network: Network) -> tuple[Denoiser, float]:
+        """The model, and the usual length of its reconstructions."""
+        if network not in self._models:
+            model = fit(self.inputs, *network, self.steps, self.seed)
+            sample = self.inputs[:: 1 + len(self.inputs) // 4096]
+            self._models[network] = model, _mean_length(model.outputs(sample, "reconstruction"))
+        return self._models[network]
+
+
+def _mean_length(vectors: Tensor) -> float:
+    return float(vectors.norm(dim=1).mean())

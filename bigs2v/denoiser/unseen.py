@@ -1,0 +1,92 @@
+"""Finding links that an embedder did not see, and the vectors to try them on."""
+
+import logging
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+from torch import Tensor
+
+from bigs2v.denoiser.options import DenoiseOptions
+from bigs2v.denoiser.selection import FEWEST_LINKS, Links
+from bigs2v.errors import UserError
+from bigs2v.model.randomness import generator
+from bigs2v.model.world import World
+from bigs2v.readers.nodes import match, node_names
+from bigs2v.readers.options import DatasetOptions
+from bigs2v.store.build import ensure_store
+from bigs2v.store.reader import Store
+from bigs2v.tasks.evaluation import aligned, retrained
+from bigs2v.tasks.holdout import Holdout, edges_of, non_edges
+from bigs2v.training.run import Run
+
+log = logging.getLogger(__name__)
+
+
+class NoUnseenLinks(Exception):
+    """The message says why."""
+
+
+def held_out_links(
+    options: DenoiseOptions, run: Run | None, store: Store | None, world: World
+) -> tuple[Tensor, Links]:
+    """The links that `evaluate` holds out, and the vectors that the embedder gave without them."""
+    if run and not options.retrain:
+        raise NoUnseenLinks("the run saw every edge, and retrain=false")
+    if store is None or not (run or options.residual_embeddings):
+        saw = "the embedder may have seen all of the graph" if store else "no graph is given"
+        raise NoUnseenLinks(f"{saw}; validation= or residual_embeddings= can supply some")
+    try:
+        holdout = Holdout.draw(store, options.seed)
+    except UserError as error:
+        raise NoUnseenLinks(error) from error
+    if len(holdout.present) < FEWEST_LINKS:
+        raise NoUnseenLinks(f"fewer than {FEWEST_LINKS} edges can be held out")
+    if run:
+        log.info("Training again without some edges, to choose by them (retrain=false skips this)")
+        path = retrained(run, Store(holdout.residual_store(store.path.parent)), options.seed, world)
+    else:
+        path = Path(str(options.residual_embeddings)).expanduser()
+    return aligned(path, store), Links(holdout.present, holdout.absent)
+
+
+def listed_links(
+    options: DenoiseOptions, nodes: pa.Table, known: np.ndarray, store: Store | None
+) -> Links:
+    """The links in `validation` that are not the graph's, between nodes that have a vector."""
+    names, types = [], None
+    if "type" in nodes.column_names:
+        names = nodes["type"].unique().to_pylist()
+        types = (np.asarray(nodes["type"]) == names[-1]).astype(np.int8), names
+    reading = Run(Path(options.run).expanduser()).settings().dataset if options.run else None
+    dataset = _edges_alone(reading or options.dataset, str(options.validation))
+    with tempfile.TemporaryDirectory() as folder:
+        listed = Store(ensure_store(dataset, Path(folder)))
+        links, example = _edges_between(listed, nodes, known), node_names(listed.node_table())[0]
+    seen = _edges_between(store, nodes, known) if store else sp.csr_array(links.shape, dtype=bool)
+    present = np.column_stack((links > seen).nonzero())
+    if len(present) < FEWEST_LINKS:
+        raise UserError(
+            f"{options.validation} has {len(present)} links that are new and join nodes with a "
+            f"vector, and choosing needs {FEWEST_LINKS}: its ids look like {example}, and the "
+            f"vectors' like {node_names(nodes)[0]}"
+        )
+    rng = generator(options.seed, "validation")
+    return Links(present, non_edges(links + seen, types, len(present), rng, known))
+
+
+def _edges_alone(dataset: DatasetOptions, edges: str) -> DatasetOptions:
+    """How to read another edge list in the form of the dataset's."""
+    keys = "source_column", "target_column", "node_types", "edges_header", "delimiter", "encoding"
+    form = {key: getattr(dataset, key) for key in keys}
+    return replace(DatasetOptions(name="files", edges=edges, weight_column="none"), **form)
+
+
+def _edges_between(store: Store, nodes: pa.Table, known: np.ndarray) -> sp.csr_array:
+    """The store's edges between the `known` rows of `nodes`, above the diagonal."""
+    pairs = np.sort(match(store.node_table(), nodes)[np.c_[edges_of(store).coords]])
+    pairs = pairs[(pairs[:, 0] >= 0) & known[pairs].all(1)]
+    return sp.csr_array((np.ones(len(pairs), bool), pairs.T), (len(nodes), len(nodes)))
