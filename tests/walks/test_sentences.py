@@ -1,0 +1,83 @@
+"""Sentences have the distribution that each method defines."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.stats import binom
+
+from bigs2v.cli import load
+from bigs2v.walks.corpus import BLOCK_WORDS, Corpus
+from bigs2v.walks.sentences import Adjacency
+from bigs2v.walks.settings import WalkSettings
+from tests.graphs import random_graph
+
+
+def corpus_of(adjacency, *keys):
+    graph = Adjacency.of(sp.triu(adjacency, 1, format="coo"))
+    return Corpus(graph, load(WalkSettings, list(keys)))
+
+
+def sentences_of(corpus):
+    return [part for block in corpus for part in np.split(block.rows, block.offsets[1:-1])]
+
+
+def assert_frequencies(counts, weights):
+    """Along the last axis. Each count is within its binomial range, and so 0 where it must be."""
+    chances = weights / np.maximum(weights.sum(-1, keepdims=True), 1e-300)
+    low, high = binom.interval(1 - 1e-7, counts.sum(-1, keepdims=True), chances)
+    assert ((low <= counts) & (counts <= high)).all()
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+# The last two reject so often that most steps take the scan.
+@pytest.mark.parametrize(("p", "q"), [(1, 1), (0.25, 4), (4, 0.25), (2, 1), (1e3, 1e2), (50, 1e-3)])
+def test_steps_have_the_exact_probabilities(weighted, p, q):
+    adjacency = random_graph(1, 14, "none", weighted).adjacency
+    keys = "method=node2vec", f"p={p}", f"q={q}", "walks=600", "length=60"
+    walks = np.concatenate([block.rows for block in corpus_of(adjacency, *keys)]).reshape(-1, 60)
+    weights = adjacency.toarray().astype(float)
+
+    first = np.zeros((14, 14), int)
+    np.add.at(first, (walks[:, 0], walks[:, 1]), 1)
+    assert first.sum(1).tolist() == [600] * 11 + [0] * 3
+    assert_frequencies(first, weights)
+
+    later = np.zeros((14, 14, 14), int)
+    np.add.at(later, (walks[:, :-2], walks[:, 1:-1], walks[:, 2:]), 1)
+    bias = np.where(np.eye(14), 1 / p, np.where(weights > 0, 1, 1 / q))
+    assert_frequencies(later, bias[:, None, :] * weights)
+
+
+def test_deepwalk_is_node2vec_without_a_bias():
+    adjacency = random_graph(2, 30, "none").adjacency
+    plain, unbiased = (corpus_of(adjacency, f"method={m}") for m in ("deepwalk", "node2vec"))
+    assert np.array_equal(sentences_of(plain), sentences_of(unbiased))
+    assert not np.array_equal(sentences_of(plain), sentences_of(corpus_of(adjacency, "seed=1")))
+
+
+@pytest.mark.parametrize("k", [1, 5, 100])
+def test_nbne_loses_no_neighbour(k):
+    adjacency = random_graph(3, 40, "none").adjacency
+    sentences = sentences_of(corpus_of(adjacency, "method=nbne", f"k={k}", "permutations=3"))
+    pairs = Counter((sentence[0], other) for sentence in sentences for other in sentence[1:])
+    assert pairs == dict.fromkeys(zip(*adjacency.nonzero(), strict=True), 3)
+    assert max(map(len, sentences)) <= k + 1
+    assert len(sentences) == 3 * np.ceil(np.diff(adjacency.indptr) / k).sum()
+
+
+def test_nbne_shuffles_evenly():
+    star = sp.coo_array((np.ones(4), ([0, 0, 0, 0], [1, 2, 3, 4])), (5, 5))
+    sentences = sentences_of(corpus_of(star, "method=nbne", "permutations=2400"))
+    orders = Counter(tuple(sentence) for sentence in sentences if sentence[0] == 0)
+    assert len(orders) == 24
+    assert_frequencies(np.array(list(orders.values())), np.ones(24))
+
+
+def test_a_large_corpus_comes_in_small_blocks():
+    ring = sp.eye_array(5000, k=1)
+    corpus = corpus_of(ring, "walks=2")
+    assert max(len(block.rows) for block in corpus) <= BLOCK_WORDS + 80
+    assert np.bincount([walk[0] for walk in sentences_of(corpus)]).tolist() == [2] * 5000
+    assert corpus.counts().sum() == 5000 * 80
