@@ -98,8 +98,8 @@ def fold_errors(raw: torch.Tensor, validation: Holdout, test: Holdout, search: S
         "reconstruction": max(plain, key=scores.get),
         "fixed": fixed_treatment(Search()),
     }
-    links = Links(test.present, test.absent)
-    errors = {name: 100 - auc(links.cosines(vectors, each)) for name, each in columns.items()}
+    cosines = Links(test.present, test.absent).cosines(vectors, list(columns.values()))
+    errors = {name: 100 - auc(cosines[each]) for name, each in columns.items()}
     return errors | {"chosen": str(chosen)}
 
 

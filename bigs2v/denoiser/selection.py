@@ -1,19 +1,20 @@
 """Choosing a treatment by the cosine AUC of links that the embedder did not see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy.stats import sem
 from sklearn.metrics import roc_auc_score
-from torch.nn.functional import cosine_similarity
 
 from bigs2v.denoiser.treatments import UNCHANGED, Treatment, Vectors
+from bigs2v.model.projection import unit_
 
 FEWEST_LINKS, MOST_LINKS = 30, 20_000
 # A gain's standard error comes from this many parts of the links.
 PARTS = 10
+BLOCK_PAIRS = 512
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,17 @@ class Links:
     def __len__(self) -> int:
         return len(self.present)
 
-    def cosines(self, vectors: Vectors, treatment: Treatment) -> np.ndarray:
-        """A row for the links, and one for the other pairs."""
-        rows, places = np.unique(np.stack([self.present, self.absent]), return_inverse=True)
-        ends = vectors.treated(treatment, torch.from_numpy(rows).long())[torch.from_numpy(places)]
-        return cosine_similarity(ends[:, :, 0], ends[:, :, 1], dim=2).numpy()
+    def cosines(
+        self, vectors: Vectors, treatments: Sequence[Treatment]
+    ) -> dict[Treatment, np.ndarray]:
+        """For each treatment, a row for the links and one for the other pairs."""
+        rows, places = np.unique(np.r_[self.present, self.absent], return_inverse=True)
+        pairs, found = torch.from_numpy(places).split(BLOCK_PAIRS), {}
+        versions = vectors.each_treated(treatments, torch.from_numpy(rows).long())
+        for treatment, unit in zip(treatments, map(unit_, versions), strict=True):
+            products = [(unit[block[:, 0]] * unit[block[:, 1]]).sum(1) for block in pairs]
+            found[treatment] = torch.cat(products).view(2, -1).numpy()
+        return found
 
 
 def auc(cosines: np.ndarray) -> float:
@@ -44,7 +51,7 @@ def select(
     """The best, and the AUC of each. A gain within its standard error changes nothing."""
     thinned = slice(None, None, -(-len(links) // MOST_LINKS))
     links = Links(links.present[thinned], links.absent[thinned])
-    cosines = {each: links.cosines(vectors, each) for each in (UNCHANGED, *treatments)}
+    cosines = links.cosines(vectors, [UNCHANGED, *treatments])
     scores = {each: auc(found) for each, found in cosines.items()}
     best = max(scores, key=scores.__getitem__)
     gains = [

@@ -1,8 +1,9 @@
 """What can be done to a set of vectors: nothing, centring, or denoising with one setting."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import groupby, product
+from operator import attrgetter
 from typing import NamedTuple
 
 import torch
@@ -74,22 +75,29 @@ class Vectors:
         self._places = self.known.cumsum(0) - 1
         self._models: dict[Network, tuple[Denoiser, float]] = {}
 
-    def treated(self, treatment: Treatment, rows: Tensor | None = None) -> Tensor:
-        """All vectors, or those of `rows`. Any change leaves them at unit length."""
-        if treatment == UNCHANGED:
-            return self.raw if rows is None else self.raw[rows]
-        known = self.known if rows is None else self.known[rows]
-        inputs = self.inputs if rows is None else self.inputs[self._places[rows[known]]]
-        if treatment.network:
-            model, length = self._fitted(treatment.network)
-            outputs = model.outputs(inputs, treatment.output).div_(length)
-        else:
-            outputs = inputs * (self.scale / self.spread)
-        # A skip-gram's rare nodes lean towards the mean, so its opposite is what hubs share.
-        unit_(outputs.sub_(self.mean, alpha=treatment.mirror))
-        if known.all():
-            return outputs
-        return outputs.new_zeros(len(known), outputs.shape[1]).index_put_((known,), outputs)
+    def treated(self, treatment: Treatment) -> Tensor:
+        """Any change leaves the vectors at unit length."""
+        return next(self.each_treated([treatment], torch.arange(len(self.raw))))
+
+    def each_treated(self, treatments: Iterable[Treatment], rows: Tensor) -> Iterator[Tensor]:
+        """The vectors of `rows`, under one treatment after another."""
+        known = self.known[rows]
+        inputs = self.inputs[self._places[rows[known]]]
+        for (output, network), alike in groupby(treatments, attrgetter("output", "network")):
+            if output == UNCHANGED.output:
+                yield from (self.raw[rows] for _ in alike)
+                continue
+            if network:
+                model, length = self._fitted(network)
+                outputs = model.outputs(inputs, output).div_(length)
+            else:
+                outputs = inputs * (self.scale / self.spread)
+            for treatment in alike:
+                # A skip-gram's rare nodes lean towards the mean, so hubs share its opposite.
+                moved = unit_(outputs - treatment.mirror * self.mean)
+                if not known.all():
+                    moved = moved.new_zeros(len(rows), moved.shape[1]).index_put_((known,), moved)
+                yield moved
 
     def _fitted(self, network: Network) -> tuple[Denoiser, float]:
         """The model, and the usual length of its reconstructions."""

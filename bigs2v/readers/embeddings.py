@@ -22,7 +22,7 @@ def read_embeddings(path: Path) -> tuple[pa.Table | None, np.ndarray]:
     try:
         nodes, vectors = readers.get(path.suffix.lower(), _word2vec_text)(path)
         vectors = np.require(vectors, np.float32, ["C", "W"])
-    except (ValueError, EOFError, pa.ArrowException) as error:
+    except (ValueError, TypeError, EOFError, pa.ArrowException) as error:
         raise UserError(f"cannot read embeddings from {path}: {error}") from error
     if vectors.ndim != 2 or not vectors.size:
         raise UserError(f"{path} must hold a vector for each node, not shape {vectors.shape}")
@@ -44,6 +44,8 @@ def _parquet(path: Path) -> tuple[pa.Table | None, np.ndarray]:
         raise ValueError("its vectors are missing or differ in length")
     vectors = lists.flatten().to_numpy(zero_copy_only=False).reshape(len(lists), -1)
     names = [name for name in ("id", "type") if name in table.column_names]
+    if any(table[name].null_count for name in names):
+        raise ValueError(f"some of its rows have no {' or '.join(names)}")
     return pa.table({name: table[name].cast(pa.string()) for name in names}), vectors
 
 
@@ -51,7 +53,8 @@ def _npy(path: Path) -> tuple[pa.Table | None, np.ndarray]:
     vectors = np.load(path, allow_pickle=False)
     if not ids_file(path).exists():
         return None, vectors
-    ids = ids_file(path).read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
+    lines = ids_file(path).read_text(encoding="utf-8-sig").split("\n")
+    ids = [line.strip() for line in lines if line.strip()]
     if len(ids) != len(vectors):
         raise ValueError(f"it has {len(vectors):,} rows, and {ids_file(path)} {len(ids):,} ids")
     return table_of_nodes(pa.array(ids, pa.string())), vectors

@@ -77,8 +77,8 @@ def test_every_candidate_treats_some_rows_as_it_treats_all():
     assert len({each.network for each in grid} - {None}) == 18
     assert {UNCHANGED, CENTRED} < set(grid)
     assert vectors.inputs.abs().max() == 1
-    for each in grid:
-        torch.testing.assert_close(vectors.treated(each, rows), vectors.treated(each)[rows])
+    for each, some in zip(grid, vectors.each_treated(grid, rows), strict=True):
+        torch.testing.assert_close(some, vectors.treated(each)[rows])
 
 
 def test_validation_links_choose_an_improvement(capsys):
@@ -90,14 +90,13 @@ def test_validation_links_choose_an_improvement(capsys):
 
 
 def test_vectors_that_any_change_would_harm_come_back_unchanged():
-    """Linked nodes lean a little towards a common direction, and share nothing else."""
-    rng = np.random.default_rng(0)
-    given = np.eye(NODES, dtype="f4")
-    given[:120, -1] = 1e-3
-    given[120:] -= 0.02 * rng.random((120, NODES), "f4")
+    """The linked nodes alone share a direction, so the cosines as they are make no mistake."""
+    given = np.eye(NODES, NODES + 1, dtype="f4")
+    given[:120, -1] = 1e-2
+    given[120:, 120:-1] += 1e-5
     save("given.parquet", given)
     write_edges("new.csv", np.argwhere(np.triu(np.ones((120, 120)), 1)))
-    chosen = denoise_here("embeddings=given.parquet", "validation=new.csv", "mirror=0", "steps=5")
+    chosen = denoise_here("embeddings=given.parquet", "validation=new.csv", "steps=5")
     assert chosen == UNCHANGED
     assert np.array_equal(read_embeddings(Path("out.parquet"))[1], given)
 
@@ -136,6 +135,12 @@ def test_a_run_is_trained_again_to_choose(maker, capsys):
     )
     assert denoise_here(*files, "dataset.edges=edges.csv", "out=other.parquet") == chosen
     assert pq.read_table("other.parquet") == pq.read_table("out.parquet")
+
+
+def test_an_ids_file_may_have_stray_spaces_and_blank_lines():
+    np.save("given.npy", noisy_vectors())
+    Path("given.ids.txt").write_text(" \r\n".join([*IDS, "", ""]), encoding="utf-8-sig")
+    assert read_embeddings(Path("given.npy"))[0]["id"].to_pylist() == IDS
 
 
 def test_two_kinds_of_node_are_kept():
