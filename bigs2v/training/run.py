@@ -56,8 +56,7 @@ def result_hash(settings: RunSettings, fingerprint: str) -> str:
 
 def source(settings: RunSettings, fingerprint: str) -> str:
     """The mark on exported files, which ties them to the job that made them."""
-    extent = f"epochs {settings.epochs}" if isinstance(settings, Settings) else settings.method
-    return f"{result_hash(settings, fingerprint)} {extent}"
+    return f"{result_hash(settings, fingerprint)} epochs {settings.epochs}"
 
 
 class Run:

@@ -56,7 +56,9 @@ def with_gensim(corpus: Corpus, counts: np.ndarray, threads: int) -> np.ndarray:
     )
     # gensim divides by each count, and that of an isolated node is 0.
     model.build_vocab_from_freq(dict(enumerate(counts.clip(1).tolist())))
-    model.train(_AsLists(corpus), total_words=corpus.rounds * int(counts.sum()), epochs=1)
+    model.train(
+        _AsLists(corpus), total_words=corpus.rounds * int(counts.sum()), epochs=settings.epochs
+    )
     return model.wv.vectors
 
 
