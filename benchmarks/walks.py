@@ -21,7 +21,6 @@ BIASES = {"deepwalk": [], "node2vec": ["p=4", "q=0.5"]}
 def compare(graph: Path, shape: list[str], folder: Path) -> None:
     holdout = Holdout.draw(store_of([f"dataset.edges={graph}"], folder), seed=0)
     holdout.write_residual(edges := folder / "edges.csv")
-    edges.write_bytes(edges.read_bytes().replace(b'"', b""))  # PecanPy would keep them in its ids
 
     def auc(vectors: Path) -> str:
         return f"AUC {predict_links(aligned(vectors, holdout.store), holdout)['auc']:.2f}"

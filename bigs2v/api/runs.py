@@ -67,6 +67,7 @@ def copy_run(run: Run, folder: Path, overwrite: bool) -> None:
 
 def saved_parameters(run: Run) -> dict[str, Any]:
     """The parameters of BigS2V that would train this run again."""
+    run.require_maker("train")
     saved = run.settings()
     values = result_values(saved.as_dict())
     usual, left_out = asdict(DatasetOptions()), {"name", "scale", *FILE_KEYS}

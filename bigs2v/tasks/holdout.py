@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 import scipy.sparse as sp
@@ -106,9 +107,17 @@ class Holdout:
         columns = {"source": ids.take(self.kept.row), "target": ids.take(self.kept.col)}
         if self.store.weight_unit is not None:
             columns["weight"] = self.kept.data * self.store.weight_unit
-        write = pq.write_table if path.suffix == ".parquet" else pyarrow.csv.write_csv
-        with replacing(path) as draft:
-            write(pa.table(columns), draft)
+        # Many tools would take quotes for a part of the id.
+        quoted = pc.any(pc.match_substring_regex(ids, '[",\\r\\n]')).as_py()
+        style = pyarrow.csv.WriteOptions(
+            include_header=False, quoting_style="needed" if quoted else "none"
+        )
+        with replacing(path) as draft, draft.open("wb") as file:
+            if path.suffix == ".parquet":
+                pq.write_table(pa.table(columns), file)
+            else:
+                file.write(f"{','.join(columns)}\n".encode())
+                pyarrow.csv.write_csv(pa.table(columns), file, style)
 
 
 def _split(edges: sp.coo_array, held: np.ndarray) -> tuple[sp.coo_array, np.ndarray]:
