@@ -8,7 +8,7 @@ ARGS ?=
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test chaos lint setup preprocess train reproduce bench bench-epoch
+.PHONY: demo test chaos lint setup preprocess train reproduce reproduce-denoising bench bench-epoch
 
 demo: $(READY)
 	$(BIN)/bigs2v train dataset=demo $(value ARGS)
@@ -29,6 +29,9 @@ preprocess train: $(READY)
 
 reproduce: $(READY)
 	$(BIN)/python -m benchmarks.reproduce $(value ARGS)
+
+reproduce-denoising: $(READY)
+	$(BIN)/python -m benchmarks.denoising table $(value ARGS)
 
 bench: $(READY) .venv-peers/.ready
 	$(BIN)/python -m benchmarks.speed $(value ARGS)

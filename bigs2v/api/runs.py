@@ -18,7 +18,7 @@ from bigs2v.readers.nodes import node_names
 from bigs2v.readers.options import FILE_KEYS, DatasetOptions
 from bigs2v.training.embeddings import source_of, write_embeddings
 from bigs2v.training.run import Run
-from bigs2v.training.settings import result_values
+from bigs2v.training.settings import Settings, result_values
 from bigs2v.training.users import note_user
 
 
@@ -69,6 +69,7 @@ def saved_parameters(run: Run) -> dict[str, Any]:
     """The parameters of BigS2V that would train this run again."""
     run.require_maker("train")
     saved = run.settings()
+    assert isinstance(saved, Settings)
     values = result_values(saved.as_dict())
     usual, left_out = asdict(DatasetOptions()), {"name", "scale", *FILE_KEYS}
     reading = {

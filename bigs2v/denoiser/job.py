@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from bigs2v.denoiser.options import DenoiseOptions
+from bigs2v.denoiser.options import GRID, DenoiseOptions
 from bigs2v.denoiser.selection import select
 from bigs2v.denoiser.treatments import (
     CENTRED,
@@ -29,7 +29,7 @@ from bigs2v.store.reader import Store
 from bigs2v.tasks.evaluation import NO_DATASET, graph_store
 from bigs2v.tasks.exports import FORMATS, export
 from bigs2v.training.embeddings import write_embeddings
-from bigs2v.training.run import Run
+from bigs2v.training.run import Run, is_from_train
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,11 @@ def denoise(options: DenoiseOptions, world: World) -> Treatment:
     except NoUnseenLinks as reason:
         chosen = fixed_treatment(options)
         log.warning(f"No unseen links to choose by: {reason}")
-        log.info(f"Using the fixed setting, unchecked: {chosen}")
+        if is_from_train(path) and all(getattr(options, key) is None for key in GRID):
+            chosen = UNCHANGED
+            log.info("Changing nothing: the fixed setting harms the vectors of bigs2v train")
+        else:
+            log.info(f"Using the fixed setting, unchecked: {chosen}")
     else:
         log.info(f"Choosing by {len(links):,} unseen links")
         chosen, scores = select(trial, candidates(options), links)

@@ -56,7 +56,12 @@ def result_hash(settings: RunSettings, fingerprint: str) -> str:
 
 def source(settings: RunSettings, fingerprint: str) -> str:
     """The mark on exported files, which ties them to the job that made them."""
-    return f"{result_hash(settings, fingerprint)} epochs {settings.epochs}"
+    extent = f"epochs {settings.epochs}" if isinstance(settings, Settings) else settings.method
+    return f"{result_hash(settings, fingerprint)} {extent}"
+
+
+def is_from_train(embeddings: Path) -> bool:
+    return " epochs " in (source_of(embeddings) or "")
 
 
 class Run:

@@ -79,11 +79,6 @@ class WalkSettings:
             require(getattr(self, key) != "", key, "empty", "a folder")
 
     @property
-    def epochs(self) -> int:
-        """New sentences cost no more than old ones, so each is seen once."""
-        return 1
-
-    @property
     def reach(self) -> int:
         """The skip-gram's window."""
         return self.window or self.k or 0

@@ -13,9 +13,9 @@ import torch
 from numpy.random import Generator
 from tqdm import tqdm
 
+from bigs2v.compiling import compiled
 from bigs2v.model.randomness import generator
 from bigs2v.training.metrics import SECONDS_BETWEEN_LINES
-from bigs2v.walks.compiling import compiled
 from bigs2v.walks.corpus import Corpus
 from bigs2v.walks.sentences import Sentences
 
@@ -56,9 +56,7 @@ def with_gensim(corpus: Corpus, counts: np.ndarray, threads: int) -> np.ndarray:
     )
     # gensim divides by each count, and that of an isolated node is 0.
     model.build_vocab_from_freq(dict(enumerate(counts.clip(1).tolist())))
-    model.train(
-        _AsLists(corpus), total_words=corpus.rounds * int(counts.sum()), epochs=settings.epochs
-    )
+    model.train(_AsLists(corpus), total_words=corpus.rounds * int(counts.sum()), epochs=1)
     return model.wv.vectors
 
 

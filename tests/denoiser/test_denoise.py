@@ -45,6 +45,15 @@ def separation(vectors):
     return (cosines[same].mean() - cosines[~same].mean()) / cosines[~same].std()
 
 
+def test_trained_vectors_are_not_changed_unchecked_and_walks_are():
+    write_edges("edges.csv", planted_edges())
+    runs = train_here("dataset.edges=edges.csv", "dimensions=8", "epochs=1"), walk_here()
+    for run, unchanged in zip(runs, (True, False), strict=True):
+        keys = f"embeddings={run.embeddings}", "out=out.parquet", "steps=5"
+        denoise(load(DenoiseOptions, keys), World())
+        assert np.array_equal(read_embeddings(Path("out.parquet"))[1], vectors_of(run)) == unchanged
+
+
 def test_the_fixed_setting_removes_more_noise_than_centring():
     given = noisy_vectors()
     save("given.parquet", given)

@@ -4,6 +4,7 @@ Each output row has one writer, so the thread count never changes a result.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -13,6 +14,7 @@ from llvmlite import ir
 from numba import extending, prange, types
 from torch import Tensor
 
+from bigs2v.compiling import compiled
 from bigs2v.model.kernels import AdamRates
 from bigs2v.model.sparse import Csr
 
@@ -21,6 +23,7 @@ BLOCK_WEIGHTS = 1 << 20
 AHEAD, PREFETCHED_LINES = 12, 5
 # An unsigned index spares the check for a negative one.
 _at = np.uintp
+_parallel = partial(compiled, parallel=True)
 # torch gives fp32 to MKL, which leaves AMD's AVX-512 unused. With AVX2 alone, MKL is the faster.
 _PREFERS_ONEDNN = (
     torch.backends.mkl.is_available()
@@ -79,21 +82,6 @@ def _launch(kernel: Callable[..., None], *tensors: Tensor) -> None:
     numba.set_num_threads(before)
 
 
-def _compiled(function: Callable[..., None]) -> Callable[..., None]:
-    # Not all of fastmath: NaN and infinity must reach the loss, where they stop the run.
-    # With "nsz", LLVM reorders sums at each pass, and a cached kernel has had more than a new one.
-    options: dict[str, Any] = {
-        "parallel": True,
-        "nogil": True,
-        "error_model": "numpy",
-        "fastmath": {"reassoc", "contract"},
-    }
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no cache folder is writable
-        return numba.njit(**options)(function)
-
-
 @intrinsic
 def _widen(context: Any, number: Any) -> Any:
     """bf16 bits as a float32; any other number as it is."""
@@ -140,7 +128,7 @@ def _prefetch(context: Any, matrix: Any, row: Any) -> Any:
     return types.void(matrix, row), generate
 
 
-@_compiled
+@_parallel
 def _spmm(indptr: Any, indices: Any, values: Any, dense: Any, out: Any) -> None:
     end = indptr[-1] - 1
     for row in prange(len(indptr) - 1):
@@ -174,7 +162,7 @@ def _spmm(indptr: Any, indices: Any, values: Any, dense: Any, out: Any) -> None:
             a, b = b, c
 
 
-@_compiled
+@_parallel
 def _sddmm(
     indptr: Any,
     indices: Any,
@@ -216,7 +204,7 @@ def _sddmm(
                 )
 
 
-@_compiled
+@_parallel
 def _adam(
     value: Any,
     working: Any,
