@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# As the commands do: test processes share the cores, so idle threads must not spin.
+os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 
 
 @pytest.fixture(autouse=True)
