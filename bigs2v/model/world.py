@@ -165,7 +165,7 @@ class World:
                 for source, rows in enumerate(cut(count, self.size))
                 if length(rows)
             ]
-            for transfer in transfers:
+            for transfer in filter(None, transfers):
                 transfer.wait()
         return whole
 
