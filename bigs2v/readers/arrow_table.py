@@ -33,7 +33,8 @@ class ArrowTable(Table):
         head = next(blocks(), None)
         if head is None or len(names) < 2:
             raise UserError(f"{path} needs at least one row and two columns")
-        count = min(HEAD_ROWS, max(FEWEST_HEAD_ROWS, CELLS_IN_A_SAMPLE // len(names)))
+        cells = sum(map(_cells_in_a_row, head.columns))
+        count = min(HEAD_ROWS, max(FEWEST_HEAD_ROWS, CELLS_IN_A_SAMPLE // cells))
         sample = [list(map(_as_text, column[:count].to_pylist())) for column in head.columns]
         super().__init__(path, names, sample)
         self._blocks, self.unit = blocks, unit
@@ -52,6 +53,12 @@ class ArrowTable(Table):
 
     def _parse(self, piece: Rows, numeric: Collection[int]) -> Rows:
         return piece
+
+
+def _cells_in_a_row(column: pa.Array) -> int:
+    """A list counts as its items."""
+    is_list = isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
+    return max(1, len(column.flatten()) // max(1, len(column))) if is_list else 1
 
 
 def _as_text(cell: object) -> str:
