@@ -11,7 +11,7 @@ Embed a graph's structure with DeepWalk, node2vec or NBNE, into a run folder.
   walks= length=       walks from each node (10), and nodes in each (80); also window= (10)
   p= q=                node2vec: a step back weighs 1/p, and a step away 1/q (1 and 1)
   permutations= k=     nbne: shuffles of each node's neighbours (10), and how many a sentence (5)
-  skipgram=            gensim, or shared, which is several times faster and needs no gensim
+  skipgram=            shared (the default), or gensim, which is several times slower
   dimensions= negatives= alpha= seed= threads=
   on_change=           error or restart, when the run folder holds other walks
   -m                   a sweep: q=0.5,1,2 makes three runs

@@ -51,7 +51,7 @@ class WalkSettings:
     k: int | None = None
     """The most neighbours in one of NBNE's sentences, and its window."""
 
-    skipgram: str = "gensim"
+    skipgram: str = "shared"
     """`shared` draws negatives once for a whole window, which is several times faster."""
     negatives: int = 5
     alpha: float = 0.025
