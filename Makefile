@@ -45,7 +45,7 @@ setup:
 
 .venv-peers/.ready: benchmarks/peers.txt | $(READY)
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet "$$($(BIN)/pip freeze | grep '^torch==')" -r $<
+	.venv-peers/bin/pip install --quiet "$$($(BIN)/pip freeze | grep -o '^torch==[0-9.]*')" -r $<
 	touch $@
 
 $(READY): pyproject.toml scripts/setup.sh
