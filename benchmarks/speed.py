@@ -5,7 +5,7 @@ Time whole commands beside their peers, with peak memory over all processes and 
   small     start-up, and each of --graphs through each command, beside GAE, DGI, Cleora and PecanPy
   links     each of --edges, such as Gowalla: held-out recall, beside epochs=0 and Cleora
   shallow   Reddit's size, from an edge list and attributes, beside Cleora
-  walks     the same at a twentieth of the size, beside PecanPy
+  walks     the same at a fifth of the size, beside PecanPy
   deep      Reddit's size, from files: train, checkpoint and resume, then every other command
   fp32      the deep model's first steps without bf16
   ranks     its first steps on 1, 2, 4 and 8 ranks
@@ -125,7 +125,7 @@ def shallow(arguments: argparse.Namespace) -> None:
 
 
 def walks(arguments: argparse.Namespace) -> None:
-    store, edges, _, seconds = from_files(["dataset=reddit_like", "dataset.scale=0.05"])
+    store, edges, _, seconds = from_files(["dataset=reddit_like", "dataset.scale=0.2"])
     rival("PecanPy", store, seconds, "pecanpy", edges)
 
 
