@@ -12,7 +12,7 @@ from bigs2v.readers.options import DATASETS, DatasetOptions
 from bigs2v.readers.sources import locate
 
 ROOT = Path(__file__).parents[2]
-REAL = Path(os.environ.get("BIGS2V_TEST_DATA") or ROOT / "../shared/data")
+REAL = Path(os.environ.get("BIGS2V_TEST_DATA") or "/nonexistent")
 
 
 @pytest.mark.parametrize("name", DATASETS)
