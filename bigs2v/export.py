@@ -22,7 +22,7 @@ from pathlib import Path
 from bigs2v.cli import command
 from bigs2v.errors import require
 from bigs2v.files import output_path
-from bigs2v.tasks.exports import FORMATS, export
+from bigs2v.tasks.exports import FORMAT_OF, FORMATS, export
 from bigs2v.training.run import Run
 
 log = logging.getLogger("bigs2v")
@@ -37,8 +37,7 @@ class ExportOptions:
     def __post_init__(self) -> None:
         require(bool(self.run), "run", self.run, "a run folder")
         require(bool(self.out), "out", self.out, "a file")
-        suffix = Path(str(self.out)).suffix.lower()
-        implied = next((name for name, form in FORMATS.items() if suffix in form.suffixes), None)
+        implied = FORMAT_OF.get(Path(str(self.out)).suffix.lower())
         if self.format in (None, "word2vec") and implied == "word2vec_binary":
             self.format = implied
         self.format = self.format or implied

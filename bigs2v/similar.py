@@ -26,6 +26,7 @@ import pyarrow.parquet as pq
 from bigs2v.cli import command
 from bigs2v.errors import UserError, require
 from bigs2v.files import output_path, replacing
+from bigs2v.readers.embeddings import read_ids
 from bigs2v.tasks.tables import Table
 from bigs2v.training.run import Run
 
@@ -56,10 +57,10 @@ class SimilarOptions:
         if self.ids is None:
             return None if self.id is None else [self.id]
         try:
-            lines = Path(self.ids).expanduser().read_text(encoding="utf-8-sig").split("\n")
+            ids = read_ids(Path(self.ids).expanduser())
         except UnicodeError as error:
             raise UserError(f"{self.ids} is not UTF-8 text: {error}") from error
-        if ids := [line.strip() for line in lines if line.strip()]:
+        if ids:
             return ids
         raise UserError(f"{self.ids} has no ids")
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import yaml
 
 from bigs2v.errors import UserError
 from bigs2v.files import replacing
@@ -57,9 +56,7 @@ def copy_run(run: Run, folder: Path, overwrite: bool) -> None:
         tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as beside,
     ):
         draft = Run(shutil.copytree(source, Path(beside, "new")))
-        draft.config.write_text(
-            yaml.safe_dump(config, sort_keys=False, allow_unicode=True), encoding="utf-8"
-        )
+        draft.write_config(config)
         folder.rename(Path(beside, "old"))
         draft.path.rename(folder)
     note_user(store, folder)

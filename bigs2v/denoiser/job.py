@@ -19,21 +19,20 @@ from bigs2v.denoiser.treatments import (
     fixed_treatment,
 )
 from bigs2v.denoiser.unseen import NoUnseenLinks, held_out_links, listed_links
-from bigs2v.errors import UserError, require
+from bigs2v.errors import require
 from bigs2v.files import output_path
 from bigs2v.model.world import World
 from bigs2v.readers.embeddings import ids_file, read_embeddings
+from bigs2v.readers.graph import row_numbers
 from bigs2v.readers.nodes import table_of_nodes
 from bigs2v.readers.options import FILE_KEYS
 from bigs2v.store.reader import Store
-from bigs2v.tasks.evaluation import NO_DATASET, graph_store
-from bigs2v.tasks.exports import FORMATS, export
+from bigs2v.tasks.evaluation import NO_DATASET, graph_store, require_a_row_for_each_node
+from bigs2v.tasks.exports import FORMAT_OF, export
 from bigs2v.training.embeddings import write_embeddings
 from bigs2v.training.run import Run, is_from_train
 
 log = logging.getLogger(__name__)
-
-FORMAT_OF = {suffix: name for name, form in FORMATS.items() for suffix in form.suffixes}
 
 
 def denoise(options: DenoiseOptions, world: World) -> Treatment:
@@ -90,9 +89,8 @@ def _output(options: DenoiseOptions, run: Run | None, embeddings: Path) -> Path:
 def _nodes_in_order(path: Path, count: int, store: Store | None) -> pa.Table:
     """For a file without ids: the graph's in the input's order, or else the row numbers."""
     if store is None:
-        return table_of_nodes(pa.array(np.arange(count)).cast(pa.string()))
-    if count != store.nodes:
-        raise UserError(f"{path} has no ids and {count:,} rows, for {store.nodes:,} nodes")
+        return table_of_nodes(row_numbers(count))
+    require_a_row_for_each_node(path, count, store)
     return store.node_table().take(np.argsort(store.positions()))
 
 

@@ -16,6 +16,12 @@ def ids_file(array: Path) -> Path:
     return array.with_suffix(".ids.txt")
 
 
+def read_ids(path: Path) -> list[str]:
+    """One on each line that is not blank."""
+    lines = path.read_text(encoding="utf-8-sig").split("\n")
+    return [line.strip() for line in lines if line.strip()]
+
+
 def read_embeddings(path: Path) -> tuple[pa.Table | None, np.ndarray]:
     """The nodes, or None where the file has only an order, and a float32 row for each."""
     readers = {".parquet": _parquet, ".npy": _npy, ".bin": _word2vec_binary}
@@ -53,8 +59,7 @@ def _npy(path: Path) -> tuple[pa.Table | None, np.ndarray]:
     vectors = np.load(path, allow_pickle=False)
     if not ids_file(path).exists():
         return None, vectors
-    lines = ids_file(path).read_text(encoding="utf-8-sig").split("\n")
-    ids = [line.strip() for line in lines if line.strip()]
+    ids = read_ids(ids_file(path))
     if len(ids) != len(vectors):
         raise ValueError(f"it has {len(vectors):,} rows, and {ids_file(path)} {len(ids):,} ids")
     return table_of_nodes(pa.array(ids, pa.string())), vectors

@@ -100,14 +100,16 @@ def retrained(run: Run, residual: Store, seed: int, world: World) -> Path:
     return world.on_first(lambda: walk(walks, residual).embeddings)
 
 
+def require_a_row_for_each_node(path: Path, rows: int, store: Store) -> None:
+    if rows != store.nodes:
+        raise UserError(f"{path} has no ids and {rows:,} rows, for {store.nodes:,} nodes")
+
+
 def aligned(path: Path, store: Store) -> Tensor:
     """A file's vectors in the store's order. A node that the file lacks gets zeros."""
     nodes, vectors = read_embeddings(path)
     if nodes is None:
-        if len(vectors) != store.nodes:
-            raise UserError(
-                f"{path} has no ids and {len(vectors):,} rows, for {store.nodes:,} nodes"
-            )
+        require_a_row_for_each_node(path, len(vectors), store)
         return torch.from_numpy(vectors[store.positions()])
     rows = match(store.node_table(), nodes)
     missing = rows < 0

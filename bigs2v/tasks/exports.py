@@ -104,6 +104,7 @@ FORMATS = {
         _tsv, (".tsv",), (LINE_BREAK, TAB, QUOTE, FORMULA), lambda p: p.with_suffix(".metadata.tsv")
     ),
 }
+FORMAT_OF = {suffix: name for name, form in FORMATS.items() for suffix in form.suffixes}
 
 
 def export(embeddings: Path, name: str, out: Path) -> list[Path]:

@@ -187,11 +187,14 @@ class Run:
         config["settings"] = settings.as_dict()
         if anew:
             self.metrics.unlink(missing_ok=True)
+        self.write_config(config)
+        return config
+
+    def write_config(self, config: dict[str, Any]) -> None:
         with replacing(self.config) as draft:
             draft.write_bytes(
                 yaml.safe_dump(config, sort_keys=False, allow_unicode=True, encoding="utf-8")
             )
-        return config
 
     def _check_unused(self) -> None:
         for path in (self.metrics, self.checkpoints, self.embeddings):

@@ -111,12 +111,15 @@ class Settings:
         return min(nodes, self.batch_size or -(-nodes // self.recipe.steps_per_epoch))
 
     def as_dict(self) -> dict[str, Any]:
-        """With absolute paths, so that they hold from any working directory."""
-        values = asdict(self)
-        for holder, key in ((values, "stores"), *((values["dataset"], key) for key in FILE_KEYS)):
-            if holder[key] is not None:
-                holder[key] = str(Path(holder[key]).expanduser().absolute())
-        return values
+        return with_absolute_paths(asdict(self))
+
+
+def with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
+    """So that saved settings hold from any working directory."""
+    for holder, key in ((values, "stores"), *((values["dataset"], key) for key in FILE_KEYS)):
+        if holder[key] is not None:
+            holder[key] = str(Path(holder[key]).expanduser().absolute())
+    return values
 
 
 def result_values(settings: Mapping[str, Any]) -> dict[str, Any]:

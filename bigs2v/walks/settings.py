@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from bigs2v.errors import UserError, require
 from bigs2v.readers.options import DatasetOptions
-from bigs2v.training.settings import Settings
+from bigs2v.training.settings import with_absolute_paths
 
 _WALKS = {"walks": 10, "length": 80, "window": 10}
 # Each method's own keys, with their defaults.
@@ -84,7 +84,7 @@ class WalkSettings:
         return self.window or self.k or 0
 
     def as_dict(self) -> dict[str, Any]:
-        return Settings.as_dict(self)  # type: ignore[arg-type]
+        return with_absolute_paths(asdict(self))
 
 
 def walk_values(settings: Mapping[str, Any]) -> dict[str, Any]:
