@@ -17,6 +17,7 @@ from tests.graphs import CHECKOUT, run_command
 PAGES = {
     page: page.read_text("utf-8") for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"))
 }
+RELEASED = CHECKOUT / "tests/promises/examples.txt"
 
 
 @pytest.fixture
@@ -46,10 +47,24 @@ def users_files():
     Path("ids.txt").write_text("35\n36\n")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(PAGES[p])], ids=lambda p: p.name)
+def examples():
+    """Each page's blocks, and the release's unless a page of today begins with the very same."""
+    today = {page.name: BLOCK.findall(text) for page, text in PAGES.items() if BLOCK.search(text)}
+    _, *parts = re.split(r"^<!-- (.*) -->$", RELEASED.read_text("utf-8"), flags=re.M)
+    released = zip(parts[::2], map(BLOCK.findall, parts[1::2]), strict=True)
+    return today | {
+        f"released {name}": blocks
+        for name, blocks in released
+        if not any(page[: len(blocks)] == blocks for page in today.values())
+    }
+
+
+@pytest.mark.parametrize("page", examples())
 def test_the_examples_run(page, users_files):
-    run_command(page, module="tests.examples")
-    for out in re.findall(r"\bout=(\S+)", "".join(code for _, code in BLOCK.findall(PAGES[page]))):
+    blocks = examples()[page]
+    Path("page.md").write_text("".join(f"```{kind}\n{code}```\n" for kind, code in blocks), "utf-8")
+    run_command("page.md", module="tests.examples")
+    for out in re.findall(r"\bout=(\S+)", "".join(code for _, code in blocks)):
         assert Path(out).stat().st_size
 
 
