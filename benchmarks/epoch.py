@@ -14,11 +14,11 @@ from dataclasses import replace
 import torch
 
 from benchmarks.dense import dense_epoch_seconds
-from bigs2v.cli import command
+from bigs2v.cli.command import command
+from bigs2v.distributed.hardware import PRECISIONS, choose_precision, describe
 from bigs2v.model.inputs import Inputs
 from bigs2v.model.scaling import fit_scaling
 from bigs2v.store.reader import Store
-from bigs2v.training.hardware import PRECISIONS, choose_precision, describe
 from bigs2v.training.job import joined, train
 from bigs2v.training.metrics import read_metrics
 from bigs2v.training.settings import Settings

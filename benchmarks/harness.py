@@ -15,12 +15,12 @@ import pyarrow as pa
 import pyarrow.csv
 import scipy.sparse as sp
 
-from bigs2v.cli import load
+from bigs2v.cli.command import load
+from bigs2v.evaluation.classification import classify
+from bigs2v.evaluation.job import aligned
 from bigs2v.store.build import ensure_store
+from bigs2v.store.holdout import edges_of
 from bigs2v.store.reader import Store
-from bigs2v.tasks.classification import classify
-from bigs2v.tasks.evaluation import aligned
-from bigs2v.tasks.holdout import edges_of
 from bigs2v.training.settings import Settings
 
 CHECKOUT = Path(__file__).resolve().parent.parent

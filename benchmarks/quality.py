@@ -26,15 +26,15 @@ from torch import Tensor
 
 from benchmarks.harness import peer, store_of
 from bigs2v import BigS2V
-from bigs2v.cli import load
+from bigs2v.cli.command import load
+from bigs2v.evaluation.classification import classify
+from bigs2v.evaluation.controls import control_vectors
+from bigs2v.evaluation.job import aligned
+from bigs2v.evaluation.links import predict_links
+from bigs2v.evaluation.tables import Table
 from bigs2v.readers.sources import holds_whole_graph
+from bigs2v.store.holdout import Holdout, edges_of
 from bigs2v.store.reader import Store
-from bigs2v.tasks.classification import classify
-from bigs2v.tasks.controls import control_vectors
-from bigs2v.tasks.evaluation import aligned
-from bigs2v.tasks.holdout import Holdout, edges_of
-from bigs2v.tasks.links import predict_links
-from bigs2v.tasks.tables import Table
 from bigs2v.training.job import joined, train
 from bigs2v.training.metrics import read_metrics
 from bigs2v.training.settings import Settings

@@ -9,10 +9,10 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from bigs2v.cli import load
-from bigs2v.tasks.evaluation import MODEL, evaluate
-from bigs2v.tasks.options import EvaluateOptions
-from bigs2v.tasks.tables import Table
+from bigs2v.cli.command import load
+from bigs2v.evaluation.job import MODEL, evaluate
+from bigs2v.evaluation.options import EvaluateOptions
+from bigs2v.evaluation.tables import Table
 from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
 

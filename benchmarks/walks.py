@@ -10,9 +10,9 @@ from pathlib import Path
 
 from benchmarks.denoising import GRAPHS
 from benchmarks.harness import ours, peer, row, store_of
-from bigs2v.tasks.evaluation import aligned
-from bigs2v.tasks.holdout import Holdout
-from bigs2v.tasks.links import predict_links
+from bigs2v.evaluation.job import aligned
+from bigs2v.evaluation.links import predict_links
+from bigs2v.store.holdout import Holdout
 from bigs2v.walks.settings import CHOICES
 
 BIASES = {"deepwalk": [], "node2vec": ["p=4", "q=0.5"]}

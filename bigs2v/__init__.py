@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from bigs2v.errors import UserError
+from bigs2v.support.errors import UserError
 
 if TYPE_CHECKING:
     from bigs2v.api.estimator import BigS2V

@@ -23,7 +23,7 @@ def main() -> None:
         print("\n".join(f"  {command:<12}{purpose}" for command, purpose in COMMANDS.items()))
         print("\nbigs2v COMMAND --help lists a command's keys.")
     elif name in COMMANDS:
-        import_module(f"bigs2v.{name}").main(arguments)
+        import_module(f"bigs2v.cli.{name}").main(arguments)
     else:
         sys.exit(f"error: unknown command {name}: choose from {', '.join(COMMANDS)}")
 

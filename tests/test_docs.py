@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from bigs2v.__main__ import COMMANDS
-from bigs2v.schema import keys_of
+from bigs2v.support.nested import keys_of
 from bigs2v.training.settings import Settings
 from tests.examples import BLOCK
 from tests.graphs import CHECKOUT, run_command

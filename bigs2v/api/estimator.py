@@ -17,20 +17,20 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from bigs2v.answers.inference import Inferred, infer
+from bigs2v.answers.neighbours import Neighbours
 from bigs2v.api.graphs import new_graph, store_for
 from bigs2v.api.runs import copy_run, put_first, saved_parameters
-from bigs2v.cli import load
-from bigs2v.errors import Stopped
-from bigs2v.readers.embeddings import read_embeddings
+from bigs2v.cli.command import load
+from bigs2v.distributed.hardware import rank_threads, using_threads
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names
+from bigs2v.run.encoder import Encoder
+from bigs2v.run.folder import Run
+from bigs2v.run.vector_files import read_embeddings
 from bigs2v.store.reader import Store
-from bigs2v.tasks.inference import Inferred, infer
-from bigs2v.tasks.neighbours import Neighbours
-from bigs2v.training.encoder import Encoder
-from bigs2v.training.hardware import rank_threads, using_threads
+from bigs2v.support.errors import Stopped
 from bigs2v.training.job import joined, train
-from bigs2v.training.run import Run
 from bigs2v.training.settings import Settings
 
 Folder = str | os.PathLike[str]

@@ -11,16 +11,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 
+from bigs2v.answers.inference import read_new
 from bigs2v.api.objects import Matrices, as_matrices, is_matrix, is_path, plain
-from bigs2v.errors import UserError
 from bigs2v.readers.graph import Graph, as_csr, graph_from_arrays
-from bigs2v.readers.inputs import frame_input
 from bigs2v.readers.nodes import node_names
-from bigs2v.readers.options import DatasetOptions
 from bigs2v.readers.sources import holds_whole_graph
+from bigs2v.run.encoder import Encoder
 from bigs2v.store.build import ensure_store, store_from_arrays, store_from_tables
-from bigs2v.tasks.inference import read_new
-from bigs2v.training.encoder import Encoder
+from bigs2v.support.errors import UserError
+from bigs2v.tables.inputs import frame_input
+from bigs2v.tables.options import DatasetOptions
 
 NAME = "graph"
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from bigs2v.errors import UserError
 from bigs2v.readers.graph import as_csr, checked_ids
+from bigs2v.support.errors import UserError
 
 
 class Matrices(NamedTuple):

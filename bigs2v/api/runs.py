@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bigs2v.errors import UserError
-from bigs2v.files import replacing
-from bigs2v.readers.embeddings import read_embeddings
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names
-from bigs2v.readers.options import FILE_KEYS, DatasetOptions
-from bigs2v.training.embeddings import source_of, write_embeddings
-from bigs2v.training.run import Run
+from bigs2v.run.embeddings import source_of, write_embeddings
+from bigs2v.run.folder import Run
+from bigs2v.run.users import note_user
+from bigs2v.run.vector_files import read_embeddings
+from bigs2v.support.errors import UserError
+from bigs2v.support.files import replacing
+from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 from bigs2v.training.settings import Settings, result_values
-from bigs2v.training.users import note_user
 
 
 def put_first(run: Run, ids: pa.Array) -> None:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from bigs2v.model.randomness import generator
+from bigs2v.support.seeds import generator
 
 BATCH_ROWS = 256
 LEARNING_RATE = 0.01

@@ -19,18 +19,18 @@ from bigs2v.denoiser.treatments import (
     fixed_treatment,
 )
 from bigs2v.denoiser.unseen import NoUnseenLinks, held_out_links, listed_links
-from bigs2v.errors import require
-from bigs2v.files import output_path
-from bigs2v.model.world import World
-from bigs2v.readers.embeddings import ids_file, read_embeddings
+from bigs2v.distributed.world import World
+from bigs2v.evaluation.job import NO_DATASET, graph_store, require_a_row_for_each_node
 from bigs2v.readers.graph import row_numbers
 from bigs2v.readers.nodes import table_of_nodes
-from bigs2v.readers.options import FILE_KEYS
+from bigs2v.run.embeddings import write_embeddings
+from bigs2v.run.exports import FORMAT_OF, export
+from bigs2v.run.folder import Run, is_from_train
+from bigs2v.run.vector_files import ids_file, read_embeddings
 from bigs2v.store.reader import Store
-from bigs2v.tasks.evaluation import NO_DATASET, graph_store, require_a_row_for_each_node
-from bigs2v.tasks.exports import FORMAT_OF, export
-from bigs2v.training.embeddings import write_embeddings
-from bigs2v.training.run import Run, is_from_train
+from bigs2v.support.errors import require
+from bigs2v.support.files import output_path
+from bigs2v.tables.options import FILE_KEYS
 
 log = logging.getLogger(__name__)
 

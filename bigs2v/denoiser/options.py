@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from bigs2v.errors import UserError, require
-from bigs2v.readers.options import DatasetOptions
+from bigs2v.support.errors import UserError, require
+from bigs2v.tables.options import DatasetOptions
 from bigs2v.training.settings import CHOICES
 
 # What selection tries. The first three are the paper's grid.

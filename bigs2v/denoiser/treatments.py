@@ -11,8 +11,8 @@ from torch import Tensor
 
 from bigs2v.denoiser.autoencoder import Denoiser, fit
 from bigs2v.denoiser.options import Search
-from bigs2v.errors import UserError
 from bigs2v.model.projection import unit_
+from bigs2v.support.errors import UserError
 
 # Below this spread, unit vectors differ by rounding alone.
 LEAST_SPREAD = 1e-6

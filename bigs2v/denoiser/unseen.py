@@ -12,16 +12,16 @@ from torch import Tensor
 
 from bigs2v.denoiser.options import DenoiseOptions
 from bigs2v.denoiser.selection import FEWEST_LINKS, Links
-from bigs2v.errors import UserError
-from bigs2v.model.randomness import generator
-from bigs2v.model.world import World
+from bigs2v.distributed.world import World
+from bigs2v.evaluation.job import aligned, retrained
 from bigs2v.readers.nodes import match, node_names
-from bigs2v.readers.options import DatasetOptions
+from bigs2v.run.folder import Run
 from bigs2v.store.build import ensure_store
+from bigs2v.store.holdout import Holdout, edges_of, non_edges
 from bigs2v.store.reader import Store
-from bigs2v.tasks.evaluation import aligned, retrained
-from bigs2v.tasks.holdout import Holdout, edges_of, non_edges
-from bigs2v.training.run import Run
+from bigs2v.support.errors import UserError
+from bigs2v.support.seeds import generator
+from bigs2v.tables.options import DatasetOptions
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+from bigs2v.distributed.world import World
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.weights import Layout
-from bigs2v.model.world import World
 
 
 @dataclass(frozen=True)

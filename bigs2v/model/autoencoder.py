@@ -22,6 +22,7 @@ from functools import reduce
 import torch
 from torch import Tensor
 
+from bigs2v.distributed.world import World
 from bigs2v.model.architecture import Architecture
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE, Batch
 from bigs2v.model.kernels import kernels_for
@@ -29,7 +30,7 @@ from bigs2v.model.middle import Middle, replicate
 from bigs2v.model.randomness import Dropout
 from bigs2v.model.sparse import Csr, Entries
 from bigs2v.model.weights import Update, Weights
-from bigs2v.model.world import World, blocks, length
+from bigs2v.support.ranges import blocks, length
 
 PENALTY = "penalty"
 GRAM_BLOCK_ROWS = 1 << 15

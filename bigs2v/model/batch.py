@@ -11,8 +11,9 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from bigs2v.distributed.world import World
 from bigs2v.model.sparse import Entries
-from bigs2v.model.world import World, cut
+from bigs2v.support.ranges import cut
 
 STRUCTURE, ATTRIBUTES = "structure", "attributes"
 

@@ -11,8 +11,8 @@ from bigs2v.model.batch import ATTRIBUTES, STRUCTURE, Rows
 from bigs2v.model.kernels import kernels_for
 from bigs2v.model.scaling import CHUNK_ROWS, Scaling, scale
 from bigs2v.model.sparse import Csr
-from bigs2v.model.world import blocks
 from bigs2v.store.reader import Store
+from bigs2v.support.ranges import blocks
 
 KEPT_BYTES = 1 << 30
 

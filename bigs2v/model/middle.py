@@ -8,9 +8,9 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from bigs2v.distributed.world import World
 from bigs2v.model.kernels import kernels_for
 from bigs2v.model.weights import Weights
-from bigs2v.model.world import World
 
 
 class _Product(torch.autograd.Function):

@@ -8,8 +8,8 @@ from torch.nn.functional import normalize, pad
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.inputs import StreamedMatrix
 from bigs2v.model.kernels import kernels_for
-from bigs2v.model.randomness import generator
-from bigs2v.model.world import blocks
+from bigs2v.support.ranges import blocks
+from bigs2v.support.seeds import generator
 
 # M's spectrum is flatter than that of attributes, so its directions take longer to stand out.
 ITERATIONS = {STRUCTURE: 8, ATTRIBUTES: 4}

@@ -1,6 +1,5 @@
 """Random numbers that depend on (seed, step, node), never on the rank or the device."""
 
-import zlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +8,10 @@ from torch import Tensor
 
 from bigs2v.model.batch import STRUCTURE
 from bigs2v.model.sparse import Csr
-from bigs2v.model.world import blocks, length
+from bigs2v.support.ranges import blocks, length
+from bigs2v.support.seeds import generator
 
 BLOCK_ROWS = 1024
-
-
-def generator(seed: int, purpose: str, *counters: int) -> np.random.Generator:
-    return np.random.default_rng([seed, zlib.crc32(purpose.encode()), *counters])
 
 
 def fill_uniform(out: Tensor, first_row: int, limit: float, seed: int, purpose: str) -> None:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from bigs2v.errors import require
+from bigs2v.support.errors import require
 
 
 @dataclass

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from bigs2v.model.batch import Rows
-from bigs2v.model.world import blocks
 from bigs2v.store.reader import Store
+from bigs2v.support.ranges import blocks
 
 # The store is shuffled, so its first rows are a fair sample.
 SAMPLE_ROWS = 8192

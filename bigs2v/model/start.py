@@ -17,9 +17,10 @@ from bigs2v.model.batch import STRUCTURE
 from bigs2v.model.calibration import Calibration
 from bigs2v.model.inputs import Inputs, StreamedMatrix
 from bigs2v.model.projection import centre_, principal_directions, unit_
-from bigs2v.model.randomness import fill_uniform, generator
+from bigs2v.model.randomness import fill_uniform
 from bigs2v.model.scaling import SAMPLE_ROWS
-from bigs2v.model.world import cut
+from bigs2v.support.ranges import cut
+from bigs2v.support.seeds import generator
 
 # The root mean square of each input's part of a code. This small, tanh is nearly linear.
 SIZES = {"structure_input": 0.1, "attributes_input": 0.16}

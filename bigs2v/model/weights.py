@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from bigs2v.model.kernels import AdamRates, kernels_for
-from bigs2v.model.world import blocks, length
+from bigs2v.support.ranges import blocks, length
 
 MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.9, 0.999, 1e-8
 

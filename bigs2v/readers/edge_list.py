@@ -8,19 +8,19 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from bigs2v.errors import UserError
-from bigs2v.readers import names
-from bigs2v.readers.attributes import read_attributes
+from bigs2v.dataflow.spill import starts
+from bigs2v.readers.attributes.files import read_attributes
+from bigs2v.readers.attributes.labels import open_labels, read_labels
+from bigs2v.readers.attributes.node_attributes import NodeAttributes
+from bigs2v.readers.attributes.node_table import numbered_nodes
 from bigs2v.readers.edges import Edges, read_edges
 from bigs2v.readers.graph import Graph, Labels, NodeTypes, as_labels, find, row_numbers
-from bigs2v.readers.inputs import Input
-from bigs2v.readers.labels import open_labels, read_labels
 from bigs2v.readers.matrices import Part, PartedMatrix
 from bigs2v.readers.matrix_files import is_matrix_file, load_matrix
-from bigs2v.readers.node_attributes import NodeAttributes
-from bigs2v.readers.node_table import numbered_nodes
-from bigs2v.readers.options import KIND_PREFIXES, DatasetOptions
-from bigs2v.readers.spill import starts
+from bigs2v.support.errors import UserError
+from bigs2v.tables import names
+from bigs2v.tables.inputs import Input
+from bigs2v.tables.options import KIND_PREFIXES, DatasetOptions
 
 
 @dataclass

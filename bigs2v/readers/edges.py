@@ -10,18 +10,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigs2v.errors import UserError
-from bigs2v.readers import names
+from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
+from bigs2v.dataflow.spill import Array, spill
+from bigs2v.dataflow.tasks import map_tasks
 from bigs2v.readers.graph import EdgeBlock, adjacency_edges, row_numbers
-from bigs2v.readers.header import Role
-from bigs2v.readers.inputs import Input
 from bigs2v.readers.matrix_files import is_matrix_file, load_adjacency
-from bigs2v.readers.numbering import Codes, Scattered, number_texts, scatter
-from bigs2v.readers.options import DatasetOptions
-from bigs2v.readers.spill import Array, spill
-from bigs2v.readers.table import Rows, Table
-from bigs2v.readers.table_formats import open_table
-from bigs2v.readers.tasks import map_tasks
+from bigs2v.support.errors import UserError
+from bigs2v.tables import names
+from bigs2v.tables.header import Role
+from bigs2v.tables.inputs import Input
+from bigs2v.tables.options import DatasetOptions
+from bigs2v.tables.table import Rows, Table
+from bigs2v.tables.table_formats import open_table
 
 
 @dataclass

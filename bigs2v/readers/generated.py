@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.errors import UserError
+from bigs2v.dataflow.spill import spill
 from bigs2v.readers.graph import (
     EDGES_PER_BLOCK,
     TEST,
@@ -14,8 +14,8 @@ from bigs2v.readers.graph import (
     attach,
     row_numbers,
 )
-from bigs2v.readers.limits import MAX_NODES
-from bigs2v.readers.spill import spill
+from bigs2v.support.errors import UserError
+from bigs2v.tables.limits import MAX_NODES
 
 # Part of the fingerprint: raise it when a change here gives another graph.
 REVISION = 1

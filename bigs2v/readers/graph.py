@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from bigs2v.errors import UserError
-from bigs2v.readers.limits import check_attributes, check_nodes
+from bigs2v.dataflow.numbering import natural_sort
+from bigs2v.dataflow.spill import Array, DiskArray, owners, spill, view
+from bigs2v.dataflow.tasks import map_tasks, ranges
 from bigs2v.readers.matrices import PartedMatrix
-from bigs2v.readers.numbering import natural_sort
-from bigs2v.readers.spill import Array, DiskArray, owners, spill, view
-from bigs2v.readers.tasks import map_tasks, ranges
+from bigs2v.support.errors import UserError
+from bigs2v.tables.limits import check_attributes, check_nodes
 
 EDGES_PER_BLOCK = 1 << 20
 TRAIN, VALIDATION, TEST = 1, 2, 3

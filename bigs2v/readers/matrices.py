@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.readers.spill import Array, owners, spill, view
-from bigs2v.readers.tasks import map_tasks, ranges
+from bigs2v.dataflow.spill import Array, owners, spill, view
+from bigs2v.dataflow.tasks import map_tasks, ranges
 
 VALUES_PER_DENSE_PART = 1 << 23
 VALUES_PER_SPARSE_PART = 1 << 21

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.errors import UserError
-from bigs2v.readers.failures import reading
+from bigs2v.dataflow.spill import SPILL_FROM_BYTES, Array, DiskArray, scratch_file
 from bigs2v.readers.graph import StoredMatrix
-from bigs2v.readers.inputs import Input
-from bigs2v.readers.limits import (
+from bigs2v.support.errors import UserError
+from bigs2v.tables.failures import reading
+from bigs2v.tables.inputs import Input
+from bigs2v.tables.limits import (
     Member,
     check_nodes,
     check_unpacked,
@@ -22,7 +23,6 @@ from bigs2v.readers.limits import (
     open_bytes,
     plain_suffix,
 )
-from bigs2v.readers.spill import SPILL_FROM_BYTES, Array, DiskArray, scratch_file
 
 CSR_PARTS = ("data", "indices", "indptr")
 

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bigs2v.errors import UserError
-from bigs2v.readers.attributes import entry_candidates, open_wide
-from bigs2v.readers.columns import column_names, column_types, is_used
+from bigs2v.readers.attributes.columns import column_names, column_types, is_used
+from bigs2v.readers.attributes.files import entry_candidates, open_wide
+from bigs2v.readers.attributes.long_table import entry_columns, looks_long, read_long_table
+from bigs2v.readers.attributes.node_attributes import NodeAttributes
+from bigs2v.readers.attributes.node_table import open_node_table
 from bigs2v.readers.edge_list import Kind, joined
 from bigs2v.readers.edges import Edges, read_edges
 from bigs2v.readers.graph import Graph, find
-from bigs2v.readers.inputs import Input, find_input, frame_input
-from bigs2v.readers.long_table import entry_columns, looks_long, read_long_table
 from bigs2v.readers.matrices import PartedMatrix
 from bigs2v.readers.matrix_files import is_matrix_file
-from bigs2v.readers.node_attributes import NodeAttributes
-from bigs2v.readers.node_table import open_node_table
-from bigs2v.readers.options import KIND_PREFIXES, DatasetOptions
-from bigs2v.readers.table import NAMES_IN_A_MESSAGE, Table
+from bigs2v.support.errors import UserError
+from bigs2v.tables.inputs import Input, find_input, frame_input
+from bigs2v.tables.options import KIND_PREFIXES, DatasetOptions
+from bigs2v.tables.table import NAMES_IN_A_MESSAGE, Table
 
 
 def read_new_nodes(

@@ -5,15 +5,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from bigs2v.errors import UserError
-from bigs2v.readers import download, generated, layouts, published
+from bigs2v.readers import generated
 from bigs2v.readers.edge_list import read_edge_list
-from bigs2v.readers.failures import reading
 from bigs2v.readers.graph import Graph
-from bigs2v.readers.inputs import Input, existing, find_input, refuse_pickle
-from bigs2v.readers.limits import COMPRESSIONS, Member, open_archive, plain_suffix
-from bigs2v.readers.npz import read_adjacency, read_matlab, read_npz
-from bigs2v.readers.options import FILE_KEYS, GENERATED, DatasetOptions
+from bigs2v.readers.published import catalogue as published
+from bigs2v.readers.published import download, layouts
+from bigs2v.readers.published.npz import read_adjacency, read_matlab, read_npz
+from bigs2v.support.errors import UserError
+from bigs2v.tables.failures import reading
+from bigs2v.tables.inputs import Input, existing, find_input, refuse_pickle
+from bigs2v.tables.limits import COMPRESSIONS, Member, open_archive, plain_suffix
+from bigs2v.tables.options import FILE_KEYS, GENERATED, DatasetOptions
 
 FILE_READERS = {".npz": read_npz, ".mat": read_matlab, ".mtx": read_adjacency}
 LINQS = {"edges": ".cites", "attributes": ".content"}

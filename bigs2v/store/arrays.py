@@ -13,8 +13,8 @@ import scipy.sparse as sp
 import zarr
 from zarr.codecs import BytesCodec, Crc32cCodec
 
-from bigs2v.readers.spill import spill
-from bigs2v.readers.tasks import map_tasks, ranges
+from bigs2v.dataflow.spill import spill
+from bigs2v.dataflow.tasks import map_tasks, ranges
 from bigs2v.store.format import CHECKSUM_BYTES, chunk_file, sealed
 
 # Small enough that a rank reads little beyond its rows, and large enough to read at full speed.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.errors import UserError
+from bigs2v.dataflow.spill import Array, Joined, Partitioned, discard, partition, spill, starts
+from bigs2v.dataflow.tasks import map_tasks, ranges
 from bigs2v.readers.graph import Graph
-from bigs2v.readers.limits import check_attributes
 from bigs2v.readers.matrices import (
     DensePart,
     Part,
@@ -19,9 +19,9 @@ from bigs2v.readers.matrices import (
     assemble_sparse,
     entries,
 )
-from bigs2v.readers.spill import Array, Joined, Partitioned, discard, partition, spill, starts
-from bigs2v.readers.tasks import map_tasks, ranges
 from bigs2v.store.arrays import ArrayWriter, rows_per_chunk
+from bigs2v.support.errors import UserError
+from bigs2v.tables.limits import check_attributes
 
 # A sparse entry takes twice the bytes of a dense one.
 DENSE_FROM = 0.5

@@ -15,16 +15,16 @@ from typing import Any
 import filelock
 import numpy as np
 
-from bigs2v.errors import UserError
-from bigs2v.files import flush
+from bigs2v.dataflow.tasks import workspace
 from bigs2v.readers.edge_list import read_edge_list
 from bigs2v.readers.graph import graph_from_arrays
-from bigs2v.readers.inputs import Input, frame_input
-from bigs2v.readers.options import FILE_KEYS, DatasetOptions
 from bigs2v.readers.sources import Source, locate
-from bigs2v.readers.tasks import workspace
 from bigs2v.store.fingerprint import graph_fingerprint, source_fingerprint, tables_fingerprint
 from bigs2v.store.reader import Store
+from bigs2v.support.errors import UserError
+from bigs2v.support.files import flush
+from bigs2v.tables.inputs import Input, frame_input
+from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 
 log = logging.getLogger(__name__)
 
@@ -160,7 +160,7 @@ def _working(path: Path, source: Source, scheduler: str | None) -> Iterator[None
         scratch.mkdir()
         runner = None
         if scheduler is not None:
-            from bigs2v.store.cluster import attached
+            from bigs2v.dataflow.cluster import attached
 
             # A folder of the same name on a worker's own disk must not pass for this one.
             (token := scratch / uuid.uuid4().hex).touch()

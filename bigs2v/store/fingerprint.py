@@ -13,11 +13,11 @@ import pyarrow as pa
 import scipy.sparse as sp
 import xxhash
 
-from bigs2v.readers.failures import reading
 from bigs2v.readers.graph import Graph
-from bigs2v.readers.options import EXECUTION_KEYS, FILE_KEYS, DatasetOptions
 from bigs2v.readers.sources import Source
 from bigs2v.store.format import FORMAT_VERSION
+from bigs2v.tables.failures import reading
+from bigs2v.tables.options import EXECUTION_KEYS, FILE_KEYS, DatasetOptions
 
 
 def source_fingerprint(source: Source, options: DatasetOptions) -> str:

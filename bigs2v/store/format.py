@@ -7,7 +7,7 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from bigs2v.errors import UserError
+from bigs2v.support.errors import UserError
 
 FORMAT_VERSION = 1
 CHECKSUM_BYTES = 4

@@ -12,9 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.errors import UserError
-from bigs2v.readers.graph import EdgeBlock, Graph
-from bigs2v.readers.spill import (
+from bigs2v.dataflow.spill import (
     Array,
     Joined,
     Partitioned,
@@ -25,7 +23,9 @@ from bigs2v.readers.spill import (
     spill,
     starts,
 )
-from bigs2v.readers.tasks import map_tasks, ranges
+from bigs2v.dataflow.tasks import map_tasks, ranges
+from bigs2v.readers.graph import EdgeBlock, Graph
+from bigs2v.support.errors import UserError
 
 if TYPE_CHECKING:
     from bigs2v.store.arrays import ArrayWriter

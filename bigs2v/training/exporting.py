@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bigs2v.errors import Diverged
-from bigs2v.files import replacing
 from bigs2v.model.architecture import Architecture
 from bigs2v.model.batch import STRUCTURE
 from bigs2v.model.finishing import Anchors, State, finish
 from bigs2v.model.inputs import Inputs, StreamedMatrix
-from bigs2v.training.embeddings import write_embeddings
-from bigs2v.training.encoder import write_encoder
-from bigs2v.training.run import ENCODER, Run
+from bigs2v.run.embeddings import write_embeddings
+from bigs2v.run.encoder import write_encoder
+from bigs2v.run.folder import ENCODER, Run
+from bigs2v.support.errors import Diverged
+from bigs2v.support.files import replacing
 from bigs2v.training.settings import Settings
 
 # So many nodes, a fair sample, keep a copy of their vector for an update to align itself with.

@@ -10,25 +10,27 @@ from typing import Any, TypeVar
 
 import torch
 
-from bigs2v.errors import Diverged, UserError
+from bigs2v.distributed import hardware
+from bigs2v.distributed.sharing import check_shared, open_store
+from bigs2v.distributed.world import World
 from bigs2v.model.architecture import Architecture
 from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.calibration import Calibration
 from bigs2v.model.inputs import Inputs
 from bigs2v.model.start import start_at_random, start_warm
-from bigs2v.model.world import World, length
+from bigs2v.run.checkpoints import Checkpoints
+from bigs2v.run.encoder import Encoder
+from bigs2v.run.folder import Run, source
+from bigs2v.run.users import note_user
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
-from bigs2v.training import hardware, memory, updating
-from bigs2v.training.checkpoints import Checkpoints
-from bigs2v.training.encoder import Encoder
+from bigs2v.support.errors import Diverged, UserError
+from bigs2v.support.ranges import length
+from bigs2v.training import memory, updating
 from bigs2v.training.exporting import Export
 from bigs2v.training.loop import take_steps
-from bigs2v.training.run import Run, source
 from bigs2v.training.settings import Settings
-from bigs2v.training.sharing import check_shared, open_store
 from bigs2v.training.stream import Schedule, Stream
-from bigs2v.training.users import note_user
 
 log = logging.getLogger(__name__)
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import torch
 
-from bigs2v.errors import Diverged, Stopped
+from bigs2v.distributed.signals import stop_requests
 from bigs2v.model.autoencoder import Autoencoder, Objective
 from bigs2v.model.randomness import Dropout
 from bigs2v.model.weights import Update
-from bigs2v.model.world import length
+from bigs2v.support.errors import Diverged, Stopped
+from bigs2v.support.ranges import length
 from bigs2v.training import metrics
 from bigs2v.training.settings import Settings
-from bigs2v.training.signals import stop_requests
 from bigs2v.training.stream import Schedule, Stream
 
 

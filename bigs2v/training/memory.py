@@ -6,11 +6,12 @@ from pathlib import Path
 import psutil
 import torch
 
-from bigs2v.errors import UserError
+from bigs2v.distributed.hardware import local_ranks
+from bigs2v.distributed.world import World
 from bigs2v.model.architecture import Architecture
-from bigs2v.model.world import World, length
 from bigs2v.store.reader import Store
-from bigs2v.training.hardware import local_ranks
+from bigs2v.support.errors import UserError
+from bigs2v.support.ranges import length
 
 GIB = 1 << 30
 # What a rank still needs after its imports: kernels, blocks of gradient, checkpoint pieces.

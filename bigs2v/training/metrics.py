@@ -12,9 +12,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from bigs2v.files import replacing
 from bigs2v.model.autoencoder import PENALTY
-from bigs2v.schema import dotted
+from bigs2v.support.files import replacing
+from bigs2v.support.nested import dotted
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from bigs2v.errors import UserError, require
 from bigs2v.model.recipe import Recipe
-from bigs2v.readers.options import FILE_KEYS, DatasetOptions
-from bigs2v.schema import dotted
+from bigs2v.support.errors import UserError, require
+from bigs2v.support.nested import dotted
+from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 
 CHOICES = {
     "device": ("auto", "cpu", "cuda"),

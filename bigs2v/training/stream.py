@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import torch
 
-from bigs2v.background import in_background
+from bigs2v.distributed.world import World
 from bigs2v.model.batch import Batch
 from bigs2v.model.inputs import Inputs
-from bigs2v.model.randomness import generator
-from bigs2v.model.world import World, blocks
+from bigs2v.support.background import in_background
+from bigs2v.support.ranges import blocks
+from bigs2v.support.seeds import generator
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from bigs2v.errors import UserError
 from bigs2v.model.architecture import Architecture
 from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
@@ -14,9 +13,10 @@ from bigs2v.model.calibration import Calibration
 from bigs2v.model.finishing import Anchors
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import match
+from bigs2v.run.checkpoints import Checkpoint
+from bigs2v.run.encoder import Encoder
 from bigs2v.store.reader import Store
-from bigs2v.training.checkpoints import Checkpoint
-from bigs2v.training.encoder import Encoder
+from bigs2v.support.errors import UserError
 from bigs2v.training.settings import Settings
 
 log = logging.getLogger(__name__)

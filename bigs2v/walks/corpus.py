@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bigs2v.model.randomness import generator
+from bigs2v.support.seeds import generator
 from bigs2v.walks.sentences import Adjacency, Sentences, neighbourhoods, walks
 from bigs2v.walks.settings import WalkSettings
 

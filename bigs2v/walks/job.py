@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.errors import Diverged, UserError
-from bigs2v.files import replacing
+from bigs2v.distributed.hardware import rank_threads, using_threads
+from bigs2v.run.embeddings import write_embeddings
+from bigs2v.run.folder import Run, source
+from bigs2v.run.users import note_user
 from bigs2v.store.build import ensure_store
+from bigs2v.store.holdout import edges_of
 from bigs2v.store.reader import Store
-from bigs2v.tasks.holdout import edges_of
-from bigs2v.training.embeddings import write_embeddings
-from bigs2v.training.hardware import rank_threads, using_threads
-from bigs2v.training.run import Run, source
-from bigs2v.training.users import note_user
+from bigs2v.support.errors import Diverged, UserError
+from bigs2v.support.files import replacing
 from bigs2v.walks.corpus import Corpus
 from bigs2v.walks.sentences import Adjacency
 from bigs2v.walks.settings import WalkSettings

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.random import Generator
 
-from bigs2v.compiling import compiled
+from bigs2v.support.compiling import compiled
 
 # After this many rejections a step looks at every neighbour, which bounds its cost for any p and q.
 MOST_REJECTIONS = 32

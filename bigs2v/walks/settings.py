@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from bigs2v.errors import UserError, require
-from bigs2v.readers.options import DatasetOptions
+from bigs2v.support.errors import UserError, require
+from bigs2v.tables.options import DatasetOptions
 from bigs2v.training.settings import with_absolute_paths
 
 _WALKS = {"walks": 10, "length": 80, "window": 10}

@@ -13,8 +13,8 @@ import torch
 from numpy.random import Generator
 from tqdm import tqdm
 
-from bigs2v.compiling import compiled
-from bigs2v.model.randomness import generator
+from bigs2v.support.compiling import compiled
+from bigs2v.support.seeds import generator
 from bigs2v.training.metrics import SECONDS_BETWEEN_LINES
 from bigs2v.walks.corpus import Corpus
 from bigs2v.walks.sentences import Sentences

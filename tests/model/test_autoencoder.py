@@ -5,13 +5,13 @@ import pytest
 import scipy.sparse as sp
 import torch
 
+from bigs2v.distributed.world import World
 from bigs2v.model.architecture import Architecture
 from bigs2v.model.autoencoder import Autoencoder, Objective, Term
 from bigs2v.model.batch import Batch
 from bigs2v.model.kernels import kernels_for
 from bigs2v.model.randomness import Dropout
 from bigs2v.model.weights import Update
-from bigs2v.model.world import World
 from tests import oracle
 from tests.devices import DEVICES
 from tests.graphs import ATTRIBUTE_KINDS, random_graph

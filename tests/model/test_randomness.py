@@ -5,7 +5,7 @@ import torch
 
 from bigs2v.model.randomness import Dropout, fill_uniform
 from bigs2v.model.sparse import Csr
-from bigs2v.model.world import cut, length
+from bigs2v.support.ranges import cut, length
 from tests.devices import DEVICES
 
 

@@ -1,10 +1,12 @@
 import pytest
 
-from bigs2v.readers import arrow_table, long_table, numbering, spill, text
-from bigs2v.readers.options import FILE_KEYS, DatasetOptions
+from bigs2v.dataflow import numbering, spill
+from bigs2v.readers.attributes import long_table
 from bigs2v.readers.sources import locate
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
+from bigs2v.tables import arrow_table, text
+from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 
 
 @pytest.fixture

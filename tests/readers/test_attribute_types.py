@@ -8,10 +8,10 @@ import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 
-from bigs2v.errors import UserError
-from bigs2v.readers.options import DatasetOptions
 from bigs2v.store.build import store_from_arrays, store_from_tables
 from bigs2v.store.reader import Store
+from bigs2v.support.errors import UserError
+from bigs2v.tables.options import DatasetOptions
 from tests.store.oracle import named_values, normalised, unshuffled
 
 EDGES = "source,target\na,b\nb,c\n"

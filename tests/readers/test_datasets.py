@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from omegaconf import OmegaConf
 
-from bigs2v.errors import UserError
-from bigs2v.readers.options import DATASETS, DatasetOptions
 from bigs2v.readers.sources import locate
+from bigs2v.support.errors import UserError
+from bigs2v.tables.options import DATASETS, DatasetOptions
 
 ROOT = Path(__file__).parents[2]
 REAL = Path(os.environ.get("BIGS2V_TEST_DATA") or "/nonexistent")

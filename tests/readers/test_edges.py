@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from bigs2v.errors import UserError
-from bigs2v.readers import text
+from bigs2v.support.errors import UserError
+from bigs2v.tables import text
 from tests.store.oracle import normalised, unshuffled
 
 

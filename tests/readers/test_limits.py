@@ -7,8 +7,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from bigs2v.errors import UserError
-from bigs2v.readers import limits
+from bigs2v.support.errors import UserError
+from bigs2v.tables import limits
 
 
 def test_the_longest_id(read):

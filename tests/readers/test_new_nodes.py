@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bigs2v.errors import UserError
 from bigs2v.readers.new_nodes import read_new_nodes
 from bigs2v.store.structure import adjacency_of
+from bigs2v.support.errors import UserError
 from tests.store.oracle import by_name
 
 EDGES = "source,target\nann,bob\nbob,cy\n"

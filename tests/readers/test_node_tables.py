@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from bigs2v.errors import UserError
+from bigs2v.support.errors import UserError
 from tests.store.oracle import normalised, unshuffled
 
 EDGES = "source,target\na,b\nb,c\n"

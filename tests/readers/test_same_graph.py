@@ -11,8 +11,8 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 
-from bigs2v.errors import UserError
 from bigs2v.readers import matrix_files
+from bigs2v.support.errors import UserError
 from tests.store.oracle import normalised, unshuffled
 
 NODES, WIDTH = 30, 12

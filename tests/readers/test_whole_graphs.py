@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from bigs2v.errors import UserError
-from bigs2v.readers.download import Download
-from bigs2v.readers.published import GRAPHS
+from bigs2v.readers.published.catalogue import GRAPHS
+from bigs2v.readers.published.download import Download
+from bigs2v.support.errors import UserError
 from tests.store.oracle import normalised, unshuffled
 
 EDGES = [(0, 1), (1, 3), (3, 2), (0, 3)]

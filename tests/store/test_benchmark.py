@@ -5,9 +5,9 @@ import pytest
 import scipy.sparse as sp
 
 from benchmarks.preprocess import CASES, script
-from bigs2v.readers.options import DatasetOptions
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
+from bigs2v.tables.options import DatasetOptions
 from tests.store.oracle import unshuffled
 
 

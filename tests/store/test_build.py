@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from bigs2v.errors import UserError
-from bigs2v.readers import tasks
-from bigs2v.readers.options import DatasetOptions
+from bigs2v.dataflow import tasks
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
+from bigs2v.support.errors import UserError
+from bigs2v.tables.options import DatasetOptions
 
 JOB = """
 import logging, sys

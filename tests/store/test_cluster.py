@@ -13,11 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from bigs2v.errors import UserError
-from bigs2v.readers import numbering, text
-from bigs2v.readers.options import DatasetOptions
-from bigs2v.store import attributes, cluster, structure
+from bigs2v.dataflow import cluster, numbering
+from bigs2v.store import attributes, structure
 from bigs2v.store.build import ensure_store
+from bigs2v.support.errors import UserError
+from bigs2v.tables import text
+from bigs2v.tables.options import DatasetOptions
 from tests.graphs import environment
 from tests.processes import wait_until
 

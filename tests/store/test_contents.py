@@ -7,11 +7,12 @@ import pytest
 import scipy.sparse as sp
 import zarr
 
-from bigs2v.errors import UserError
-from bigs2v.readers import graph, matrices, spill
+from bigs2v.dataflow import spill
+from bigs2v.readers import graph, matrices
 from bigs2v.store import arrays, attributes, structure
 from bigs2v.store.build import store_from_arrays
 from bigs2v.store.reader import Store
+from bigs2v.support.errors import UserError
 from tests.store.oracle import dense, normalised, unshuffled
 
 NODES = 60

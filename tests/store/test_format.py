@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bigs2v.errors import UserError
 from bigs2v.store.format import shuffled_positions
 from bigs2v.store.reader import Store
+from bigs2v.support.errors import UserError
 from tests.store.oracle import normalised, unshuffled
 
 SAMPLE = Path(__file__).parent / "version1.zarr"

@@ -3,8 +3,8 @@
 import json
 import sys
 
-from bigs2v.cli import load
-from bigs2v.train import train_all
+from bigs2v.cli.command import load
+from bigs2v.cli.train import train_all
 from bigs2v.training.settings import Settings
 
 if __name__ == "__main__":

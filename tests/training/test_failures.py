@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from bigs2v.errors import UserError
 from bigs2v.store.reader import Store
+from bigs2v.support.errors import UserError
 from tests.graphs import CHECKOUT, command, random_graph, run_command, train_here, vectors_of
 from tests.processes import ranks_of, running, steps_taken, wait_until
 

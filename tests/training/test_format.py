@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from bigs2v import BigS2V, UserError
+from tests.answers.test_infer import infer
 from tests.graphs import train_here, vectors_of
-from tests.tasks.test_infer import infer
 
 JOB = "dataset.edges=edges.csv", "dataset.attributes=nodes.csv", "dimensions=3", "precision=fp32"
 ANN = [0.05629377, -0.98225814, 0.17888546]

@@ -12,9 +12,9 @@ import torch
 from bigs2v.model.autoencoder import Term
 from bigs2v.model.calibration import Calibration
 from bigs2v.model.inputs import Inputs
+from bigs2v.run.folder import Run
 from bigs2v.store.reader import Store
 from bigs2v.training.metrics import read_metrics
-from bigs2v.training.run import Run
 from tests import oracle
 from tests.graphs import random_graph, run_command, vectors_of
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from bigs2v.errors import Diverged, UserError
+from bigs2v.support.errors import Diverged, UserError
 from bigs2v.training.metrics import read_metrics
 from tests.graphs import (
     ATTRIBUTE_KINDS,

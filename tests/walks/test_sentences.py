@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.stats import binom
 
-from bigs2v.cli import load
+from bigs2v.cli.command import load
 from bigs2v.walks.corpus import BLOCK_WORDS, Corpus
 from bigs2v.walks.sentences import Adjacency
 from bigs2v.walks.settings import WalkSettings

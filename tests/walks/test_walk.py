@@ -10,11 +10,11 @@ import pytest
 import yaml
 from scipy.special import expit
 
-from bigs2v import evaluate, export, infer, similar, stores, train, walk
-from bigs2v.errors import UserError
-from bigs2v.readers.embeddings import read_embeddings
+from bigs2v.cli import evaluate, export, infer, similar, stores, train, walk
+from bigs2v.run.folder import Run
+from bigs2v.run.vector_files import read_embeddings
 from bigs2v.store.reader import Store
-from bigs2v.training.run import Run
+from bigs2v.support.errors import UserError
 from bigs2v.walks.sentences import Sentences
 from bigs2v.walks.skipgram import learner
 from tests.graphs import run_command, train_here, vectors_of

@@ -14,9 +14,9 @@ from llvmlite import ir
 from numba import extending, prange, types
 from torch import Tensor
 
-from bigs2v.compiling import compiled
 from bigs2v.model.kernels import AdamRates
 from bigs2v.model.sparse import Csr
+from bigs2v.support.compiling import compiled
 
 BLOCK_WEIGHTS = 1 << 20
 # How many entries ahead a sparse product asks for its rows, and for how much of each.

@@ -1,0 +1,42 @@
+"""usage: bigs2v denoise [key=value ...]
+
+Improve finished vectors with a denoising autoencoder. Given links that the embedder did not see,
+it chooses among the paper's settings, centring and no change. Otherwise it uses a fixed setting.
+
+  bigs2v denoise run=runs/walked out=clean.parquet
+  bigs2v denoise embeddings=vectors.txt validation=new_edges.csv out=clean.txt
+
+  run=                  a finished run; it is trained again without 10% of the edges, to choose by
+  retrain=false         skip that, and use the fixed setting
+  embeddings=           or any tool's .parquet, .npy or word2vec file
+  out=                  the file to write: .parquet, .npy, word2vec .txt or .bin, or .tsv
+  validation=           an edge list of links that the embedder did not see
+  residual_embeddings=  or the embedder's vectors of `evaluate residual=`, with the dataset keys
+  noise= dropout= layers= output= mirror=
+                        fix part of the setting (0.1, 0.1, 2, reconstruction, 1)
+  steps= seed= threads=
+"""
+
+from collections.abc import Sequence
+
+from bigs2v.cli.command import command
+from bigs2v.denoiser.options import DenoiseOptions
+from bigs2v.support.errors import UserError
+
+
+def denoise_all(sweep: list[DenoiseOptions]) -> None:
+    if len({options.out for options in sweep}) < len(sweep):
+        raise UserError("the jobs of a sweep cannot share one out= file")
+    from bigs2v.denoiser.job import denoise
+    from bigs2v.training.job import joined
+
+    device = sweep[0].device if any(each.run and each.retrain for each in sweep) else "cpu"
+    with joined(device, sweep[0].threads) as world:
+        if world.size > 1:
+            raise UserError("denoise is one process: start it without torchrun")
+        for options in sweep:
+            denoise(options, world)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command(denoise_all, DenoiseOptions, __doc__, arguments)

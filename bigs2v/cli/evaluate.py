@@ -1,0 +1,37 @@
+"""usage: bigs2v evaluate [key=value ...]
+
+Score vectors beside two training-free controls. Prints tables, and writes report.html and .json.
+
+  bigs2v evaluate run=runs/mine retrain=true
+  bigs2v evaluate embeddings=vectors.txt dataset.edges=edges.csv dataset.labels=labels.csv
+
+  run=                  a finished run
+  embeddings=           or any tool's .parquet, .npy or word2vec file, with its dataset keys
+  tasks=                some of [classification,reconstruction,map]
+  retrain=true          also predict links, by training the run again without 10% of the edges
+  residual=             write the other 90% to this .csv or .parquet, for another tool
+  residual_embeddings=  predict links with what that tool made of them
+  out=                  the report (report.html in the run, or beside the embeddings)
+  repeats= seed=        the random splits
+"""
+
+from collections.abc import Sequence
+
+from bigs2v.cli.command import command
+from bigs2v.evaluation.options import EvaluateOptions
+from bigs2v.evaluation.tables import tables
+
+
+def evaluate_all(sweep: list[EvaluateOptions]) -> None:
+    from bigs2v.evaluation.job import evaluate
+    from bigs2v.training.job import joined
+
+    device = sweep[0].device if any(options.retrain for options in sweep) else "cpu"
+    with joined(device, sweep[0].threads) as world:
+        for options in sweep:
+            for table in tables(evaluate(options, world) or {}):
+                print(f"\n{table}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command(evaluate_all, EvaluateOptions, __doc__, arguments)

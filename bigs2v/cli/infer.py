@@ -1,0 +1,68 @@
+"""usage: bigs2v infer [key=value ...]
+
+Embed new nodes in a run's space, from their edges, their attributes or both. The run is unchanged.
+
+  bigs2v infer run=runs/mine edges=new_edges.csv attributes=new_nodes.csv out=new.parquet
+
+  run=                 a finished run
+  edges=               edges of the new nodes, to old ones or to each other
+  attributes=          their attributes, in the form that the run was trained on
+  second_attributes=   the same for the second of two kinds of node
+  out=                 the .parquet file to write
+  again=[35,36]        also embed these trained nodes from the given rows, as if they were new
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from bigs2v.cli.command import command
+from bigs2v.run.embeddings import write_embeddings
+from bigs2v.run.folder import Run
+from bigs2v.support.errors import UserError, require
+from bigs2v.support.files import output_path, replacing
+
+log = logging.getLogger("bigs2v")
+
+
+@dataclass
+class InferOptions:
+    run: str | None
+    threads: int | None
+    edges: str | None = None
+    attributes: str | None = None
+    second_attributes: str | None = None
+    out: str | None = None
+    again: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        require(bool(self.run), "run", self.run, "a run folder")
+        require(str(self.out).endswith(".parquet"), "out", self.out, "a .parquet file")
+        require(self.threads is None or self.threads > 0, "threads", self.threads, "above 0")
+
+
+def infer_all(sweep: list[InferOptions]) -> None:
+    from bigs2v.answers.inference import infer, read_new
+    from bigs2v.distributed.hardware import rank_threads, using_threads
+    from bigs2v.run.encoder import Encoder
+
+    for options in sweep:
+        run = Run(Path(str(options.run)).expanduser())
+        inputs = options.edges, options.attributes, options.second_attributes
+        encoder, out = Encoder.of(run), output_path(str(options.out), run.embeddings, *inputs)
+        with using_threads(rank_threads(options.threads)):
+            found = infer(run, encoder, read_new(encoder, *inputs), options.again)
+        if found.unknown.all():
+            raise UserError(found.describe_unknown())
+        if found.unknown.any():
+            log.warning(f"Left out: {found.describe_unknown()}")
+        with replacing(out) as draft:
+            write_embeddings(draft, found.nodes, found.vectors, np.flatnonzero(~found.unknown))
+        log.info(f"Wrote {out}, with {(~found.unknown).sum():,} nodes")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command(infer_all, InferOptions, __doc__, arguments)

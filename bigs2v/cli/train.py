@@ -1,0 +1,70 @@
+"""usage: bigs2v train [-m] [key=value ...]
+
+Train a graph's embeddings. The same command, run again, continues its run.
+
+  bigs2v train dataset=files dataset.edges=edges.csv dataset.attributes=nodes.csv run=runs/mine
+  torchrun --nproc_per_node 8 -m bigs2v.train dataset=reddit
+  bigs2v train run=runs/mine epochs=10
+
+  dataset=             files, demo, or a named graph such as cora or reddit
+  dataset.edges=       an edge list; also dataset.attributes= and dataset.labels=
+  dataset.path=        or one file or folder that holds a whole graph
+  run=                 the run folder (runs/<dataset>-<hash>)
+  topology=            shallow or deep; topology.hidden=[512,256] sets any layers
+  recipe=              default or paper
+  dimensions= epochs= batch_size= learning_rate= beta= gamma= seed=
+  device=              auto, cpu or cuda
+  precision=           auto, fp32 or bf16
+  on_change=           error, update or restart, when the run folder holds something else
+  tensorboard=true     also log the losses for TensorBoard
+  -m                   a sweep: seed=1,2,3 trains three runs
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from bigs2v.cli.command import command
+from bigs2v.run.folder import Run, RunSettings
+from bigs2v.support.errors import UserError
+from bigs2v.training.settings import RESULT_KEYS, Settings
+from bigs2v.walks.settings import walk_values
+
+
+def require_own_folders(sweep: Sequence[RunSettings]) -> None:
+    named = [settings.run for settings in sweep if settings.run]
+    if len(set(named)) < len(named):
+        raise UserError("the runs of a sweep cannot share a folder: leave out run=")
+
+
+def train_all(sweep: list[Settings]) -> None:
+    require_own_folders(sweep)
+    # torch takes a second to import, which a mistyped key should not wait for.
+    from bigs2v.training.job import joined, train
+
+    for hardware, group in groupby(
+        sweep, lambda each: (each.device, each.threads, each.timeout_minutes)
+    ):
+        with joined(*hardware) as world:
+            for settings in group:
+                train(settings, world)
+
+
+def saved_settings(typed: Mapping[str, str], maker: str = "train") -> Mapping[str, Any] | None:
+    """`run=` with no dataset continues that run, with the settings that it saved."""
+    if "run" not in typed or any(key.startswith("dataset") for key in typed):
+        return None
+    if groups := {"recipe", "topology", "method"} & set(typed):
+        raise UserError(f"{min(groups)}= starts another run, so give its dataset keys too")
+    run = Run(Path(typed["run"]).expanduser())
+    if not run.config.exists():
+        return None
+    run.require_maker(maker)
+    settings = run.read_config()["settings"]
+    own = walk_values(settings) if maker == "walk" else ("epochs", *RESULT_KEYS)
+    return {key: settings[key] for key in ("dataset", "stores", *own)}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command(train_all, Settings, __doc__, arguments, saved_settings)

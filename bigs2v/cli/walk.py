@@ -1,0 +1,41 @@
+"""usage: bigs2v walk [-m] [key=value ...]
+
+Embed a graph's structure with DeepWalk, node2vec or NBNE, into a run folder.
+
+  bigs2v walk dataset=files dataset.edges=edges.csv method=node2vec q=0.5 run=runs/walked
+
+  dataset=             files, demo, or a named graph such as cora
+  dataset.edges=       an edge list; or dataset.path= for a whole graph
+  run=                 the run folder (runs/<dataset>-<hash>)
+  method=              deepwalk (the default), node2vec or nbne
+  walks= length=       walks from each node (10), and nodes in each (80); also window= (10)
+  p= q=                node2vec: a step back weighs 1/p, and a step away 1/q (1 and 1)
+  permutations= k=     nbne: shuffles of each node's neighbours (10), and how many a sentence (5)
+  skipgram=            shared (the default), or gensim, which is several times slower
+  dimensions= negatives= alpha= seed= threads=
+  on_change=           error or restart, when the run folder holds other walks
+  -m                   a sweep: q=0.5,1,2 makes three runs
+"""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+
+from bigs2v.cli.command import command
+from bigs2v.cli.train import require_own_folders, saved_settings
+from bigs2v.support.errors import UserError
+from bigs2v.walks.settings import WalkSettings
+
+
+def walk_all(sweep: list[WalkSettings]) -> None:
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise UserError("walk is one process with many threads: start it without torchrun")
+    require_own_folders(sweep)
+    from bigs2v.walks.job import walk
+
+    for settings in sweep:
+        walk(settings)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command(walk_all, WalkSettings, __doc__, arguments, partial(saved_settings, maker="walk"))

@@ -1,0 +1,1 @@
+"""The out-of-core steps on Dask: tasks, spilling and numbering."""

@@ -1,0 +1,98 @@
+"""Choosing the device, the precision and the number of threads for this rank."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import torch
+from threadpoolctl import ThreadpoolController
+
+from bigs2v.support.errors import UserError
+
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+
+def local_ranks() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def choose_device(wanted: str) -> torch.device:
+    if wanted == "cpu":
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        if _has_nvidia_gpu():
+            raise UserError(
+                f"this machine has an NVIDIA GPU that torch {torch.__version__} cannot use: "
+                "install a matching CUDA build (make setup TORCH=cuda), or pass device=cpu"
+            )
+        if wanted == "cuda":
+            raise UserError("device=cuda, but no GPU is visible: pass device=cpu")
+        return torch.device("cpu")
+    gpus = torch.cuda.device_count()
+    if local_ranks() > gpus:
+        raise UserError(
+            f"{local_ranks()} ranks on this machine need a GPU each, and it has {gpus}: "
+            f"pass --nproc_per_node {gpus} to torchrun, or device=cpu"
+        )
+    device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    torch.cuda.set_device(device)
+    return device
+
+
+def _has_nvidia_gpu() -> bool:
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not hidden and any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+def choose_precision(wanted: str, device: torch.device) -> str:
+    """`auto` is bf16 where the hardware multiplies it natively; elsewhere it would be slower."""
+    if wanted != "auto":
+        return wanted
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        features = torch.cpu.get_capabilities()
+        native = bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    return "bf16" if native else "fp32"
+
+
+def machine_cores() -> int:
+    """The cores that this job may use here. Hyper-threads do not speed up matrix products."""
+    physical = psutil.cpu_count(logical=False) or os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return min(physical, len(os.sched_getaffinity(0)))
+    return physical
+
+
+def rank_threads(wanted: int | None) -> int:
+    """An even part of the cores. Under torchrun, OMP_NUM_THREADS=1 is not the user's choice."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if wanted is None and asked.isdigit() and (int(asked) > 1 or local_ranks() == 1):
+        wanted = int(asked)
+    return wanted or max(1, machine_cores() // local_ranks())
+
+
+def solo_threads() -> int:
+    """The threads for work that rank 0 does while the machine's other ranks wait."""
+    own = torch.get_num_threads()
+    return max(own, machine_cores()) if local_ranks() > 1 else own
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        # Products go through torch. Idle OpenBLAS threads would only spin on its cores.
+        with ThreadpoolController().select(internal_api="openblas").limit(limits=1):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"cuda ({torch.cuda.get_device_name(device)})"
+    return "cpu"

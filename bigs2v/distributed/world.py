@@ -1,0 +1,175 @@
+"""The ranks of a job and everything that they send to each other.
+
+Without torchrun the world has one rank and no process group, and each exchange returns its input.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from threading import Event
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from bigs2v.support.background import in_background
+from bigs2v.support.errors import UserError, explain
+from bigs2v.support.ranges import cut, length
+
+T = TypeVar("T")
+
+MESSAGE_BYTES = 32 << 20
+HEARTBEAT_SECONDS = 1
+
+
+@contextmanager
+def _contact() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        cause = str(error).splitlines()[0]
+        raise UserError(f"lost contact with a rank that stopped or stalled: {cause}") from error
+
+
+@dataclass(frozen=True)
+class World:
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    rank: int = 0
+    size: int = 1
+    # Host-side groups. The prefetch thread has its own, as collectives must come in one order.
+    control: Any = None
+    routing: Any = None
+
+    @classmethod
+    @contextmanager
+    def join(cls, device: torch.device, timeout: timedelta) -> Iterator[World]:
+        """Join the job that torchrun started, if it did. A rank silent for `timeout` is lost."""
+        if "WORLD_SIZE" not in os.environ or "MASTER_ADDR" not in os.environ:
+            yield cls(device)
+            return
+        if os.environ["WORLD_SIZE"] == os.environ.get("LOCAL_WORLD_SIZE"):
+            # gloo and NCCL take no password, so on one machine they listen on loopback alone.
+            for library in ("GLOO", "NCCL"):
+                os.environ.setdefault(f"{library}_SOCKET_IFNAME", socket.if_indextoname(1))
+        with _contact():
+            dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timeout)
+            control, routing = (dist.new_group(backend="gloo", timeout=timeout) for _ in range(2))
+        yield cls(device, dist.get_rank(), dist.get_world_size(), control, routing)
+        # Not after an error: tearing down would wait for ranks that are waiting for this one.
+        dist.destroy_process_group()
+
+    @property
+    def distributed(self) -> bool:
+        return self.control is not None
+
+    def share(self, count: int) -> slice:
+        """This rank's part of `count` rows or columns."""
+        return cut(count, self.size)[self.rank]
+
+    def share_of(self, rows: slice) -> slice:
+        """This rank's part of a range of rows."""
+        part = self.share(length(rows))
+        return slice(rows.start + part.start, rows.start + part.stop)
+
+    def on_each(self, job: Callable[[], T]) -> list[T]:
+        """Run `job` everywhere, for as long as it takes. All ranks get all results, or an error."""
+        if not self.distributed:
+            return [job()]
+        outcome: T | UserError
+        finished = Event()
+        all_finished = in_background(self._keep_in_touch, finished)
+        try:
+            outcome = job()
+        except UserError as error:
+            outcome = error
+        except OSError as error:
+            outcome = UserError(explain(error))
+        finished.set()
+        all_finished.result()
+        outcomes: list[Any] = [None] * self.size
+        with _contact():
+            dist.all_gather_object(outcomes, outcome, group=self.control)
+        for outcome in outcomes:
+            if isinstance(outcome, UserError):
+                raise outcome
+        return outcomes
+
+    def _keep_in_touch(self, finished: Event) -> None:
+        """A heartbeat, so that a busy rank never times out and a stalled one always does."""
+        busy = torch.ones(1)
+        while busy:
+            busy.fill_(not finished.wait(HEARTBEAT_SECONDS))
+            with _contact():
+                dist.all_reduce(busy, group=self.control)
+
+    def on_first(self, job: Callable[[], T]) -> T:
+        """Run `job` on rank 0 while the others wait. All get its result, which should be small."""
+        results: list[Any] = self.on_each(lambda: job() if self.rank == 0 else None)
+        return results[0]  # type: ignore[no-any-return]
+
+    def sum_to_share(self, partial: Tensor, sent_as: torch.dtype) -> Tensor:
+        """Sum a matrix over the ranks, and keep this rank's share of its rows.
+
+        All-to-all and a local sum beat gloo's reduce-scatter, and always add in rank order.
+        """
+        if not self.distributed:
+            return partial
+        shares = [partial[rows] for rows in cut(len(partial), self.size)]
+        total = torch.zeros_like(shares[self.rank])
+        rounds = 1 + partial.numel() * sent_as.itemsize // MESSAGE_BYTES
+        pieces = [share.tensor_split(rounds) for share in shares]
+        for own, *outgoing in zip(total.tensor_split(rounds), *pieces, strict=True):
+            sizes = [len(piece) for piece in outgoing]
+            sent = partial.new_empty((sum(sizes), *own.shape[1:]), dtype=sent_as)
+            for target, piece in zip(sent.split(sizes), outgoing, strict=True):
+                target.copy_(piece)
+            received = sent.new_empty((self.size, *own.shape))
+            with _contact():
+                dist.all_to_all_single(received.flatten(0, 1), sent, [len(own)] * self.size, sizes)
+            for piece in received:
+                own += piece
+        return total
+
+    def gather(self, share: Tensor, count: int) -> Tensor:
+        """All `count` rows, from each rank's share of them."""
+        if not self.distributed:
+            return share
+        whole = share.new_empty((count, *share.shape[1:]))
+        whole[self.share(count)] = share
+        with _contact():
+            transfers = [
+                dist.broadcast(whole[rows], source, async_op=True)
+                for source, rows in enumerate(cut(count, self.size))
+                if length(rows)
+            ]
+            for transfer in filter(None, transfers):
+                transfer.wait()
+        return whole
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """The sum over ranks. Unlike a ring all-reduce, its bits do not depend on the layout."""
+        return self.gather(self.sum_to_share(tensor, tensor.dtype), len(tensor))
+
+    def exchange(self, parcels: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Send `parcels[r]` to rank r, and return what each rank sent to this one."""
+        if not self.distributed:
+            return list(parcels)
+        sent = torch.from_numpy(np.concatenate(parcels)).contiguous()
+        sizes = torch.tensor([len(parcel) for parcel in parcels])
+        counts = torch.empty_like(sizes)
+        with _contact():
+            dist.all_to_all_single(counts, sizes, group=self.routing)
+            received = sent.new_empty((int(counts.sum()), *sent.shape[1:]))
+            dist.all_to_all_single(
+                received, sent, counts.tolist(), sizes.tolist(), group=self.routing
+            )
+        return [parcel.numpy() for parcel in received.split(counts.tolist())]

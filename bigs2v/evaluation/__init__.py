@@ -1,0 +1,1 @@
+"""Scoring vectors beside training-free controls, and reporting the scores."""

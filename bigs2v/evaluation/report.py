@@ -1,0 +1,90 @@
+"""report.html: scores, loss curves and a map of the nodes, in one file with no scripts."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from bigs2v.evaluation.tables import tables
+from bigs2v.readers.nodes import node_names
+from bigs2v.store.reader import Store
+from bigs2v.training.metrics import Record
+
+MAP_NODES = 2000
+CURVE_POINTS = 400
+COLOURED_CLASSES = 12
+GREY = "#b4b4b4"
+
+
+def render_report(
+    scores: Mapping[str, Any], steps: Sequence[Record], vectors: Tensor | None, store: Store
+) -> str:
+    source = files("bigs2v.evaluation").joinpath("report.html").read_text(encoding="utf-8")
+    # Escaping keeps the user's ids and labels as text.
+    template = Environment(autoescape=True, trim_blocks=True).from_string(source)
+    return template.render(
+        scores=scores,
+        tables=list(tables(scores)),
+        summary=store.summary,
+        loss=_curves(steps) if steps else None,
+        map=_map(vectors, store) if vectors is not None and store.nodes > 3 else None,
+    )
+
+
+def _colour(number: int) -> str:
+    return f"hsl({(210 + number * 137.5) % 360:.0f} 70% {(42, 58, 32)[number % 3]}%)"
+
+
+def _curves(steps: Sequence[Record]) -> dict[str, Any]:
+    """Each term's loss ratio, as points in the unit square."""
+    shown = [*steps[: -1 : 1 + len(steps) // CURVE_POINTS], steps[-1]]
+    series = {
+        term: [(s["step"], s["ratio"][term]) for s in shown if s["ratio"][term] is not None]
+        for term in steps[-1]["ratio"]
+    }
+    top = min(2, max([1, *(ratio for points in series.values() for _, ratio in points)]))
+    last = steps[-1]["step"]
+    lines = [
+        {
+            "term": term,
+            "colour": _colour(number),
+            "points": [(step / last, min(ratio / top, 1)) for step, ratio in points],
+        }
+        for number, (term, points) in enumerate(series.items())
+    ]
+    return {"lines": lines, "steps": last, "ticks": [(r, r / top) for r in (0, 0.25, 0.5, 0.75, 1)]}
+
+
+def _map(vectors: Tensor, store: Store) -> dict[str, Any]:
+    from sklearn.manifold import TSNE
+
+    count = min(MAP_NODES, store.nodes)  # the first rows of a store are a fair sample
+    layout = TSNE(perplexity=min(30, (count - 1) / 3), max_iter=500, init="random", random_state=0)
+    places = layout.fit_transform(normalize(vectors[:count], dim=1).numpy())
+    places = (places - places.min(0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
+    names: list[list[str]] = [[] for _ in range(count)]
+    if found := store.labels():
+        labels, classes = found
+        for row, column in zip(*labels[:count].nonzero(), strict=True):
+            names[row].append(classes[column])
+    common = Counter(name for own in names for name in own).most_common(COLOURED_CLASSES)
+    colours = {name: _colour(number) for number, (name, _) in enumerate(common)}
+    ids = node_names(store.node_table())[:count].to_pylist()
+    dots = [
+        {
+            "x": x,
+            "y": y,
+            "colour": next((colours[name] for name in own if name in colours), GREY),
+            "text": f"{node}: {', '.join(own)}" if own else node,
+        }
+        for (x, y), own, node in zip(places, names, ids, strict=True)
+    ]
+    legend = list(colours.items())
+    if colours and any(dot["colour"] == GREY for dot in dots):
+        legend.append(("other or unlabelled", GREY))
+    return {"dots": dots, "legend": legend}

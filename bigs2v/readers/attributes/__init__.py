@@ -1,0 +1,1 @@
+"""Attribute and label files, in each of their layouts."""

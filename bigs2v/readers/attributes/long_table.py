@@ -1,0 +1,161 @@
+"""Attribute tables with one row an entry: (node, attribute) or (node, attribute, value)."""
+
+import re
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
+from bigs2v.dataflow.spill import Array, Partitioned, gather, partition, spill, starts
+from bigs2v.dataflow.tasks import map_tasks
+from bigs2v.readers.attributes.node_attributes import FLOAT32_MAX, NodeAttributes, vocabulary_of
+from bigs2v.readers.matrices import PartedMatrix, SparsePart, sparse_part
+from bigs2v.support.errors import UserError
+from bigs2v.tables import names
+from bigs2v.tables.header import is_number, mostly
+from bigs2v.tables.lists import holds_lists
+from bigs2v.tables.table import Rows, Table
+
+ENTRIES_PER_BAND = 1 << 21
+# A wide table with a few conflicting rows must not pass for a long one.
+ROWS_PER_NODE = 1.5
+
+
+class Block(NamedTuple):
+    nodes: Scattered
+    attributes: Scattered
+    values: Array
+    lines: Array
+    path: str
+
+
+class Conflict(NamedTuple):
+    """Two entries, numbered through all blocks, that give one cell different values."""
+
+    later: int
+    earlier: int
+    node: int
+    attribute: int
+
+
+def looks_long(table: Table, id_column: int, others: list[int]) -> bool:
+    if len(others) > 2 and len(_named_columns(table, others)) == 2:
+        pairs = zip(
+            table.sample[id_column], table.sample[_named_columns(table, others)[0]], strict=True
+        )
+        return len(set(pairs)) > len(set(table.sample[id_column]))
+    if not 1 <= len(others) <= 2:
+        return False
+    key, *value = entry_columns(table, others)
+    keys = table.sample[key]
+    if holds_lists(keys) or any(is_number(k) and not re.fullmatch(r"\d+(\.0)?", k) for k in keys):
+        return False
+    ids = table.sample[id_column]
+    rows_per_node = len(set(zip(ids, keys, strict=True))) / len(set(ids))
+    if table.names is None:
+        return rows_per_node > ROWS_PER_NODE
+    if value and not names.VALUE.intersection(names.words(table.name(value[0]))):
+        return False
+    if names.is_attribute_key(table.name(key)):
+        # One column `feature` of whole numbers may well hold measurements.
+        is_plain = mostly(is_number, keys) and not names.is_identifier(table.name(key))
+        return rows_per_node > 1 or bool(value) or not is_plain
+    is_symbol = names.is_identifier(table.name(key)) or not mostly(is_number, keys)
+    return rows_per_node > ROWS_PER_NODE and is_symbol and table.unit != "entry"
+
+
+def entry_columns(table: Table, others: list[int]) -> list[int]:
+    """The column of attributes, then that of values if there is one."""
+    if len(others) > 2 and len(named := _named_columns(table, others)) == 2:
+        return named
+    if not 1 <= len(others) <= 2:
+        raise UserError(
+            f"{table.path}: long rows are (node, attribute) or (node, attribute, value), not "
+            f"{table.listed(table.columns)}; list other columns in dataset.ignore_columns"
+        )
+    return sorted(others, key=lambda column: table.name(column).lower() in names.VALUE)
+
+
+def _named_columns(table: Table, others: list[int]) -> list[int]:
+    """The columns headed like `attribute` and `value`, if there is one of each."""
+    keys = [column for column in others if names.is_attribute_key(table.name(column))]
+    values = [column for column in others if table.name(column).lower() in names.VALUE]
+    return keys + values if len(keys) == len(values) == 1 else []
+
+
+def read_long_table(table: Table, id_column: int, others: list[int]) -> NodeAttributes:
+    key, *value = entry_columns(table, others)
+    blocks = table.map(partial(_read_block, table, id_column, key, value), value)
+    ids, nodes = number_texts([block.nodes for block in blocks], "Numbering nodes")
+    texts, columns = number_texts([block.attributes for block in blocks], "Numbering attributes")
+    found, places = vocabulary_of(texts)
+
+    firsts = starts([len(block.values) for block in blocks])
+    bands = int(firsts[-1]) // ENTRIES_PER_BAND + 1
+    work = [(at, firsts[at], block.values) for at, block in enumerate(blocks)]
+    sort = partial(_sort_block, nodes, columns.renumbered(places), bands)
+    merge = partial(_merge_band, map_tasks(sort, work, "Sorting attributes"))
+    merged = map_tasks(merge, range(bands), "Merging attributes")
+    if conflicts := [result for result in merged if isinstance(result, Conflict)]:
+        raise _explain(table, blocks, min(conflicts), ids, found)
+
+    matrix = PartedMatrix((len(ids), len(found)), [p for p in merged if isinstance(p, SparsePart)])
+    note = f"attribute columns used: {table.listed([id_column, key, *value])} (one entry a row)"
+    if unused := [column for column in table.columns if column not in (id_column, key, *value)]:
+        note += f"; left out: {table.listed(unused)}"
+    reading = {"layout": "long", "values": bool(value)}
+    symbolic = np.full(len(found), not value)
+    return NodeAttributes(ids, matrix, found.to_pylist(), symbolic, reading, [note])
+
+
+def _read_block(table: Table, id_column: int, key: int, value: list[int], rows: Rows) -> Block:
+    values, keys = np.ones(len(rows.lines)), table.texts(rows, key)
+    for column in value:
+        values = np.nan_to_num(table.numbers(rows, column))
+        table.require(rows, column, np.abs(values) <= FLOAT32_MAX, "is too large for float32")
+        has_key = pc.binary_length(keys).to_numpy() > 0
+        table.require(rows, column, has_key | (values == 0), "belongs to no attribute")
+    texts = scatter(table.ids(rows, id_column)), scatter(keys)
+    return Block(*texts, spill(values.astype(np.float32)), spill(rows.lines), rows.path)
+
+
+def _sort_block(
+    nodes: Codes, columns: Codes, bands: int, block: tuple[int, int, Array]
+) -> Partitioned:
+    number, first, values = block
+    row, column = nodes.of_block(number), columns.of_block(number)
+    # A row without an attribute only names its node.
+    kept = np.flatnonzero(column >= 0)
+    keys = row[kept].astype(np.int64) << 32 | column[kept]
+    return partition(row[kept] % bands, bands, keys, values[:][kept], first + kept)
+
+
+def _merge_band(blocks: list[Partitioned], band: int) -> SparsePart | Conflict:
+    keys, values, entries = gather(blocks, band)
+    order = np.argsort(keys, kind="stable")
+    keys, values, entries = keys[order], values[order], entries[order]
+    repeats = np.flatnonzero(keys[1:] == keys[:-1]) + 1
+    if len(differing := repeats[values[repeats] != values[repeats - 1]]):
+        at = differing[entries[differing].argmin()]
+        return Conflict(entries[at], entries[at - 1], keys[at] >> 32, keys[at] & 0xFFFFFFFF)
+    keys, values = np.delete(keys, repeats), np.delete(values, repeats)
+    return sparse_part(keys >> 32, keys & 0xFFFFFFFF, values)
+
+
+def _explain(
+    table: Table, blocks: list[Block], conflict: Conflict, ids: pa.Array, attributes: pa.Array
+) -> UserError:
+    firsts = starts([len(block.values) for block in blocks])
+
+    def place(entry: int) -> str:
+        at = firsts.searchsorted(entry, side="right") - 1
+        return f"{blocks[at].path}, {table.unit} {blocks[at].lines[:][entry - firsts[at]]}"
+
+    earlier = place(conflict.earlier).removeprefix(f"{table.path}, ")
+    return UserError(
+        f"{place(conflict.later)}: id {ids[conflict.node].as_py()!r} has another value for "
+        f"{attributes[conflict.attribute].as_py()!r} on {earlier}; give each pair one row"
+    )

@@ -1,0 +1,116 @@
+"""What attribute and label tables share: an id column that joins them to the graph."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigs2v.readers.graph import find, row_numbers
+from bigs2v.support.errors import UserError
+from bigs2v.tables import names
+from bigs2v.tables.header import Role
+from bigs2v.tables.inputs import Input
+from bigs2v.tables.limits import check_nodes
+from bigs2v.tables.options import DatasetOptions
+from bigs2v.tables.table import Table
+from bigs2v.tables.table_formats import open_table
+
+# Of the table's ids or the graph's, whichever are fewer.
+LEAST_OVERLAP = 0.25
+NEARLY_ALL = 0.9
+COLUMNS_TO_SEARCH = 50
+
+
+def open_node_table(
+    source: Input,
+    key: str,
+    options: DatasetOptions,
+    graph_ids: pa.Array,
+    earlier: Mapping[str, Any] | None = None,
+) -> tuple[Table, int]:
+    """The table of dataset.attributes or dataset.labels, and its id column."""
+
+    def in_graph(cell: str) -> bool:
+        return pc.index(graph_ids, cell).as_py() >= 0
+
+    role = Role(key, getattr(options, f"{key}_header"), 1, in_graph, earlier)
+    table = open_table(source, role, options)
+    if table.unit == "entry":  # The keys of a JSON object.
+        return table, 0
+    # One key serves several files, which may call their ids something else.
+    is_shared = (key == "labels" and options.attributes) or len(options.node_types) > 1 or earlier
+    if options.id_column is not None and (table.find(options.id_column) or not is_shared):
+        return table, table.column(options.id_column, "id_column")
+    others = table.named(names.is_label) + table.named(names.is_attribute_key)
+    likely = [column for column in table.named(names.is_identifier) if column not in others]
+    unnamed = table.named(names.is_unnamed)
+    # Row numbers match numeric ids by accident, so on a tie they lose to a named column.
+    likely.sort(key=lambda column: table.name(column).lower() in ("index", "idx"))
+    first = next((column for column in table.columns if column not in unnamed), 0)
+    candidates = [*likely, first, *unnamed]
+    if key == "attributes" and options.attributes_layout == "long":
+        return table, candidates[0]
+    # Where the ids repeat, as in a long table, row numbers would match more of the graph.
+    if likely and np.mean(find(pa.array(table.sample[likely[0]]), graph_ids) >= 0) > NEARLY_ALL:
+        is_plain = not names.node_kind(table.name(likely[0]))
+        candidates = likely[:1] if is_plain else [c for c in candidates if c not in unnamed]
+    return table, _best_match(table, candidates, graph_ids)[1]
+
+
+def numbered_nodes(source: Input, count: int, graph_ids: pa.Array) -> pa.Array:
+    """The ids of a matrix's rows, among which must be all of the graph's."""
+    check_nodes(count, source)
+    ids = row_numbers(count)
+    for at in np.flatnonzero(find(graph_ids, ids) < 0)[:1]:
+        raise UserError(
+            f"{source} has no ids, so nodes must be its row numbers, 0 to {count - 1}, but "
+            f"another file has the id {graph_ids[at].as_py()!r}; renumber it, or use ids in both"
+        )
+    return ids
+
+
+def check_overlap(table: Table, column: int, own_ids: pa.Array, graph_ids: pa.Array) -> None:
+    """`own_ids` are the distinct ids in the table's column."""
+    strangers = own_ids.filter(find(own_ids, graph_ids) < 0)
+    shared = len(own_ids) - len(strangers)
+    if shared >= LEAST_OVERLAP * min(len(own_ids), len(graph_ids)):
+        if len(strangers):
+            _check_near_misses(table, strangers, graph_ids.filter(find(graph_ids, own_ids) < 0))
+        return
+    others = [other for other in table.columns[:COLUMNS_TO_SEARCH] if other != column]
+    matches, best = _best_match(table, others, graph_ids)
+    advice = f"its ids look like {own_ids[0].as_py()!r} and the graph's like "
+    advice += f"{graph_ids[0].as_py()!r}"
+    if matches > len(table.sample[best]) / 2:
+        advice = f"column {table.name(best)} does match: pass dataset.id_column={table.name(best)}"
+    raise UserError(
+        f"{table.path}: only {shared:,} of the {len(own_ids):,} ids in column "
+        f"{table.name(column)} are in the edge list; {advice}"
+    )
+
+
+def _check_near_misses(table: Table, strangers: pa.Array, unmatched: pa.Array) -> None:
+    """Ids are compared as typed, which a spreadsheet or another system may have changed."""
+
+    def loosely(ids: pa.Array) -> pa.Array:
+        folded = pc.utf8_lower(pc.utf8_normalize(ids, "NFKC"))
+        return pc.replace_substring_regex(folded, r"^0*(\d+?)(\.0+)?$", r"\1")
+
+    twins = find(loosely(strangers), loosely(unmatched))
+    if len(found := np.flatnonzero(twins >= 0)):
+        own, other = strangers[found[0]].as_py(), unmatched[twins[found[0]]].as_py()
+        table.notes.append(
+            f"check: {len(found):,} ids of {Path(table.path).name} are spelled almost like ids "
+            f"of the edge list and were not joined, such as {own!a} and {other!a}"
+        )
+
+
+def _best_match(table: Table, columns: list[int], graph_ids: pa.Array) -> tuple[int, int]:
+    """The most distinct graph ids in the sample of any column, and the first such column."""
+    cells = pa.array({cell for column in columns for cell in table.sample[column]}, pa.string())
+    known = set(graph_ids.filter(pc.is_in(graph_ids, cells)).to_pylist())
+    scores = [(len(known.intersection(table.sample[column])), column) for column in columns]
+    return max(scores, key=lambda score: score[0])

@@ -1,0 +1,1 @@
+"""Whole graphs in the layouts in which they are published."""

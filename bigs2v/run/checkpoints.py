@@ -1,0 +1,248 @@
+"""Checkpoints: each rank writes its rows, and a manifest written last makes them count.
+
+Matrices are cut into pieces of consecutive rows, so any number of ranks can read them back.
+docs/run-format.md specifies the files.
+"""
+
+import json
+import logging
+import shutil
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+import numpy as np
+import safetensors.numpy
+import torch
+from torch import Tensor
+
+from bigs2v.distributed.world import World
+from bigs2v.model.weights import Layout, Weights
+from bigs2v.run.folder import ENCODER, MANIFEST, checkpoint_name, finished_checkpoints
+from bigs2v.support.errors import Diverged, UserError
+from bigs2v.support.files import flush, replacing
+from bigs2v.support.ranges import blocks
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+# Each part has its own file, so that embedding new nodes need not read Adam's state.
+PARTS = "value", "mean", "square"
+PIECE_WEIGHTS = 1 << 22
+KEPT = 2
+# Enough to checksum one piece while others wait for the disk.
+WRITERS = 4
+
+Piece = dict[str, Any]
+Arrays = dict[str, np.ndarray]
+# By term: for each column of [M, Z], its column in a saved model, or -1.
+Origins = Mapping[str, np.ndarray]
+
+
+class DamagedCheckpoint(UserError):
+    pass
+
+
+class Checkpoint:
+    """One finished checkpoint, for reading."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = _read_manifest(folder)
+
+    def constants(self) -> Arrays:
+        return self._load(self.manifest["constants"])
+
+    def load(
+        self,
+        weights: Mapping[str, Weights],
+        origins: Origins | None = None,
+        parts: tuple[str, ...] = PARTS,
+    ) -> None:
+        """Fill `weights`: as they were saved, or for other nodes and attributes, by `origins`."""
+        if origins is None and self.manifest["shapes"] != _shapes(weights):
+            raise UserError(f"{self.folder} holds another model than this run's")
+        with ThreadPoolExecutor(WRITERS) as pool:
+            jobs = [
+                pool.submit(
+                    self._fill, getattr(matrix, piece["part"]), matrix.layout, piece, origins or {}
+                )
+                for piece in self.manifest["pieces"]
+                if (matrix := weights.get(piece["matrix"])) and piece["part"] in parts
+            ]
+            for job in jobs:
+                job.result()
+        for name, matrix in weights.items():
+            matrix.pace = self.manifest["paces"][name]
+            matrix.refresh()
+
+    def _fill(self, whole: Tensor, layout: Layout, piece: Piece, origins: Origins) -> None:
+        mapped = origins.get(layout.term or "")
+        by_row = mapped if mapped is not None and layout.axis == 0 else np.arange(layout.height)
+        sources = by_row[layout.rows]
+        targets = np.flatnonzero((sources >= piece["start"]) & (sources < piece["stop"]))
+        if not len(targets):
+            return
+        rows = self._load(piece)["rows"][sources[targets] - piece["start"]]
+        if mapped is not None and layout.axis == 1:
+            rows = rows[:, mapped] * (mapped >= 0)
+        whole[targets] = torch.from_numpy(rows).to(whole)
+
+    def _load(self, piece: Piece) -> Arrays:
+        path = self.folder / piece["file"]
+        if not path.exists():
+            raise DamagedCheckpoint(f"{path} is missing")
+        content = path.read_bytes()
+        if google_crc32c.value(content) != piece["crc32c"]:
+            raise DamagedCheckpoint(f"{path} is damaged")
+        return safetensors.numpy.load(content)
+
+
+class Checkpoints:
+    """The checkpoints of one generation of a run. A restart or an update begins another."""
+
+    def __init__(self, folder: Path, generation: int, world: World) -> None:
+        self.folder, self.generation, self.world = folder, generation, world
+
+    def steps(self) -> list[int]:
+        """The steps that have a finished checkpoint, newest first."""
+        found = finished_checkpoints(self.folder)
+        return [step for generation, step in found if generation == self.generation]
+
+    def path(self, step: int) -> Path:
+        return self.folder / checkpoint_name(self.generation, step)
+
+    def save(self, step: int, weights: Mapping[str, Weights], constants: Arrays) -> None:
+        folder = self.path(step)
+        self.world.on_first(lambda: self._make_room(step))
+        try:
+            written = self.world.on_each(lambda: self._write_pieces(folder, weights))
+        except UserError:
+            # On a full disk, give the space back.
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        manifest = {
+            "format": FORMAT,
+            "step": step,
+            "shapes": _shapes(weights),
+            "paces": {name: matrix.pace for name, matrix in weights.items()},
+            "pieces": [piece for pieces in written for piece in pieces],
+        }
+        self.world.on_first(lambda: self._commit(step, manifest, constants))
+
+    def restore(self, weights: Mapping[str, Weights]) -> tuple[int, Arrays] | None:
+        """Load the newest checkpoint that is whole on all ranks. Returns its step and constants."""
+        steps = self.world.on_first(self.steps)
+        for step in steps:
+            try:
+                return step, self.world.on_each(partial(self._read, step, weights))[0]
+            except DamagedCheckpoint as damage:
+                if step == steps[-1]:
+                    raise UserError(
+                        f"{damage}, and there is no earlier checkpoint: "
+                        f"restore the file, or delete {self.folder} to train from the start"
+                    ) from damage
+                log.warning("%s: falling back to the checkpoint before it", damage)
+        return None
+
+    def prune_after_export(self) -> None:
+        """Call once the embeddings are the newest checkpoint's: earlier models may then go."""
+        _, *older = self.steps()
+        for step in older:
+            (self.path(step) / ENCODER).unlink(missing_ok=True)
+        self._keep_only({self.path(step) for step in self.steps()[:KEPT]})
+
+    def _read(self, step: int, weights: Mapping[str, Weights]) -> Arrays:
+        checkpoint = Checkpoint(self.path(step))
+        checkpoint.load(weights)
+        return checkpoint.constants()
+
+    def _exported(self) -> set[Path]:
+        """The models behind the run's embeddings, which outlive newer checkpoints."""
+        return {path.parent for path in self.folder.glob(f"step-*/{ENCODER}")}
+
+    def _make_room(self, step: int) -> None:
+        """Remove unfinished checkpoints, and the damaged ones that a fallback passed over."""
+        earlier = {self.path(other) for other in self.steps() if other < step}
+        passed_over = {self.path(other) for other in (step, *self.steps())} - earlier
+        self._keep_only((earlier | self._exported()) - passed_over)
+        self.path(step).mkdir(parents=True)
+
+    def _commit(self, step: int, manifest: dict[str, Any], constants: Arrays) -> None:
+        manifest["constants"] = _write(self.path(step) / "constants.safetensors", constants)
+        with replacing(self.path(step) / MANIFEST) as draft:
+            draft.write_text(json.dumps(manifest | {"crc32c": _seal(manifest)}))
+        flush(self.folder)
+        self._keep_only({self.path(step) for step in self.steps()[:KEPT]} | self._exported())
+
+    def _keep_only(self, kept: set[Path]) -> None:
+        for folder in set(self.folder.glob("step-*")) - kept:
+            # These go first, so that a half-removed checkpoint does not count.
+            for name in (ENCODER, MANIFEST):
+                (folder / name).unlink(missing_ok=True)
+            shutil.rmtree(folder)
+
+    def _write_pieces(self, folder: Path, weights: Mapping[str, Weights]) -> list[Piece]:
+        with ThreadPoolExecutor(WRITERS) as pool:
+            jobs = [
+                pool.submit(
+                    _write_piece,
+                    folder,
+                    name,
+                    part,
+                    getattr(matrix, part)[rows],
+                    first + rows.start,
+                )
+                for name, matrix in weights.items()
+                if matrix.layout.shard is not None or self.world.rank == 0
+                for first in [matrix.layout.rows.start]
+                for rows in blocks(len(matrix.value), max(1, PIECE_WEIGHTS // matrix.layout.width))
+                for part in PARTS
+            ]
+            try:
+                return [job.result() for job in jobs]
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        manifest: dict[str, Any] = json.loads(path.read_bytes())
+        whole = manifest.pop("crc32c") == _seal(manifest)
+    except (ValueError, KeyError):
+        whole = False
+    if not whole:
+        raise DamagedCheckpoint(f"{path} is damaged")
+    if manifest["format"] > FORMAT:
+        raise UserError(f"{folder} has checkpoint format {manifest['format']}: upgrade bigs2v")
+    return manifest
+
+
+def _seal(manifest: Mapping[str, Any]) -> int:
+    return int(google_crc32c.value(json.dumps(manifest, sort_keys=True).encode()))
+
+
+def _shapes(weights: Mapping[str, Weights]) -> dict[str, list[int]]:
+    return {name: [matrix.layout.height, matrix.layout.width] for name, matrix in weights.items()}
+
+
+def _write_piece(folder: Path, name: str, part: str, rows: Tensor, start: int) -> Piece:
+    array = rows.cpu().numpy()
+    if not (np.isfinite(array.max()) and np.isfinite(array.min())):
+        raise Diverged(f"the weights {name} are no longer finite")
+    file = _write(folder / f"{name}.{part}.{start}.safetensors", {"rows": array})
+    return file | {"matrix": name, "part": part, "start": start, "stop": start + len(rows)}
+
+
+def _write(path: Path, arrays: Arrays) -> Piece:
+    content = safetensors.numpy.save(arrays)
+    try:
+        path.write_bytes(content)
+        flush(path)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from error
+    return {"file": path.name, "crc32c": google_crc32c.value(content)}

@@ -1,0 +1,120 @@
+"""encoder.safetensors: what a checkpoint needs beside its weights to embed a new node."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+import pyarrow as pa
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from bigs2v.model.architecture import Architecture
+from bigs2v.run.embeddings import source_of
+from bigs2v.run.folder import ENCODER, Run, checkpoint_name, finished_checkpoints
+from bigs2v.support.errors import UserError
+from bigs2v.support.nested import build
+from bigs2v.training.settings import Settings
+
+
+def write_encoder(
+    path: Path,
+    tensors: Mapping[str, Tensor],
+    nodes: pa.Table,
+    about: Mapping[str, Any],
+) -> None:
+    blobs = {"nodes": _as_stream(nodes), "about": json.dumps(about).encode()}
+    parts = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()} | {
+        name: torch.frombuffer(bytearray(blob), dtype=torch.uint8) for name, blob in blobs.items()
+    }
+    try:
+        safetensors.torch.save_file(parts, path, {name: _seal(parts[name]) for name in parts})
+    except safetensors.SafetensorError as error:
+        raise UserError(f"cannot write {path}: {error}") from error
+
+
+class Encoder:
+    """An exported model. Each part is read, and its checksum verified, when it is asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.path = folder, folder / ENCODER
+        try:
+            # Held open, so that it outlives an update that replaces it.
+            self._file = safetensors.safe_open(self.path, "pt")
+        except safetensors.SafetensorError as error:
+            raise self._damaged() from error
+        self.about: dict[str, Any] = json.loads(self.tensor("about").numpy().tobytes())
+
+    @classmethod
+    def find(cls, run: Run) -> "Encoder | None":
+        """The model behind the run's embeddings, or its last one where they have been moved."""
+        folders = (
+            run.checkpoints / checkpoint_name(*c) for c in finished_checkpoints(run.checkpoints)
+        )
+        wanted = source_of(run.embeddings)
+        encoders = (cls(folder) for folder in folders if (folder / ENCODER).exists())
+        return next((each for each in encoders if wanted in (None, each.about["source"])), None)
+
+    @classmethod
+    def of(cls, run: Run) -> "Encoder":
+        run.read_config()
+        if encoder := cls.find(run):
+            return encoder
+        raise UserError(
+            f"{run.path} has no finished model in {run.checkpoints.name}/: "
+            f"continue it with bigs2v train run={run.path}"
+        )
+
+    @cached_property
+    def settings(self) -> Settings:
+        return build(Settings, self.about["settings"])
+
+    def tensor(self, name: str) -> Tensor:
+        try:
+            tensor: Tensor = self._file.get_tensor(name)
+        except safetensors.SafetensorError as error:
+            raise self._damaged() from error
+        if _seal(tensor) != self._file.metadata().get(name):
+            raise self._damaged()
+        return tensor
+
+    def tensors(self, prefix: str) -> dict[str, Tensor]:
+        names = (name for name in self._file.keys() if name.startswith(prefix))  # noqa: SIM118
+        return {name.removeprefix(prefix): self.tensor(name) for name in names}
+
+    @cached_property
+    def architecture(self) -> Architecture:
+        saved = self.about["architecture"]
+        return Architecture(**saved | {"widths": tuple(saved["widths"])})
+
+    @cached_property
+    def precision(self) -> torch.dtype:
+        return self._file.get_slice("codes")[:1].dtype  # type: ignore[no-any-return]
+
+    @cached_property
+    def nodes(self) -> pa.Table:
+        """In the order of the weights' rows."""
+        return pa.ipc.open_stream(pa.py_buffer(self.tensor("nodes").numpy())).read_all()
+
+    def _damaged(self) -> UserError:
+        return UserError(
+            f"{self.path} is damaged: delete it and the run's embeddings.parquet, "
+            "and train again, which only exports them anew"
+        )
+
+
+def _as_stream(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def _seal(tensor: Tensor) -> str:
+    content = tensor.reshape(-1).view(torch.uint8).numpy()
+    content.flags.writeable = False  # crc32c takes only read-only buffers
+    return f"{tensor.dtype} {list(tensor.shape)} {google_crc32c.value(content)}"

@@ -1,0 +1,124 @@
+"""Writing embeddings in other tools' formats, a block at a time."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from bigs2v.readers.nodes import node_names
+from bigs2v.run.vector_files import ids_file
+from bigs2v.support.errors import UserError
+from bigs2v.support.files import replacing
+
+BLOCK_ROWS = 1 << 13
+
+# Patterns of the ids that a format cannot hold, with the reason.
+LINE_BREAK = r"[\n\r\x0b\x0c\x1c-\x1e\x85\x{2028}\x{2029}]", "has a line break"
+SPACE = r"[\s\x0b\x1c-\x1f\x85\p{Z}]", "has white space, which ends a word there"
+TAB = r"\t", "has a tab"
+QUOTE = r'^"', "starts with a quote, which readers of tables remove"
+FORMULA = r"^=|^[-+@].*[(|!]", "a spreadsheet would run as a formula"
+
+
+class Source:
+    """An embeddings.parquet, held open so that an update cannot change it half way."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self.file = pq.ParquetFile(path)
+        except pa.ArrowInvalid as error:
+            raise UserError(f"cannot read embeddings from {path}: {error}") from error
+        schema = self.file.schema_arrow
+        self.names = node_names(self.file.read([n for n in schema.names if n != "embedding"]))
+        self.shape = len(self.names), schema.field("embedding").type.list_size
+
+    def blocks(self) -> Iterator[tuple[pa.Array, pa.FixedSizeListArray]]:
+        start = 0
+        for batch in self.file.iter_batches(BLOCK_ROWS, columns=["embedding"]):
+            yield self.names[start : start + len(batch)], batch["embedding"]
+            start += len(batch)
+
+
+def _parquet(source: Source, file: BinaryIO) -> None:
+    with pq.ParquetWriter(file, source.file.schema_arrow, use_dictionary=False) as writer:
+        for batch in source.file.iter_batches():
+            writer.write_batch(batch)
+
+
+def _npy(source: Source, file: BinaryIO) -> None:
+    header = {"descr": "<f4", "fortran_order": False, "shape": source.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for _, vectors in source.blocks():
+        file.write(vectors.flatten().to_numpy().tobytes())
+
+
+def _word2vec(source: Source, file: BinaryIO) -> None:
+    file.write(b"%d %d\n" % source.shape)
+    for names, vectors in source.blocks():
+        _write_lines(pc.binary_join_element_wise(names, _joined(vectors, " "), " "), file)
+
+
+def _word2vec_binary(source: Source, file: BinaryIO) -> None:
+    file.write(b"%d %d\n" % source.shape)
+    for names, vectors in source.blocks():
+        rows = zip(
+            names.to_pylist(), vectors.flatten().to_numpy().reshape(len(names), -1), strict=True
+        )
+        file.writelines(name.encode() + b" " + row.tobytes() + b"\n" for name, row in rows)
+
+
+def _tsv(source: Source, file: BinaryIO) -> None:
+    for _, vectors in source.blocks():
+        _write_lines(_joined(vectors, "\t"), file)
+
+
+def _joined(vectors: pa.FixedSizeListArray, separator: str) -> pa.Array:
+    """Arrow writes the shortest digits that read back as the same float."""
+    return pc.binary_join(
+        vectors.cast(pa.list_(pa.float32())).cast(pa.list_(pa.string())), separator
+    )
+
+
+def _write_lines(lines: pa.Array, file: BinaryIO) -> None:
+    file.writelines(line + b"\n" for line in lines.cast(pa.binary()).to_pylist())
+
+
+class Format(NamedTuple):
+    write: Callable[[Source, BinaryIO], None]
+    suffixes: tuple[str, ...]
+    barred: tuple[tuple[str, str], ...] = ()
+    # Where the ids go, if not in the file itself.
+    beside: Callable[[Path], Path] | None = None
+
+
+FORMATS = {
+    "parquet": Format(_parquet, (".parquet",)),
+    "npy": Format(_npy, (".npy",), (LINE_BREAK,), ids_file),
+    "word2vec": Format(_word2vec, (".txt", ".vec", ".emb"), (SPACE,)),
+    "word2vec_binary": Format(_word2vec_binary, (".bin",), (SPACE,)),
+    "tsv": Format(
+        _tsv, (".tsv",), (LINE_BREAK, TAB, QUOTE, FORMULA), lambda p: p.with_suffix(".metadata.tsv")
+    ),
+}
+FORMAT_OF = {suffix: name for name, form in FORMATS.items() for suffix in form.suffixes}
+
+
+def export(embeddings: Path, name: str, out: Path) -> list[Path]:
+    """Returns the files written."""
+    source, form = Source(embeddings), FORMATS[name]
+    for pattern, reason in form.barred:
+        if len(bad := source.names.filter(pc.match_substring_regex(source.names, pattern))):
+            raise UserError(
+                f"format={name} cannot hold the id {bad[0].as_py()!r}, which {reason}: "
+                "format=parquet holds any id"
+            )
+    with replacing(out) as draft, draft.open("wb") as file:
+        form.write(source, file)
+        if form.beside:
+            with replacing(form.beside(out)) as ids_draft, ids_draft.open("wb") as ids:
+                _write_lines(source.names, ids)
+    return [out, *([form.beside(out)] if form.beside else [])]

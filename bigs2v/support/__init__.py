@@ -1,0 +1,1 @@
+"""What every package uses, once each: errors, files, checksums, progress, ranges and seeds."""

@@ -1,0 +1,17 @@
+"""Cutting a count into consecutive ranges."""
+
+from itertools import pairwise
+
+
+def cut(count: int, parts: int) -> list[slice]:
+    """`count` items as consecutive runs whose lengths differ by at most one."""
+    return [slice(*ends) for ends in pairwise(count * part // parts for part in range(parts + 1))]
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """`count` items as consecutive runs of `size`, and a shorter last one."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def length(rows: slice) -> int:
+    return int(rows.stop - rows.start)

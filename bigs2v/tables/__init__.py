@@ -1,0 +1,1 @@
+"""Text, Parquet and JSON files as batches of rows."""

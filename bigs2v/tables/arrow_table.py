@@ -1,0 +1,187 @@
+"""Parquet files, JSON objects and tables in memory as a Table."""
+
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import ijson
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bigs2v.support.errors import UserError
+from bigs2v.tables.failures import reading
+from bigs2v.tables.inputs import Input
+from bigs2v.tables.limits import check_columns, open_bytes
+from bigs2v.tables.table import Rows, Table
+from bigs2v.tables.text import FEWEST_HEAD_ROWS, HEAD_ROWS
+
+CELLS_PER_BLOCK = 1 << 21
+CELLS_IN_A_SAMPLE = 1 << 16
+# What a cell with a list or a long text may weigh, in plain cells.
+CELLS_IN_A_LIST = 64
+
+
+class ArrowTable(Table):
+    """A format whose own library cuts it into typed columns."""
+
+    def __init__(
+        self, path: str, names: list[str], blocks: Callable[[], Iterator[Rows]], unit: str = "row"
+    ) -> None:
+        head = next(blocks(), None)
+        if head is None or len(names) < 2:
+            raise UserError(f"{path} needs at least one row and two columns")
+        cells = sum(map(_cells_in_a_row, head.columns))
+        count = min(HEAD_ROWS, max(FEWEST_HEAD_ROWS, CELLS_IN_A_SAMPLE // cells))
+        sample = [list(map(_as_text, column[:count].to_pylist())) for column in head.columns]
+        super().__init__(path, names, sample)
+        self._blocks, self.unit = blocks, unit
+        for place, column in enumerate(head.columns):
+            if pa.types.is_dictionary(column.type):
+                self.declared[place] = "category"
+            elif pa.types.is_temporal(column.type):
+                self.declared[place] = "date"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A task on another machine gets its own rows, and must not get the whole table too.
+        return {**vars(self), "_blocks": None}
+
+    def _pieces(self) -> Iterator[Rows]:
+        return self._blocks()
+
+    def _parse(self, piece: Rows, numeric: Collection[int]) -> Rows:
+        return piece
+
+
+def _cells_in_a_row(column: pa.Array) -> int:
+    """A list counts as its items."""
+    is_list = isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
+    return max(1, len(column.flatten()) // max(1, len(column))) if is_list else 1
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0")
+    return "" if cell is None else str(cell)
+
+
+def open_frame(name: str, frame: pa.Table) -> Table:
+    def blocks() -> Iterator[Rows]:
+        return _numbered(iter(frame.to_batches(_rows_per_block(frame.schema))), name)
+
+    check_columns(frame.num_columns, name)
+    return ArrowTable(name, frame.column_names, blocks)
+
+
+def open_parquet(source: Input) -> Table:
+    with reading(source.parts[0]):
+        schema = pq.read_schema(source.parts[0])
+    check_columns(len(schema), source)
+
+    names = _column_names(schema)
+
+    def blocks() -> Iterator[Rows]:
+        for path in source.parts:
+            # Without these settings, Arrow holds the whole file or a whole row group in memory.
+            with reading(path), pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
+                own_names = _column_names(file.schema_arrow)
+                if sorted(own_names) != sorted(names):
+                    raise UserError(f"{path} has other columns than {source.parts[0].name}")
+                order = range(len(names)) if own_names == names else [*map(own_names.index, names)]
+                indexes = _range_indexes(file.schema_arrow)
+                for rows in _numbered(file.iter_batches(_rows_per_block(schema)), str(path)):
+                    more = (own["start"] + own["step"] * (rows.lines - 1) for own in indexes)
+                    columns = [*rows.columns, *map(pa.array, more)]
+                    yield rows._replace(columns=[columns[place] for place in order])
+
+    return ArrowTable(source.name, names, blocks)
+
+
+def _column_names(schema: pa.Schema) -> list[str]:
+    return [*schema.names, *(str(index["name"]) for index in _range_indexes(schema))]
+
+
+def _range_indexes(schema: pa.Schema) -> list[dict[str, Any]]:
+    """pandas saves evenly spaced ids that are its index in the metadata, and not as a column."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [index for index in indexes if isinstance(index, dict) and index["name"]]
+
+
+def _rows_per_block(schema: pa.Schema) -> int:
+    cells = sum(CELLS_IN_A_LIST if pa.types.is_nested(kind) else 1 for kind in schema.types)
+    return max(1, CELLS_PER_BLOCK // max(1, cells))
+
+
+def _numbered(batches: Iterator[pa.RecordBatch], path: str) -> Iterator[Rows]:
+    first = 1
+    for batch in batches:
+        if len(batch):
+            yield Rows(batch.columns, np.arange(first, first + len(batch)), path)
+        first += len(batch)
+
+
+def open_json(source: Input, encoding: str) -> Table:
+    """One object that maps each id to a list, to {attribute: value}, or to a single value."""
+    filled = (value for _, value in _members(source.parts[0], encoding) if value is not None)
+    first = next(filled, None)
+    if first is None:
+        raise UserError(
+            f'{source} must be one JSON object with an entry for each node, such as {{"7": '
+            '["red", "tall"]}; save records or JSON lines as CSV or Parquet'
+        )
+    names = ["id", "attribute", "value"] if isinstance(first, dict) else ["id", ""]
+
+    def blocks() -> Iterator[Rows]:
+        read = partial(_json_blocks, encoding=encoding, first=first)
+        return chain.from_iterable(map(read, source.parts))
+
+    return ArrowTable(source.name, names, blocks, unit="entry")
+
+
+def _members(path: Path, encoding: str) -> Iterator[tuple[str, Any]]:
+    codec = "utf-8-sig" if encoding == "utf-8" else encoding
+    try:
+        with open_bytes(path) as stream:
+            utf8 = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), codec, "utf-8")
+            yield from ijson.kvitems(utf8, "")
+    except ijson.JSONError as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"{path} is not one valid JSON object: {cause}") from error
+
+
+def _json_blocks(path: Path, encoding: str, first: Any) -> Iterator[Rows]:
+    nested = (list, dict)
+    cell_type = pa.list_(pa.string()) if isinstance(first, list) else pa.string()
+    rows: list[tuple[Any, ...]] = []
+    cells = 0
+
+    def block() -> Rows:
+        numbers, *columns, last = zip(*rows, strict=True)
+        arrays = [*(pa.array(column, pa.string()) for column in columns), pa.array(last, cell_type)]
+        return Rows(arrays, np.array(numbers), str(path))
+
+    for number, (node, value) in enumerate(_members(path, encoding), 1):
+        if value is None and isinstance(first, nested):
+            value = type(first)()
+        inner = value.values() if isinstance(value, dict) else value
+        items = list(inner) if isinstance(value, nested) else [value]
+        differs = any(isinstance(value, kind) != isinstance(first, kind) for kind in nested)
+        if differs or any(isinstance(item, nested) for item in items):
+            raise UserError(
+                f"{path}, entry {number}: every node needs a flat list, or every node a flat "
+                f"object, and {node[:40]!r} has {str(value)[:40]}"
+            )
+        texts = ["" if item is None else str(item) for item in items]
+        if isinstance(value, dict):
+            pairs = list(zip(value, texts, strict=True)) or [("", "")]
+            rows += [(number, node.strip(), *pair) for pair in pairs]
+        else:
+            rows.append((number, node.strip(), texts if isinstance(value, list) else texts[0]))
+        cells += 1 + len(texts)
+        if cells > CELLS_PER_BLOCK // 4:
+            yield block()
+            rows, cells = [], 0
+    if rows:
+        yield block()

@@ -1,0 +1,109 @@
+"""What a key such as dataset.edges stands for: a file, its parts, or a table in memory."""
+
+import glob
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from bigs2v.support.errors import UserError
+from bigs2v.tables.failures import PICKLE_ADVICE, reading
+from bigs2v.tables.limits import plain_suffix
+
+PICKLE_SUFFIXES = {".pkl", ".pickle", ".gpickle", ".pt", ".pth", ".joblib"}
+PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    """What messages call it."""
+    parts: list[Path] = field(default_factory=list)
+    frame: pa.Table | None = None
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def suffix(self) -> str:
+        return plain_suffix(self.parts[0]) if self.parts else ""
+
+    def same_as(self, other: "Input") -> bool:
+        if self.frame is not None:
+            return self.frame is other.frame
+        return bool(other.parts) and self.parts[0].samefile(other.parts[0])
+
+    def one_file(self) -> Path:
+        if len(self.parts) != 1:
+            raise UserError(f"{self}: a {self.suffix} matrix cannot be split over several files")
+        return self.parts[0]
+
+
+def existing(text: str, key: str) -> Path:
+    path = _expanded(text)
+    with reading(path):
+        if not path.exists():
+            raise UserError(f"{key}: {path.absolute()} does not exist")
+    return path
+
+
+def find_input(text: str, key: str) -> Input:
+    """A file, the files in a folder, or the files that match a pattern."""
+    path = _expanded(text)
+    with reading(path):
+        if not path.exists() and re.search(r"[*?[]", text):
+            found = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+            found = [file for file in found if _is_part(file, file.parent)]
+        elif existing(text, key).is_dir():
+            found = [file for file in path.rglob("*") if _is_part(file, path)]
+        elif path.is_file():
+            found = [path]
+        else:
+            raise UserError(f"{key}: {path} is read more than once, so it cannot be a pipe")
+    if not found:
+        raise UserError(f"{key}: there are no files in {path.absolute()}")
+    found.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+    for file in found:
+        refuse_pickle(file)
+        if _kind(file) != _kind(found[0]):
+            raise UserError(
+                f"{key}: {found[0].name} and {file.name} are not parts of one table; "
+                "choose the parts with a pattern, such as 'folder/*.csv'"
+            )
+    return Input(str(path), found)
+
+
+def frame_input(table: Any, key: str) -> Input:
+    """From an Arrow table, a pandas DataFrame, or whatever else Arrow takes for a table."""
+    name = f"the table of {key}"
+    try:
+        if type(table).__module__.partition(".")[0] == "pandas":
+            # Even a default index may be the ids of a table of nodes.
+            table = table.rename(columns=str)
+            table = pa.Table.from_pandas(table, preserve_index=key != "edges" or None)
+        return Input(name, frame=pa.table(table))
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise UserError(f"{name} is not a table with one type in each column: {error}") from error
+
+
+def refuse_pickle(file: Path) -> None:
+    with reading(file), file.open("rb") as stream:
+        if plain_suffix(file) in PICKLE_SUFFIXES or stream.read(2) in PICKLE_STARTS:
+            raise UserError(f"cannot read {file}: {PICKLE_ADVICE}")
+
+
+def _expanded(text: str) -> Path:
+    return Path(text).expanduser() if text.startswith("~/") else Path(text)
+
+
+def _is_part(file: Path, folder: Path) -> bool:
+    """Spark and Dask leave _SUCCESS, _metadata and hidden checksums beside the parts."""
+    hidden = any(name.startswith((".", "_")) for name in file.relative_to(folder).parts)
+    return file.is_file() and not hidden
+
+
+def _kind(file: Path) -> str:
+    """The suffix, unless it only counts the parts, as `split` makes it."""
+    return re.sub(r"\d+|^\.a[a-z]$", "", plain_suffix(file)).lstrip(".")

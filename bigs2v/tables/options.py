@@ -1,0 +1,160 @@
+"""The `dataset.*` keys: which graph to read, and how."""
+
+import math
+import re
+from dataclasses import dataclass, field
+
+from bigs2v.support.errors import UserError
+
+GENERATED = ("demo", "reddit_like")
+PUBLISHED = (
+    *("cora", "citeseer", "pubmed", "wiki"),
+    *("reddit", "reddit_full", "ogbn-arxiv", "ogbn-products"),
+)
+DATASETS = ("files", *GENERATED, *PUBLISHED)
+FILE_KEYS = ("path", "edges", "attributes", "labels", "second_attributes", "second_labels")
+KIND_PREFIXES = ("", "second_")
+# They change where the work is done, and not the store.
+EXECUTION_KEYS = ("scheduler",)
+COLUMN_TYPES = ("number", "category", "text", "list", "vector")
+
+
+@dataclass
+class DatasetOptions:
+    """A column is given by its name in the header, or by its number from 1."""
+
+    name: str = "demo"
+    """`files`, or a generated or published graph from DATASETS."""
+    path: str | None = None
+    """A file or folder that holds a whole graph. It replaces a published graph's download."""
+    edges: str | None = None
+    """An edge list as text or Parquet, a folder or pattern of its parts, or a matrix."""
+    attributes: str | None = None
+    """A table or JSON object with the nodes' ids, or a matrix with one row a node."""
+    labels: str | None = None
+    """A table with an id and a class on each row, or a .npy array with one row a node."""
+    second_attributes: str | None = None
+    """With two `node_types`, `attributes` is for the first kind and this for the second."""
+    second_labels: str | None = None
+    """The same for labels."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler to build the store on. By default, this machine's cores."""
+    scale: float = 1.0
+    """The size of a generated graph, as a multiple of its usual number of nodes and edges."""
+
+    source_column: str | None = None
+    """The edge list's column with one end of each edge."""
+    target_column: str | None = None
+    """The edge list's column with the other end."""
+    weight_column: str | None = None
+    """The edge list's weights, or `none`. By default, the column headed `weight`."""
+    node_types: list[str] = field(default_factory=list)
+    """The kinds of node at the two ends of an edge, or `[node]` if they are of one kind."""
+    id_column: str | None = None
+    """The column with the node's id, in the attribute and label tables."""
+    label_column: str | None = None
+    """The column with the node's class. It is never an attribute."""
+    ignore_columns: list[str] = field(default_factory=list)
+    """Columns of the attribute table to leave out."""
+    column_types: list[str] = field(default_factory=list)
+    """Entries such as `zip:category`, with a type from COLUMN_TYPES."""
+    attributes_layout: str | None = None
+    """`wide` for one row a node, `long` for (node, attribute, value) rows."""
+
+    edges_header: bool | None = None
+    """Whether the edge list starts with column names. By default its contents decide."""
+    attributes_header: bool | None = None
+    """The same for the attribute table."""
+    labels_header: bool | None = None
+    """The same for the label table."""
+    delimiter: str | None = None
+    """One character, `tab` or `space`. By default each file's contents decide."""
+    decimal: str | None = None
+    """The decimal mark, `point` or `comma`. By default each file's contents decide."""
+    comments: bool | None = None
+    """Whether lines that start with # or % are comments. By default, unless they could be rows."""
+    encoding: str = "utf-8"
+    """The encoding of text files."""
+
+    def __post_init__(self) -> None:
+        if self.name not in DATASETS:
+            raise UserError(f"dataset.name={self.name} is not one of {', '.join(DATASETS)}")
+        if not (math.isfinite(self.scale) and self.scale > 0):
+            raise UserError(f"dataset.scale must be above 0, not {self.scale}")
+        self._check_reading()
+        self._check_files()
+        self._check_columns()
+
+    def stated_types(self) -> dict[str, str]:
+        """What the keys say about columns, by name or number."""
+        pairs = (entry.rpartition(":") for entry in self.column_types)
+        typed = {name: kind for name, _, kind in pairs}
+        return typed | dict.fromkeys(self.ignore_columns, "ignored")
+
+    def _check_columns(self) -> None:
+        for entry in self.column_types:
+            name, _, kind = entry.rpartition(":")
+            if not name or kind not in COLUMN_TYPES:
+                raise UserError(
+                    f"dataset.column_types takes entries such as [zip:category,bio:text], not "
+                    f"{entry}; the types are {', '.join(COLUMN_TYPES)}"
+                )
+        if self.attributes_layout not in (None, "wide", "long"):
+            raise UserError("dataset.attributes_layout must be wide or long")
+        kinds = self.node_types
+        if (
+            len(kinds) > 2
+            or len(set(kinds)) < len(kinds)
+            or not all(kinds)
+            or "." in "".join(kinds)
+        ):
+            raise UserError("dataset.node_types takes one name or two different ones, without dots")
+        if len(kinds) < 2 and (self.second_attributes or self.second_labels):
+            raise UserError(
+                "dataset.second_attributes and dataset.second_labels need two dataset.node_types"
+            )
+
+    def _check_files(self) -> None:
+        given = [key for key in FILE_KEYS if getattr(self, key) is not None]
+        allowed = FILE_KEYS if self.name == "files" else ("path",) * (self.name in PUBLISHED)
+        for key in given:
+            if not getattr(self, key):
+                raise UserError(f"dataset.{key} is empty; give it a path")
+            if key not in allowed:
+                raise UserError(
+                    f"dataset={self.name} does not read dataset.{key}; pass dataset=files"
+                )
+        if self.path and len(given) > 1:
+            raise UserError(
+                f"dataset.path holds a whole graph, so it cannot go with dataset.{given[1]}"
+            )
+        if self.scale != 1 and allowed:
+            raise UserError(f"dataset.scale is for demo and reddit_like, not for {self.name}")
+        if self.name != "files" or self.path:
+            for key in (
+                "source_column",
+                "weight_column",
+                "id_column",
+                "label_column",
+                "ignore_columns",
+                "column_types",
+                "attributes_layout",
+            ):
+                if getattr(self, key):
+                    raise UserError(f"dataset.{key} is only for dataset.edges and its tables")
+
+    def _check_reading(self) -> None:
+        if self.scheduler is not None and not re.fullmatch(r"(tcp|tls)://.+:\d+", self.scheduler):
+            raise UserError(f"dataset.scheduler must be like tcp://host:8786, not {self.scheduler}")
+        if (self.source_column is None) != (self.target_column is None):
+            raise UserError("give both dataset.source_column and dataset.target_column, or neither")
+        if self.delimiter not in (None, "tab", "space") and not (
+            self.delimiter and len(self.delimiter.encode()) == 1 and self.delimiter not in '"\r\n'
+        ):
+            raise UserError("dataset.delimiter must be one ASCII character, tab or space")
+        if self.decimal not in (None, "point", "comma"):
+            raise UserError(f"dataset.decimal must be point or comma, not {self.decimal}")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise UserError(f"dataset.encoding={self.encoding} is not a known encoding") from None

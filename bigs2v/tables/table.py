@@ -1,0 +1,187 @@
+"""A table of any format, read in blocks of rows whose cells become ids or numbers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigs2v.dataflow.numbering import buffers_of
+from bigs2v.dataflow.tasks import map_tasks
+from bigs2v.support.errors import UserError
+from bigs2v.tables.header import NUMBER, NoRows
+from bigs2v.tables.limits import MAX_ID_BYTES, check_columns
+
+Result = TypeVar("Result")
+
+BOOLEANS = {"false": "0", "true": "1"}
+# How R, spreadsheets and databases write a missing number.
+GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-")
+NAMES_IN_A_MESSAGE = 8
+
+
+class Rows(NamedTuple):
+    columns: list[pa.Array]
+    lines: np.ndarray
+    """Where each row is in its file, from 1."""
+    path: str
+
+    def take(self, places: np.ndarray) -> "Rows":
+        return Rows([column.take(places) for column in self.columns], self.lines[places], self.path)
+
+
+class Table(ABC):
+    unit = "line"
+
+    def __init__(self, path: str, names: list[str] | None, sample: list[list[str]]) -> None:
+        check_columns(len(sample), path)
+        self.path = path
+        self.names = names
+        """None without a header."""
+        self.sample = sample
+        """The first cells of each column, as text."""
+        self.decimal: str | None = None
+        """The decimal mark, if a key or the contents settle it."""
+        self.declared: dict[int, str] = {}
+        """Column types that the format itself records."""
+        self.notes: list[str] = []
+
+    @abstractmethod
+    def _pieces(self) -> Iterator[Any]:
+        """The input in order, cut into pieces that a task can parse alone."""
+
+    @abstractmethod
+    def _parse(self, piece: Any, numeric: Collection[int]) -> Rows: ...
+
+    def map(
+        self, function: Callable[[Rows], Result], numeric: Collection[int] = ()
+    ) -> list[Result]:
+        """A task for each block of rows. A format may parse the `numeric` columns on the way."""
+        task = partial(self._apply, function, numeric)
+        found = map_tasks(task, self._pieces(), f"Reading {Path(self.path).name}")
+        if not any(found):
+            raise NoRows(f"{self.path} has a header but no rows")
+        return [result for results in found for result in results]
+
+    def _apply(
+        self, function: Callable[[Rows], Result], numeric: Collection[int], piece: Any
+    ) -> list[Result]:
+        rows = self._parse(piece, numeric)
+        return [function(rows)] if len(rows.lines) else []
+
+    @property
+    def columns(self) -> range:
+        return range(len(self.sample))
+
+    def outline(self) -> dict[str, Any]:
+        """What helps to read a further file of the same table."""
+        return {"names": self.names, "width": len(self.sample), "decimal": self.decimal}
+
+    def name(self, column: int) -> str:
+        """What a key would call the column."""
+        return (self.names[column] if self.names else "") or str(column + 1)
+
+    def listed(self, columns: list[int] | range) -> str:
+        shown = ", ".join(self.name(column) for column in columns[:NAMES_IN_A_MESSAGE])
+        more = len(columns) - NAMES_IN_A_MESSAGE
+        return f"{shown} and {more:,} more" if more > 0 else shown
+
+    def named(self, test: Callable[[str], bool]) -> list[int]:
+        return [column for column, name in enumerate(self.names or []) if test(name)]
+
+    def find(self, name: str) -> list[int]:
+        """The columns with this name, or else the one with this number; -1 is the last."""
+        found = self.named(name.__eq__) or self.named(lambda own: own.lower() == name.lower())
+        if not found and name.isdecimal() and int(name) - 1 in self.columns:
+            return [int(name) - 1]
+        return [self.columns[-1]] if name == "-1" and not found else found
+
+    def column(self, name: str, key: str) -> int:
+        found = self.find(name)
+        if len(found) != 1:
+            raise UserError(
+                f"dataset.{key}: {self.path} has {len(found) or 'no'} columns called {name!r}; "
+                f"its columns are {self.listed(self.columns)}"
+            )
+        return found[0]
+
+    def error(self, rows: Rows, at: int, problem: str) -> UserError:
+        return UserError(f"{rows.path}, {self.unit} {rows.lines[at]}: {problem}")
+
+    def texts(self, rows: Rows, column: int) -> pa.Array:
+        """A column as text, with "" for an empty cell."""
+        cells = rows.columns[column]
+        try:
+            # pandas turns whole numbers into floats when one is missing.
+            cells = cells.cast(pa.int64()) if pa.types.is_floating(cells.type) else cells
+            return cells.cast(pa.string()).fill_null("")
+        except pa.ArrowException:
+            raise UserError(
+                f"{rows.path}: column {self.name(column)} holds {cells.type} values, "
+                "where text or whole numbers belong"
+            ) from None
+
+    def ids(self, rows: Rows, column: int) -> pa.Array:
+        ids = self.texts(rows, column)
+        offsets, utf8 = buffers_of(ids)
+        lengths = np.diff(offsets)
+        for at in np.flatnonzero((lengths == 0) | (lengths > MAX_ID_BYTES))[:1]:
+            problem = f"has an id of over {MAX_ID_BYTES:,} bytes" if lengths[at] else "has no id"
+            raise self.error(rows, at, f"column {self.name(column)} {problem}")
+        # No id has a line break, and `7 # note` is a number with a comment.
+        if utf8.min() <= ord("#"):
+            at = pc.index(pc.match_substring_regex(ids, r"\n|^\d+\s+#"), True).as_py()
+            if at >= 0:
+                problem = f"holds {ids[at].as_py()[:40]!r}, which is not an id"
+                raise self.error(rows, at, f"column {self.name(column)} {problem}")
+        return ids
+
+    def numbers(self, rows: Rows, column: int, advice: str = "") -> np.ndarray:
+        """A column as float64, with NaN for a gap. `advice` ends the message on other text."""
+        cells = rows.columns[column]
+        try:
+            # Text with a decimal comma must not pass here: its 1.000 is a thousand.
+            is_plain = self.decimal != "," or cells.type != pa.string()
+            values = cells.cast(pa.float64(), safe=False) if is_plain else None
+        except pa.ArrowException:
+            values = None
+        if values is None:
+            values = self._parse_numbers(rows, column, advice)
+        numbers = values.to_numpy(zero_copy_only=False)
+        if (infinite := np.isinf(numbers)).any():
+            self.require(rows, column, ~infinite, "is not a finite number")
+        return numbers
+
+    def _parse_numbers(self, rows: Rows, column: int, advice: str) -> pa.Array:
+        cells = pc.replace_substring(pc.utf8_lower(self.texts(rows, column)), "−", "-")
+        for word, digit in BOOLEANS.items():
+            cells = pc.if_else(pc.equal(cells, word), digit, cells)
+        cells = pc.if_else(pc.is_in(cells, pa.array(GAPS)), None, cells)
+        mark, other = (",", ".") if self.decimal == "," else (".", ",")
+        gap = rf"[\p{{Zs}}'’{other if self.decimal else ''}]"
+        grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d?\d?({gap}\d\d\d)+([{mark}]|$)")
+        cells = pc.if_else(grouped, pc.replace_substring_regex(cells, gap, ""), cells)
+        self.require(
+            rows,
+            column,
+            pc.invert(pc.match_substring_regex(cells, rf"^[-+]?\d+[{other}]\d+$")),
+            f"does not fit the decimal mark {mark!r}"
+            if self.decimal
+            else "can be read in two ways; pass dataset.decimal=point or dataset.decimal=comma",
+        )
+        cells = pc.replace_substring(cells, mark, ".")
+        is_number = pc.match_substring_regex(cells, f"^{NUMBER}$")
+        self.require(rows, column, is_number, f"is not a finite number{advice}")
+        return pc.utf8_ltrim(cells, "+").cast(pa.float64())
+
+    def require(self, rows: Rows, column: int, holds: pa.Array | np.ndarray, problem: str) -> None:
+        """Name the first cell of a column for which `holds` is false."""
+        at = pc.index(pa.array(holds), False).as_py()
+        if at >= 0:
+            cell = rows.columns[column][at].as_py()
+            shown = repr(str(cell)[:40]) if cell not in ("", None) else "the empty cell"
+            raise self.error(rows, at, f"{shown} in column {self.name(column)} {problem}")

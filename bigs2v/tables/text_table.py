@@ -1,0 +1,192 @@
+"""Delimited text as a Table."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigs2v.support.errors import UserError
+from bigs2v.tables.header import NoRows, Role, Top, is_number, mostly
+from bigs2v.tables.inputs import Input
+from bigs2v.tables.limits import check_columns
+from bigs2v.tables.options import DatasetOptions
+from bigs2v.tables.table import Rows, Table
+from bigs2v.tables.text import Record, TextFile
+
+DECIMAL_MARKS: dict[str | None, str] = {"point": ".", "comma": ","}
+
+
+class Piece(NamedTuple):
+    file: TextFile
+    first_line: int
+    text: str
+
+
+class TextTable(Table):
+    """The first part with rows sets the delimiter and the columns for all."""
+
+    def __init__(self, source: Input, role: Role, options: DatasetOptions) -> None:
+        file, records, top = _first_top(source, role, options)
+        check_columns(top.fields, file.path)
+        self._fields = top.fields
+        # Spreadsheets and trailing delimiters add columns that hold nothing at all.
+        filled = top.body if top.header is None else [top.header, *top.body]
+        is_complete = role.earlier is not None and role.earlier["width"] == top.fields
+        self._used = [
+            place
+            for place in range(top.fields)
+            if is_complete or any(place < len(row.cells) and row.cells[place] for row in filled)
+        ]
+        self._unused = sorted(set(range(top.fields)) - set(self._used))
+        if len(self._used) < 2:
+            raise UserError(f"{source} has values in only one column; {role.key} need two or more")
+        self._header = None if top.header is None else self._cells(file, top.header)
+        rows = [self._cells(file, record) for record in top.body]
+        rows = [cells for cells in rows if cells != self._header]
+        if not rows:
+            raise NoRows(f"{source} has a header but no rows")
+        sample = [list(column) for column in zip(*rows, strict=True)]
+        super().__init__(source.name, self._header, sample)
+
+        self._comments_are_clear = options.comments or mostly(is_number, sample[0])
+        self._check_comments(file, [record for record in records if record is not top.header])
+        self.decimal = DECIMAL_MARKS.get(options.decimal) or _proven_decimal_mark(sample)
+        if role.earlier is not None:
+            self.decimal = self.decimal or role.earlier["decimal"]
+            if self.names is None and role.earlier["width"] == len(sample):
+                self.names = role.earlier["names"]
+        if top.titles:
+            self.notes.append(f"{file.path.name}: title skipped, up to line {top.titles[-1].line}")
+
+        self._starts = [(file, top.body[0].line)]
+        header = top.header is not None or role.header
+        further = replace(role, header=header, earlier=self.outline(), is_part=True)
+        for path in source.parts[source.parts.index(file.path) + 1 :]:
+            self._add_part(TextFile(path, options, file.delimiter), further)
+
+    def _add_part(self, file: TextFile, role: Role) -> None:
+        records = list(file.records(file.read_head()))
+        try:
+            top = Top(file.path, records, role)
+        except NoRows:
+            return
+        if top.header is not None and self._cells(file, top.header) != self._header:
+            raise UserError(
+                f"{file.path}, line {top.header.line}: the header differs from that of "
+                f"{self._starts[0][0].path.name}; all parts need the same columns in one order"
+            )
+        self._check_comments(file, [record for record in records if record is not top.header])
+        # Without a header below it, a line that looks like a title is a broken row.
+        rows = top.body if top.header is not None else [*top.titles, *top.body]
+        self._starts.append((file, rows[0].line))
+
+    def _pieces(self) -> Iterator[Piece]:
+        for file, start in self._starts:
+            for first_line, text in file.blocks(start):
+                yield Piece(file, first_line, text)
+
+    def _parse(self, piece: Piece, numeric: Collection[int]) -> Rows:
+        places = {
+            self._used[column]
+            for column in numeric
+            if self.decimal != "," and is_number(self.sample[column][0] or "0")
+        }
+        # From the fastest way to the most forgiving one.
+        rows = self._plain_rows(piece, places) or self._tidied_rows(piece, places)
+        rows = rows or self._rows(piece)
+        return _without_header(rows, self._header) if self._header else rows
+
+    def _plain_rows(self, piece: Piece, numeric: Collection[int]) -> Rows | None:
+        columns = piece.file.plain_columns(piece.text, self._fields, numeric)
+        if columns is None and numeric:
+            columns = piece.file.plain_columns(piece.text, self._fields, ())
+        if columns is None or any(pc.max(columns[place]).as_py() for place in self._unused):
+            return None
+        lines = np.arange(piece.first_line, piece.first_line + len(columns[0]))
+        return Rows([columns[place] for place in self._used], lines, str(piece.file.path))
+
+    def _tidied_rows(self, piece: Piece, numeric: Collection[int]) -> Rows | None:
+        if '"' in piece.text:  # A line may then be the inside of a cell.
+            return None
+        text, lines, comments = piece.file.tidied(piece.text, piece.first_line)
+        rows = self._plain_rows(piece._replace(text=text), numeric)
+        if rows is None:
+            return None
+        self._check_comments(piece.file, comments)
+        return rows._replace(lines=lines)
+
+    def _rows(self, piece: Piece) -> Rows:
+        cells, lines = [], []
+        for record in piece.file.records(piece.text, piece.first_line):
+            if record.comment:
+                self._check_comments(piece.file, [record])
+            else:
+                cells.extend(self._cells(piece.file, record))
+                lines.append(record.line)
+        width = len(self._used)
+        columns = [pa.array(cells[place::width], pa.string()) for place in range(width)]
+        return Rows(columns, np.array(lines), str(piece.file.path))
+
+    def _cells(self, file: TextFile, record: Record) -> list[str]:
+        cells = record.cells
+        if len(cells) == self._fields and not self._unused:
+            return cells
+        if len(cells) > self._used[-1]:
+            used = [cells[place] for place in self._used]
+            if sum(map(bool, used)) == sum(map(bool, cells)):
+                return used
+        found = len(cells) if len(cells) != self._fields else sum(map(bool, cells))
+        raise UserError(
+            f"{file.path}, line {record.line}: expected {len(self._used)} cells as on the "
+            f"other rows, but found {found}"
+        )
+
+    def _check_comments(self, file: TextFile, records: list[Record]) -> None:
+        """A row of hashtags looks like a comment, and must not vanish as one."""
+        for record in [] if self._comments_are_clear else records:
+            if len(record.cells) == self._fields and record.comment[1:2].isalnum():
+                raise UserError(
+                    f"{file.path}, line {record.line}: {record.comment[:40]!r} could be a "
+                    "comment or a row; pass dataset.comments=true or dataset.comments=false"
+                )
+
+
+def _first_top(
+    source: Input, role: Role, options: DatasetOptions
+) -> tuple[TextFile, list[Record], Top]:
+    for path in source.parts:
+        file = TextFile(path, options)
+        records = list(file.records(file.read_head()))
+        try:
+            return file, records, Top(path, records, role)
+        except NoRows:
+            if len(source.parts) == 1:
+                raise
+    raise NoRows(f"no part of {source} has rows")
+
+
+def _without_header(rows: Rows, names: list[str]) -> Rows:
+    """Files joined with cat repeat their header."""
+    repeats = np.arange(len(rows.lines))
+    for column, name in zip(rows.columns, names, strict=True):
+        cells = column if len(repeats) == len(column) else column.take(repeats)
+        repeats = repeats[pc.equal(cells.cast(pa.string()), name).to_numpy(zero_copy_only=False)]
+        if not len(repeats) or all(map(is_number, names)):
+            return rows
+    return rows.take(np.delete(np.arange(len(rows.lines)), repeats))
+
+
+def _proven_decimal_mark(sample: list[list[str]]) -> str | None:
+    """1,5 and 0,125 and 1.000,125 prove a comma, while 1,250 could be thousands."""
+    for mark, other in (".,", ",."):
+        proof = re.compile(
+            rf"[-+−]?((0|\d{{4,}}|\d+([\s{other}]\d\d\d)+)[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}}))"
+            r"([eE][-+]?\d+)?"
+        )
+        if any(proof.fullmatch(cell) for column in sample for cell in column if mark in cell):
+            return mark
+    return None

@@ -1,1 +1,0 @@
-"""What is done with finished vectors: scoring them, and reporting the scores."""

@@ -1,0 +1,163 @@
+"""`bigs2v evaluate`, from a run or a file to its tables and report."""
+
+import csv
+import json
+import shutil
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+
+from bigs2v.cli.command import load
+from bigs2v.distributed.world import World
+from bigs2v.evaluation.job import evaluate
+from bigs2v.evaluation.options import EvaluateOptions
+from bigs2v.run.folder import Run
+from bigs2v.run.vector_files import read_embeddings
+from bigs2v.store.reader import Store
+from bigs2v.support.errors import UserError
+from tests.graphs import run_command, train_here
+
+IDS = ["<script>alert(1)</script>", *(f"n{number:03}" for number in range(1, 120))]
+CLASSES = ["</title><img/src=x>", "R&D", "plain"]
+DATASET = "dataset.edges=edges.csv", "dataset.attributes=nodes.csv", "dataset.labels=labels.csv"
+METHODS = ["model", "attributes alone", "neighbour averaging"]
+
+
+def write_csv(name, header, rows):
+    with Path(name).open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+
+
+@pytest.fixture(autouse=True)
+def communities(in_own_folder):
+    """Three planted communities, which edges show clearly and attributes only faintly."""
+    rng, group = np.random.default_rng(0), np.arange(120) % 3
+    chance = np.where(group[:, None] == group, 0.3, 0.005)
+    edges = np.argwhere(np.triu(rng.random((120, 120)) < chance, 1))
+    write_csv("edges.csv", ["source", "target"], [(IDS[a], IDS[b]) for a, b in edges])
+    values = rng.normal(size=(120, 6)) + np.eye(6)[group]
+    write_csv("nodes.csv", ["id", *"abcdef"], [(IDS[n], *values[n]) for n in range(120)])
+    write_csv("labels.csv", ["id", "label"], [(IDS[n], CLASSES[n % 3]) for n in range(110)])
+
+
+def evaluate_here(*overrides):
+    return evaluate(load(EvaluateOptions, ["repeats=2", *overrides]), World())
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.texts = [], set(), []
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes |= {name for name, _ in attributes}
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+
+def test_a_run_is_scored_under_torchrun_beside_its_controls():
+    run = train_here(*DATASET, "dimensions=16", "run=mine")
+    arguments = "run=mine", "retrain=true", "repeats=2"
+    shown = run_command(*arguments, ranks=2, module="bigs2v.evaluate").stdout
+    scores = json.loads(Path("mine/report.json").read_text())
+    assert list(scores["classification"]) == list(scores["links"]) == METHODS
+    assert set(scores["reconstruction"]) == {*METHODS, "model, raw codes"}
+    model, alone, _ = (found["50%"]["micro"] for found in scores["classification"].values())
+    assert model > 95 and alone < 80
+    assert scores["links"]["model"]["auc"] > 75
+    assert shown.count("Link prediction") == 1
+    assert f"{scores['links']['model']['auc']:.1f}" in shown
+
+    whole, residual = (
+        Store(each.read_config()["store"]["path"]) for each in (run, Run(run.path / "links-0"))
+    )
+    assert whole.nonzeros - residual.nonzeros == 2 * scores["held_out_edges"]
+
+    page = Page("mine/report.html")
+    assert (page.tags.count("circle"), page.tags.count("polyline")) == (120, 2)
+    assert not {"script", "img", "link"} & set(page.tags)
+    assert not {"src", "href"} & page.attributes
+    assert {f"{IDS[0]}: {CLASSES[0]}", *CLASSES} <= set(page.texts)
+
+
+def save_vectors(name, ids, vectors):
+    header = f"{len(ids)} {vectors.shape[1]}\n"
+    lines = [f"{i} {' '.join(map(repr, v.tolist()))} \n" for i, v in zip(ids, vectors, strict=True)]
+    if name.endswith(".parquet"):
+        pq.write_table(pa.table({"id": ids, "embedding": vectors.tolist()}), name)
+    elif name.endswith(".bin"):
+        rows = (i.encode() + b" " + v.tobytes() + b"\n" for i, v in zip(ids, vectors, strict=True))
+        Path(name).write_bytes(header.encode() + b"".join(rows))
+    elif name == "windows.txt":
+        Path(name).write_text("".join(lines) + "\n", encoding="utf-8-sig", newline="\r\n")
+    else:
+        Path(name).write_text(header + "".join(lines), encoding="utf-8")
+
+
+def test_every_format_in_any_order_scores_as_the_run_does():
+    run = train_here(*DATASET, "dimensions=16")
+    expected = evaluate_here(f"run={run.path}", "tasks=[classification]")["classification"]
+    nodes, vectors = read_embeddings(run.embeddings)
+    np.save("v.npy", vectors)
+    names = "v.parquet", "v.bin", "v.txt", "windows.txt"
+    for name in names:
+        save_vectors(name, nodes["id"].to_pylist()[::-1], vectors[::-1])
+    for name in ("v.npy", *names):
+        scores = evaluate_here(f"embeddings={name}", *DATASET, "tasks=[classification]")
+        assert scores["classification"] == expected
+        assert Path(f"{name}.report.html").exists()
+
+
+def test_another_tool_trains_on_the_residual_graph():
+    assert evaluate_here(*DATASET, "residual=kept.csv") is None
+    with pytest.raises(UserError, match="would overwrite"):
+        evaluate_here(*DATASET, "residual=edges.csv")
+    theirs = train_here("dataset.edges=kept.csv", DATASET[1], "dimensions=16")
+    scores = evaluate_here(*DATASET, f"residual_embeddings={theirs.embeddings}", "out=a/b.html")
+    whole, kept = (len(pyarrow.csv.read_csv(name)) for name in ("edges.csv", "kept.csv"))
+    assert whole - kept == scores["held_out_edges"] == whole // 10
+    ours = train_here(*DATASET, "dimensions=16")
+    assert evaluate_here(f"run={ours.path}", "retrain=true", "tasks=[]")["links"] == scores["links"]
+    assert json.loads(Path("a/b.json").read_text()) == scores
+
+
+def test_a_graph_without_labels_or_attributes_and_whose_store_is_gone():
+    train_here(DATASET[0], "dimensions=16", "run=mine")
+    shutil.rmtree("stores")
+    scores = evaluate_here("run=mine", "tasks=[classification,reconstruction]")
+    assert "classification" not in scores and "attributes alone" not in scores["reconstruction"]
+    labelled = evaluate_here("run=mine", *DATASET[::2], "tasks=[classification]")
+    assert labelled["classification"]["model"]["50%"]["micro"] > 95
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "it is empty"),
+        ("3 2\nn001 1 2\n", "promises 3 vectors, and 1 follow"),
+        ("n001 1 2\n\nn002 1\n", "line 3 is not an id and 2 numbers"),
+        ("id,a,b\nn001,1,2\n", "line 1 is not an id and its numbers"),
+        ("n001 1 2\nn002 1,5 2\n", "line 2: "),
+        ("n001 1 2\nn002 nan 2\n", "vector number 2 is not finite"),
+        ("n001 1 2\nn001 3 4\n", "more than one vector for the id n001"),
+        ("x 1 2\ny 3 4\n", "lacks 120 of the 120 nodes"),
+    ],
+)
+def test_bad_vectors_are_named(content, message):
+    Path("v.txt").write_text(content)
+    with pytest.raises(UserError, match=message):
+        evaluate_here("embeddings=v.txt", *DATASET)
+
+
+def test_an_unfinished_run_is_not_scored():
+    train_here(*DATASET, "epochs=0", "run=mine").embeddings.unlink()
+    with pytest.raises(UserError, match="is not finished"):
+        evaluate_here("run=mine")
