@@ -31,13 +31,13 @@ def fit_logistic(vectors: Tensor, targets: Tensor, strength: float) -> tuple[Ten
 
     def loss_and_slope(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weights = torch.from_numpy(flat).float().view_as(unit) * unit
-        slope = penalty * weights
-        loss = float((slope * weights).sum()) / 2
+        gradient = penalty * weights
+        loss = float((gradient * weights).sum()) / 2
         for rows in blocks(len(inputs), BLOCK_ROWS):
             logits = matmul(inputs[rows], weights)
             loss += float(softplus(logits).sub_(logits * targets[rows]).sum())
-            slope += matmul(inputs[rows].T, logits.sigmoid_().sub_(targets[rows]))
-        return loss, (slope * unit).flatten().double().numpy()
+            gradient += matmul(inputs[rows].T, logits.sigmoid_().sub_(targets[rows]))
+        return loss, (gradient * unit).flatten().double().numpy()
 
     first = torch.zeros_like(unit)
     first[-1] = prior.logit() / unit[-1]

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigs2v.dataflow.spill import Array, Partitioned, discard, grouping, spill, starts
-from bigs2v.dataflow.tasks import map_tasks, ranges
+from bigs2v.dataflow.tasks import map_tasks
 
 BUCKET_BITS = 10
 BUCKETS = 1 << BUCKET_BITS
@@ -93,24 +93,24 @@ class Codes:
         discard(*self.orders, *(found.columns[0] for found in self.found))
 
 
-def number_texts(blocks: Sequence[Scattered], title: str) -> tuple[pa.Array, Codes]:
+def number_texts(scattered: Sequence[Scattered], title: str) -> tuple[pa.Array, Codes]:
     """The distinct texts in natural order, and the place among them of every text."""
-    total = sum(len(block.order) for block in blocks)
-    spans = ranges(BUCKETS, max(1, BUCKETS * TEXTS_PER_TASK // max(total, 1)))
-    results = map_tasks(partial(_number_buckets, blocks), spans, title)
-    discard(*(array for block in blocks for array in (block.offsets, block.utf8)))
+    total = sum(len(block.order) for block in scattered)
+    spans = blocks(BUCKETS, max(1, BUCKETS * TEXTS_PER_TASK // max(total, 1)))
+    results = map_tasks(partial(_number_buckets, scattered), spans, title)
+    discard(*(array for block in scattered for array in (block.offsets, block.utf8)))
     distinct = pa.concat_arrays([texts for texts, _ in results])
     order = natural_sort(distinct)
     places = np.empty(len(order), np.int32)
     places[order] = np.arange(len(order))
     first_codes = starts([len(texts) for texts, _ in results])
-    orders = [block.order for block in blocks]
+    orders = [block.order for block in scattered]
     codes = Codes(orders, [found for _, found in results], first_codes, spill(places))
     return distinct.take(order), codes
 
 
-def _number_buckets(blocks: Sequence[Scattered], buckets: slice) -> tuple[pa.Array, Partitioned]:
-    pieces = [block.texts(buckets) for block in blocks]
+def _number_buckets(scattered: Sequence[Scattered], buckets: slice) -> tuple[pa.Array, Partitioned]:
+    pieces = [block.texts(buckets) for block in scattered]
     encoded = pa.concat_arrays(pieces).dictionary_encode()
     bounds = starts([len(piece) for piece in pieces])
     return encoded.dictionary, Partitioned(bounds, [spill(encoded.indices.to_numpy())])

@@ -1,8 +1,5 @@
 """Running the steps of a build as Dask tasks, on this machine's cores or on a cluster."""
 
-import logging
-import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,11 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeVar
 
-from tqdm import tqdm
-
 from bigs2v.support.errors import UserError
-
-log = logging.getLogger(__name__)
+from bigs2v.support.progress import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,7 +19,6 @@ Task: TypeAlias = Callable[[], Any]
 # Each thread holds a few hundred MiB, and more than these wait for the disk or the GIL.
 MOST_THREADS = 16
 TASKS_PER_THREAD = 3
-SECONDS_WORTH_A_BAR, SECONDS_WORTH_A_LINE = 0.5, 5
 
 
 class Runner(Protocol):
@@ -83,7 +76,7 @@ def map_tasks(
     An iterator is drawn in waves, each while the one before it runs, so it may be of any length.
     """
     total = len(items) if isinstance(items, Sequence) else None
-    runner, scratch, started = _runner.get(), scratch_folder.get(), time.monotonic()
+    runner, scratch = _runner.get(), scratch_folder.get()
     if isinstance(items, Sequence) and len(items) < 2:
         return [function(item) for item in items]
     size, rest = total or TASKS_PER_THREAD * runner.threads(), iter(items)
@@ -93,20 +86,15 @@ def map_tasks(
 
     results: list[Result] = []
     wave = next_wave()
-    shown = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
-    with tqdm(
-        desc=title, total=total, unit=" blocks", delay=SECONDS_WORTH_A_BAR, disable=not shown
-    ) as bar:
+    with progress(title, total) as shown:
         while wave:
             tasks: list[Task] = [partial(_run, scratch, function, item) for item in wave]
-            outcomes = runner.run(tasks, partial(_run, scratch, next_wave), bar.update)
+            outcomes = runner.run(tasks, partial(_run, scratch, next_wave), shown.advance)
             for outcome in outcomes:
                 if isinstance(outcome, UserError):
                     raise outcome
             *finished, wave = outcomes
             results += finished
-    if not shown and (seconds := time.monotonic() - started) > SECONDS_WORTH_A_LINE:
-        log.info("%s: %d blocks in %.0f s", title, len(results), seconds)
     return results
 
 
@@ -119,7 +107,3 @@ def _run(scratch: Path | None, function: Callable[..., Any], *arguments: Any) ->
         return error
     finally:
         scratch_folder.reset(outer)
-
-
-def ranges(length: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]

@@ -99,25 +99,25 @@ class Autoencoder:
         sums = self._first_layer(batch, inputs).requires_grad_()
         own_hidden, rebuilt = self._replicated(sums, dense_input)
 
-        losses, penalty, slope = self._learn_output_tables(
+        losses, penalty, hidden_gradient = self._learn_output_tables(
             batch, own_hidden.detach(), objective, update
         )
-        outputs, slopes = [own_hidden], [slope]
+        outputs, gradients = [own_hidden], [hidden_gradient]
         if batch.dense is not None:
-            losses[ATTRIBUTES], slope = _dense_term(
+            losses[ATTRIBUTES], rebuilt_gradient = _dense_term(
                 rebuilt.detach(), batch.dense, objective.terms[ATTRIBUTES]
             )
             outputs.append(rebuilt)
-            slopes.append(slope)
-        torch.autograd.backward(outputs, slopes)
+            gradients.append(rebuilt_gradient)
+        torch.autograd.backward(outputs, gradients)
 
         assert sums.grad is not None
-        slope = world.gather(sums.grad, count)
+        sums_gradient = world.gather(sums.grad, count)
         penalty += self._learn_middle(update)
         for term, values in inputs.items():
             if table := self.weights.get(f"{term}_input"):
                 penalty += self._learn_input_table(
-                    table, batch.sparse[term].by_column(values), slope, update
+                    table, batch.sparse[term].by_column(values), sums_gradient, update
                 )
         return losses | {PENALTY: Loss(penalty, torch.zeros_like(penalty))}
 
@@ -151,11 +151,11 @@ class Autoencoder:
         hidden_gram = world.sum(self._gram(own))
         factors = _factors(2 * hidden_gram, objective.gram_rank)
         table_gram = torch.zeros_like(hidden_gram)
-        slope = self._zeros(*hidden.shape)
+        hidden_gradient = self._zeros(*hidden.shape)
         losses, penalty = {}, self._zeros().double()
         for name, entries in batch.sparse.items():
             term, table = objective.terms[name], self.weights[f"{name}_output"]
-            residuals, loss = self._non_zeros(entries, hidden, table, term, slope)
+            residuals, loss = self._non_zeros(entries, hidden, table, term, hidden_gradient)
             gram = term.weight * self._table_gram(table, objective.gram_columns, update.step)
             table_gram += gram
             losses[name] = replace(loss, value=loss.value + _dot(gram, hidden_gram))
@@ -163,17 +163,19 @@ class Autoencoder:
             penalty += self._learn_output_table(
                 table, entries.by_column(residuals), hidden, weighted, update
             )
-        slope = world.sum_to_share(slope, self.precision).to(self.precision)
-        slope += self.kernels.matmul(own, (2 * world.sum(table_gram)).to(self.precision))
-        return losses, penalty, slope[:, :wide]
+        hidden_gradient = world.sum_to_share(hidden_gradient, self.precision).to(self.precision)
+        hidden_gradient += self.kernels.matmul(own, (2 * world.sum(table_gram)).to(self.precision))
+        return losses, penalty, hidden_gradient[:, :wide]
 
     def _non_zeros(
-        self, entries: Entries, hidden: Tensor, table: Weights, term: Term, slope: Tensor
+        self, entries: Entries, hidden: Tensor, table: Weights, term: Term, hidden_gradient: Tensor
     ) -> tuple[Tensor, Loss]:
-        """R, and the non-zeros' part of the loss. Adds R W to `slope`."""
+        """R, and the non-zeros' part of the loss. Adds R W to `hidden_gradient`."""
         t = entries.by_row.values.to(table.value.dtype)
         a, b = 2 * term.weight * (term.beta**2 - 1), 2 * term.weight * term.beta**2
-        s = self.kernels.sddmm(entries.by_row.with_values(t), hidden, table.working, a, b, slope)
+        s = self.kernels.sddmm(
+            entries.by_row.with_values(t), hidden, table.working, a, b, hidden_gradient
+        )
         at_zero = b / 2 * _dot(t, t)
         loss = Loss(a / 2 * _dot(s, s) - b * _dot(s, t) + at_zero, at_zero)
         return s.mul_(a).sub_(t, alpha=b), loss
@@ -191,11 +193,12 @@ class Autoencoder:
         return table.descend(gradient, update)
 
     def _learn_input_table(
-        self, table: Weights, inputs: Csr, slope: Tensor, update: Update
+        self, table: Weights, inputs: Csr, sums_gradient: Tensor, update: Update
     ) -> Tensor:
         inputs = inputs.with_values(inputs.values.to(table.value.dtype))
         return table.descend(
-            lambda rows, out: self.kernels.spmm(inputs.rows(rows), slope, out.zero_()), update
+            lambda rows, out: self.kernels.spmm(inputs.rows(rows), sums_gradient, out.zero_()),
+            update,
         )
 
     def _learn_middle(self, update: Update) -> Tensor:

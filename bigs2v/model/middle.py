@@ -22,10 +22,10 @@ class _Product(torch.autograd.Function):
         return kernels_for(inputs.device).matmul(inputs, matrix)
 
     @staticmethod
-    def backward(context: Any, slope: Tensor) -> tuple[Tensor | None, Tensor]:  # type: ignore[override]
-        (inputs, matrix), matmul = context.saved_tensors, kernels_for(slope.device).matmul
-        of_inputs = matmul(slope, matrix.T) if context.needs_input_grad[0] else None
-        return of_inputs, matmul(inputs.T, slope)
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor]:  # type: ignore[override]
+        (inputs, matrix), matmul = context.saved_tensors, kernels_for(gradient.device).matmul
+        of_inputs = matmul(gradient, matrix.T) if context.needs_input_grad[0] else None
+        return of_inputs, matmul(inputs.T, gradient)
 
 
 class Middle(nn.Module):

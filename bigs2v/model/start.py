@@ -25,7 +25,7 @@ from bigs2v.support.seeds import generator
 # The root mean square of each input's part of a code. This small, tanh is nearly linear.
 SIZES = {"structure_input": 0.1, "attributes_input": 0.16}
 # Learning rates as multiples of the run's, each times the natural size of the matrix's entries.
-PACES = {
+RATE_MULTIPLIERS = {
     "structure_input": 2.5,
     "attributes_input": 1.0,
     "layer": 0.03,
@@ -72,21 +72,23 @@ def start_warm(
         parts = cut(len(whole), world.size) if matrix.layout.shard else [slice(None)] * world.size
         own = torch.from_numpy(world.exchange([whole[rows] for rows in parts])[0])
         torch.mm(own.to(world.device), bases[0], out=matrix.value)
-        matrix.pace = size * PACES.get(name, 1)
+        matrix.rate_multiplier = size * RATE_MULTIPLIERS.get(name, 1)
     for number, (before, after) in enumerate(pairwise(bases + bases[-2::-1]), 1):
         matrix = model.weights[f"layer_{number}"]
         matrix.value.copy_(before.T @ after * (rank / before.shape[1]))
-        matrix.pace = _rms(matrix.value) * PACES["layer"]
+        matrix.rate_multiplier = _rms(matrix.value) * RATE_MULTIPLIERS["layer"]
 
     for name, matrix in model.weights.items():
         if name.startswith("bias"):
-            matrix.pace = PACES["bias"]
+            matrix.rate_multiplier = RATE_MULTIPLIERS["bias"]
         elif (term := matrix.layout.term) and not name.endswith("_input"):
             # What the best constant output is, per unit of target, follows from β and the density.
             beta, density = objective.terms[term].beta, calibration.density(term)
             target = (calibration.row_squares(term) / inputs.columns(term)) ** 0.5
             gain = beta / (1 + beta**2 * density) ** 0.5
-            matrix.pace = PACES["output"] * gain * target * rank**0.5 / widths[0]
+            matrix.rate_multiplier = (
+                RATE_MULTIPLIERS["output"] * gain * target * rank**0.5 / widths[0]
+            )
         matrix.refresh()
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from bigs2v.model.kernels import AdamRates, kernels_for
 from bigs2v.support.ranges import blocks, length
 
-MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.9, 0.999, 1e-8
+FIRST_MOMENT_DECAY, SECOND_MOMENT_DECAY, EPSILON = 0.9, 0.999, 1e-8
 
 
 @dataclass(frozen=True)
@@ -20,18 +20,18 @@ class Update:
     step: int  # from 0
     learning_rate: float
     gamma: float  # the part of γ that this batch carries
-    shrink: float = 0.0  # the share that the first and last layers' weights lose
+    weight_decay: float = 0.0  # the share that the first and last layers' weights lose
 
-    def rates(self, pace: float, shrinks: bool) -> AdamRates:
-        mean_bias = 1 - MEAN_DECAY ** (self.step + 1)
-        root_bias = (1 - SQUARE_DECAY ** (self.step + 1)) ** 0.5
+    def rates(self, rate_multiplier: float, decays: bool) -> AdamRates:
+        first_bias = 1 - FIRST_MOMENT_DECAY ** (self.step + 1)
+        second_bias = (1 - SECOND_MOMENT_DECAY ** (self.step + 1)) ** 0.5
         return AdamRates(
-            step_size=self.learning_rate * pace * root_bias / mean_bias,
-            mean_gain=1 - MEAN_DECAY,
-            square_gain=1 - SQUARE_DECAY,
-            epsilon=EPSILON * root_bias,
-            decay=2.0 * self.gamma,
-            shrink=float(self.shrink * shrinks),
+            step_size=self.learning_rate * rate_multiplier * second_bias / first_bias,
+            first_gain=1 - FIRST_MOMENT_DECAY,
+            second_gain=1 - SECOND_MOMENT_DECAY,
+            epsilon=EPSILON * second_bias,
+            l2_penalty=2.0 * self.gamma,
+            weight_decay=float(self.weight_decay * decays),
         )
 
 
@@ -58,7 +58,7 @@ class Weights:
     def __init__(self, layout: Layout, device: torch.device, precision: torch.dtype) -> None:
         self.layout = layout
         # This matrix's learning rate, as a multiple of the run's.
-        self.pace = 1.0
+        self.rate_multiplier = 1.0
         shape = length(layout.rows), layout.width
         exact = torch.promote_types(precision, torch.float32)
         self.value = torch.zeros(shape, dtype=exact, device=device)
@@ -68,11 +68,11 @@ class Weights:
 
     # Adam's state comes on first use: embedding new nodes needs none, nor does the warm start.
     @cached_property
-    def mean(self) -> Tensor:
+    def first_moment(self) -> Tensor:
         return torch.zeros_like(self.value)
 
     @cached_property
-    def square(self) -> Tensor:
+    def second_moment(self) -> Tensor:
         return torch.zeros_like(self.value)
 
     def refresh(self) -> None:
@@ -89,10 +89,15 @@ class Weights:
         block_rows = max(1, self._kernels.BLOCK_WEIGHTS // width)
         scratch = torch.empty_like(self.value[:block_rows])
         norms = self.value.new_empty(height)
-        rates = update.rates(self.pace, shrinks=self.layout.term is not None)
+        rates = update.rates(self.rate_multiplier, decays=self.layout.term is not None)
         for rows in blocks(height, block_rows):
             gradient = scratch[: length(rows)]
             write_gradient(rows, gradient)
-            state = self.value[rows], self.working[rows], self.mean[rows], self.square[rows]
+            state = (
+                self.value[rows],
+                self.working[rows],
+                self.first_moment[rows],
+                self.second_moment[rows],
+            )
             self._kernels.adam(*state, gradient, self.layout.penalised, rates, norms[rows])
         return update.gamma * norms.sum(dtype=torch.float64)

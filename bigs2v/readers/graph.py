@@ -12,9 +12,10 @@ import scipy.sparse as sp
 
 from bigs2v.dataflow.numbering import natural_sort
 from bigs2v.dataflow.spill import Array, DiskArray, owners, spill, view
-from bigs2v.dataflow.tasks import map_tasks, ranges
+from bigs2v.dataflow.tasks import map_tasks
 from bigs2v.readers.matrices import PartedMatrix
 from bigs2v.support.errors import UserError
+from bigs2v.support.ranges import blocks
 from bigs2v.tables.limits import check_attributes, check_nodes
 
 EDGES_PER_BLOCK = 1 << 20
@@ -201,7 +202,7 @@ def adjacency_edges(adjacency: Any, origin: str) -> tuple[int, list[EdgeBlock]]:
     if not (fits and kinds and len(columns) == len(values)):
         raise UserError(f"{origin}: the adjacency is not a valid matrix: its arrays do not agree")
     stored = StoredMatrix(shape, spill(rows), spill(columns), spill(values), compressed)
-    spans = ranges(len(values), EDGES_PER_BLOCK)
+    spans = blocks(len(values), EDGES_PER_BLOCK)
     found = map_tasks(partial(_stored_edges, stored, origin), spans, "Checking edges")
     if any(weighted for _, weighted in found):
         return shape[0], [block for block, _ in found]
@@ -226,7 +227,7 @@ def _stored_edges(matrix: StoredMatrix, origin: str, span: slice) -> tuple[EdgeB
 def edge_blocks(*columns: np.ndarray) -> list[EdgeBlock]:
     return [
         EdgeBlock(*(spill(column[span]) for column in columns))
-        for span in ranges(len(columns[0]), EDGES_PER_BLOCK)
+        for span in blocks(len(columns[0]), EDGES_PER_BLOCK)
     ]
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from bigs2v.dataflow.spill import Array, owners, spill, view
-from bigs2v.dataflow.tasks import map_tasks, ranges
+from bigs2v.dataflow.tasks import map_tasks
+from bigs2v.support.ranges import blocks
 
 VALUES_PER_DENSE_PART = 1 << 23
 VALUES_PER_SPARSE_PART = 1 << 21
@@ -77,12 +78,12 @@ class PartedMatrix:
         height, width = matrix.shape
         parts: list[Part] = []
         if isinstance(matrix, sp.csr_array):
-            for span in ranges(matrix.nnz, VALUES_PER_SPARSE_PART):
+            for span in blocks(matrix.nnz, VALUES_PER_SPARSE_PART):
                 rows = spill(owners(matrix.indptr, span))
                 parts.append(SparsePart(rows, matrix.indices[span], matrix.data[span]))
         else:
             columns = np.arange(width)
-            for span in ranges(height, max(1, VALUES_PER_DENSE_PART // max(1, width))):
+            for span in blocks(height, max(1, VALUES_PER_DENSE_PART // max(1, width))):
                 parts.append(
                     DensePart(np.arange(span.start, span.stop), columns, view(matrix, span))
                 )

@@ -7,13 +7,12 @@ docs/run-format.md specifies the files.
 import json
 import logging
 import shutil
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
 import numpy as np
 import safetensors.numpy
 import torch
@@ -22,6 +21,7 @@ from torch import Tensor
 from bigs2v.distributed.world import World
 from bigs2v.model.weights import Layout, Weights
 from bigs2v.run.folder import ENCODER, MANIFEST, checkpoint_name, finished_checkpoints
+from bigs2v.support.checksums import checksum, json_checksum
 from bigs2v.support.errors import Diverged, UserError
 from bigs2v.support.files import flush, replacing
 from bigs2v.support.ranges import blocks
@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 # Each part has its own file, so that embedding new nodes need not read Adam's state.
-PARTS = "value", "mean", "square"
+# By its name on disk, the attribute of `Weights` that it holds.
+PARTS = {"value": "value", "mean": "first_moment", "square": "second_moment"}
 PIECE_WEIGHTS = 1 << 22
 KEPT = 2
 # Enough to checksum one piece while others wait for the disk.
@@ -60,7 +61,7 @@ class Checkpoint:
         self,
         weights: Mapping[str, Weights],
         origins: Origins | None = None,
-        parts: tuple[str, ...] = PARTS,
+        parts: Container[str] = PARTS,
     ) -> None:
         """Fill `weights`: as they were saved, or for other nodes and attributes, by `origins`."""
         if origins is None and self.manifest["shapes"] != _shapes(weights):
@@ -68,7 +69,11 @@ class Checkpoint:
         with ThreadPoolExecutor(WRITERS) as pool:
             jobs = [
                 pool.submit(
-                    self._fill, getattr(matrix, piece["part"]), matrix.layout, piece, origins or {}
+                    self._fill,
+                    getattr(matrix, PARTS[piece["part"]]),
+                    matrix.layout,
+                    piece,
+                    origins or {},
                 )
                 for piece in self.manifest["pieces"]
                 if (matrix := weights.get(piece["matrix"])) and piece["part"] in parts
@@ -76,7 +81,7 @@ class Checkpoint:
             for job in jobs:
                 job.result()
         for name, matrix in weights.items():
-            matrix.pace = self.manifest["paces"][name]
+            matrix.rate_multiplier = self.manifest["paces"][name]
             matrix.refresh()
 
     def _fill(self, whole: Tensor, layout: Layout, piece: Piece, origins: Origins) -> None:
@@ -96,7 +101,7 @@ class Checkpoint:
         if not path.exists():
             raise DamagedCheckpoint(f"{path} is missing")
         content = path.read_bytes()
-        if google_crc32c.value(content) != piece["crc32c"]:
+        if checksum(content) != piece["crc32c"]:
             raise DamagedCheckpoint(f"{path} is damaged")
         return safetensors.numpy.load(content)
 
@@ -128,7 +133,7 @@ class Checkpoints:
             "format": FORMAT,
             "step": step,
             "shapes": _shapes(weights),
-            "paces": {name: matrix.pace for name, matrix in weights.items()},
+            "paces": {name: matrix.rate_multiplier for name, matrix in weights.items()},
             "pieces": [piece for pieces in written for piece in pieces],
         }
         self.world.on_first(lambda: self._commit(step, manifest, constants))
@@ -174,7 +179,7 @@ class Checkpoints:
     def _commit(self, step: int, manifest: dict[str, Any], constants: Arrays) -> None:
         manifest["constants"] = _write(self.path(step) / "constants.safetensors", constants)
         with replacing(self.path(step) / MANIFEST) as draft:
-            draft.write_text(json.dumps(manifest | {"crc32c": _seal(manifest)}))
+            draft.write_text(json.dumps(manifest | {"crc32c": json_checksum(manifest)}))
         flush(self.folder)
         self._keep_only({self.path(step) for step in self.steps()[:KEPT]} | self._exported())
 
@@ -193,7 +198,7 @@ class Checkpoints:
                     folder,
                     name,
                     part,
-                    getattr(matrix, part)[rows],
+                    getattr(matrix, PARTS[part])[rows],
                     first + rows.start,
                 )
                 for name, matrix in weights.items()
@@ -212,7 +217,7 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     try:
         manifest: dict[str, Any] = json.loads(path.read_bytes())
-        whole = manifest.pop("crc32c") == _seal(manifest)
+        whole = manifest.pop("crc32c") == json_checksum(manifest)
     except (ValueError, KeyError):
         whole = False
     if not whole:
@@ -220,10 +225,6 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     if manifest["format"] > FORMAT:
         raise UserError(f"{folder} has checkpoint format {manifest['format']}: upgrade bigs2v")
     return manifest
-
-
-def _seal(manifest: Mapping[str, Any]) -> int:
-    return int(google_crc32c.value(json.dumps(manifest, sort_keys=True).encode()))
 
 
 def _shapes(weights: Mapping[str, Weights]) -> dict[str, list[int]]:
@@ -245,4 +246,4 @@ def _write(path: Path, arrays: Arrays) -> Piece:
         flush(path)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from error
-    return {"file": path.name, "crc32c": google_crc32c.value(content)}
+    return {"file": path.name, "crc32c": checksum(content)}

@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
 import pyarrow as pa
 import safetensors
 import safetensors.torch
@@ -16,6 +15,7 @@ from torch import Tensor
 from bigs2v.model.architecture import Architecture
 from bigs2v.run.embeddings import source_of
 from bigs2v.run.folder import ENCODER, Run, checkpoint_name, finished_checkpoints
+from bigs2v.support.checksums import checksum
 from bigs2v.support.errors import UserError
 from bigs2v.support.nested import build
 from bigs2v.training.settings import Settings
@@ -116,5 +116,4 @@ def _as_stream(table: pa.Table) -> bytes:
 
 def _seal(tensor: Tensor) -> str:
     content = tensor.reshape(-1).view(torch.uint8).numpy()
-    content.flags.writeable = False  # crc32c takes only read-only buffers
-    return f"{tensor.dtype} {list(tensor.shape)} {google_crc32c.value(content)}"
+    return f"{tensor.dtype} {list(tensor.shape)} {checksum(content)}"

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
@@ -14,8 +13,10 @@ import zarr
 from zarr.codecs import BytesCodec, Crc32cCodec
 
 from bigs2v.dataflow.spill import spill
-from bigs2v.dataflow.tasks import map_tasks, ranges
+from bigs2v.dataflow.tasks import map_tasks
 from bigs2v.store.format import CHECKSUM_BYTES, chunk_file, sealed
+from bigs2v.support.checksums import checksum
+from bigs2v.support.ranges import blocks
 
 # Small enough that a rank reads little beyond its rows, and large enough to read at full speed.
 CHUNK_BYTES = 1 << 20
@@ -62,7 +63,7 @@ class ArrayWriter:
         )
         self._layouts[name] = {"shape": list(shape), "dtype": dtype, "chunk_rows": chunk_rows}
         write = partial(_write_chunks, self._folder, name, dtype, chunk_rows, rows, measure)
-        spans = ranges(shape[0], step or chunk_rows * CHUNKS_PER_TASK)
+        spans = blocks(shape[0], step or chunk_rows * CHUNKS_PER_TASK)
         return map_tasks(write, spans, f"Writing {name}")
 
     def array(self, name: str, values: np.ndarray, dtype: str) -> None:
@@ -114,5 +115,5 @@ def _write_chunks(
         number = (span.start + start) // chunk_rows
         with chunk_file(store, name, number, chunk.ndim).open("wb") as file:
             file.write(stored.data)
-            file.write(google_crc32c.value(stored).to_bytes(CHECKSUM_BYTES, "little"))
+            file.write(checksum(stored).to_bytes(CHECKSUM_BYTES, "little"))
     return measure(values)

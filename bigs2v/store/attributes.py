@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from bigs2v.dataflow.spill import Array, Joined, Partitioned, discard, partition, spill, starts
-from bigs2v.dataflow.tasks import map_tasks, ranges
+from bigs2v.dataflow.tasks import map_tasks
 from bigs2v.readers.graph import Graph
 from bigs2v.readers.matrices import (
     DensePart,
@@ -21,6 +21,7 @@ from bigs2v.readers.matrices import (
 )
 from bigs2v.store.arrays import ArrayWriter, rows_per_chunk
 from bigs2v.support.errors import UserError
+from bigs2v.support.ranges import blocks
 from bigs2v.tables.limits import check_attributes
 
 # A sparse entry takes twice the bytes of a dense one.
@@ -70,7 +71,7 @@ def write_attributes(writer: ArrayWriter, graph: Graph, row_of: np.ndarray) -> A
     chunk_rows = rows_per_chunk(shape, "<f4")
     step = nodes * VALUES_PER_BAND // max(1, matrix.stored_values)
     step = max(1, min(step, nodes + chunk_rows - 1) // chunk_rows) * chunk_rows
-    spans = ranges(nodes, step)
+    spans = blocks(nodes, step)
     cut = partial(_cut, graph.origin, spill(row_of.astype(np.int32)), step, len(spans))
     cuts = map_tasks(cut, matrix.parts, "Shuffling attributes")
     nonzeros = sum(cut.nonzeros for cut in cuts)

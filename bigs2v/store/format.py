@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
 import numpy as np
 
+from bigs2v.support.checksums import json_checksum
 from bigs2v.support.errors import UserError
 
 FORMAT_VERSION = 1
@@ -30,12 +30,11 @@ def shuffled_positions(nodes: int) -> np.ndarray:
 
 def sealed(manifest: dict[str, Any]) -> dict[str, Any]:
     """The attributes of a store's root group."""
-    text = json.dumps(manifest, sort_keys=True, separators=(",", ":"))
     return {
         "format": "bigs2v-store",
         "version": FORMAT_VERSION,
         "manifest": manifest,
-        "crc32c": google_crc32c.value(text.encode()),
+        "crc32c": json_checksum(manifest, separators=(",", ":")),
     }
 
 

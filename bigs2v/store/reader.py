@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
 from bigs2v.readers.nodes import table_of_nodes
 from bigs2v.store.format import CHECKSUM_BYTES, chunk_file, damaged, read_manifest
+from bigs2v.support.checksums import checksum
 
 
 class Store:
@@ -143,9 +143,9 @@ class Store:
             stored = np.frombuffer(file.read_bytes(), np.uint8)
         except OSError as error:
             raise damaged(self.path, file, f"cannot be read ({error.strerror})") from error
-        values, checksum = stored[:-CHECKSUM_BYTES], stored[-CHECKSUM_BYTES:]
+        values, expected = stored[:-CHECKSUM_BYTES], stored[-CHECKSUM_BYTES:]
         if len(values) != np.prod(shape) * np.dtype(layout["dtype"]).itemsize:
             raise damaged(self.path, file, "has the wrong size")
-        if google_crc32c.value(values) != int.from_bytes(checksum.tobytes(), "little"):
+        if checksum(values) != int.from_bytes(expected.tobytes(), "little"):
             raise damaged(self.path, file, "fails its checksum")
         return values.view(layout["dtype"]).reshape(shape)

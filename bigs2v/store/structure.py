@@ -23,7 +23,7 @@ from bigs2v.dataflow.spill import (
     spill,
     starts,
 )
-from bigs2v.dataflow.tasks import map_tasks, ranges
+from bigs2v.dataflow.tasks import map_tasks
 from bigs2v.readers.graph import EdgeBlock, Graph
 from bigs2v.support.errors import UserError
 
@@ -159,13 +159,13 @@ def _weights_between(low: float, high: float, band: Array) -> tuple[int, np.ndar
 
 
 def _bands(graph: Graph, row_of: np.ndarray) -> tuple[list[Band], Counter[str]]:
-    nodes, blocks, weighted = len(row_of), graph.edges, graph.weighted
-    listed = sum(len(block.sources) for block in blocks)
+    nodes, edges, weighted = len(row_of), graph.edges, graph.weighted
+    listed = sum(len(block.sources) for block in edges)
     # Rows are shuffled, so equal ranges of them have about equal numbers of entries.
     step = max(1, nodes * ENTRIES_PER_BAND // (2 * listed + nodes))
-    spans = list(enumerate(ranges(nodes, step)))
+    spans = list(enumerate(blocks(nodes, step)))
     cut = partial(_cut_block, spill(row_of.astype(np.int32)), step, len(spans))
-    found = map_tasks(cut, blocks, "Sorting edges")
+    found = map_tasks(cut, edges, "Sorting edges")
     pieces = [block for block, _ in found]
     bands = map_tasks(partial(_merge_band, pieces, weighted), spans, "Merging edges")
     discard(*(column for block in pieces for column in block.columns))

@@ -12,6 +12,7 @@ from bigs2v.model.autoencoder import Autoencoder, Objective
 from bigs2v.model.randomness import Dropout
 from bigs2v.model.weights import Update
 from bigs2v.support.errors import Diverged, Stopped
+from bigs2v.support.progress import progress
 from bigs2v.support.ranges import length
 from bigs2v.training import metrics
 from bigs2v.training.settings import Settings
@@ -37,16 +38,17 @@ def take_steps(
         stop = resources.enter_context(stop_requests())
         reporter = None
         if world.rank == 0:
+            shown = resources.enter_context(progress("Training", steps.stop, steps.start))
             reporter = metrics.Reporter(
-                metrics_path, steps, schedule.steps_per_epoch, settings.tensorboard
+                metrics_path, steps, schedule.steps_per_epoch, settings.tensorboard, shown
             )
             resources.enter_context(closing(reporter))
         saved_at = began = time.monotonic()
         for step, batch in zip(steps, stream.read(schedule.rows(steps)), strict=True):
             rows = length(batch.rows)
             share = rows / schedule.nodes
-            shrink = 1 - (1 - recipe.decay) ** share
-            update = Update(step, settings.learning_rate, settings.gamma * share, shrink)
+            weight_decay = 1 - (1 - recipe.decay) ** share
+            update = Update(step, settings.learning_rate, settings.gamma * share, weight_decay)
             dropout = Dropout(recipe.dropout, settings.seed, step, *without)
             losses = model.step(batch, objective, dropout, update)
 

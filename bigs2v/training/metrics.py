@@ -3,22 +3,19 @@
 import json
 import logging
 import math
-import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from bigs2v.model.autoencoder import PENALTY
 from bigs2v.support.files import replacing
 from bigs2v.support.nested import dotted
+from bigs2v.support.progress import Progress
 
 log = logging.getLogger(__name__)
 
-SECONDS_BETWEEN_LINES = 10
 
 Record = dict[str, Any]
 
@@ -55,9 +52,11 @@ def read_metrics(path: Path) -> list[Record]:
 
 
 class Reporter:
-    """Only rank 0 has one. It draws a bar on a terminal, and writes plain lines elsewhere."""
+    """Only rank 0 has one."""
 
-    def __init__(self, path: Path, steps: range, steps_per_epoch: int, tensorboard: bool) -> None:
+    def __init__(
+        self, path: Path, steps: range, steps_per_epoch: int, tensorboard: bool, shown: Progress
+    ) -> None:
         # Steps after the checkpoint are about to be taken again.
         kept = [step for step in read_metrics(path) if step["step"] <= steps.start]
         with replacing(path) as draft:
@@ -71,10 +70,7 @@ class Reporter:
                 str(path.parent / "tensorboard"), purge_step=steps.start + 1
             )
         self._steps, self._epochs = steps, steps.stop // steps_per_epoch
-        self._started, self._last_line, self._rows = time.monotonic(), -math.inf, 0
-        self._bar = tqdm(
-            total=steps.stop, initial=steps.start, unit="step", file=sys.stderr, disable=None
-        )
+        self._shown, self._started, self._rows = shown, time.monotonic(), 0
 
     def add(self, step: Record) -> None:
         self._file.write(json.dumps(step) + "\n")
@@ -84,24 +80,15 @@ class Reporter:
                     self._board.add_scalar(name.replace(".", "/"), value, step["step"])
         self._rows += step["rows"]
         ratios = ", ".join(f"{term} {r:.3f}" for term, r in step["ratio"].items() if r is not None)
-        epoch = f"epoch {step['epoch']}/{self._epochs}"
-        if not self._bar.disable:
-            self._bar.set_description_str(epoch, refresh=False)
-            self._bar.set_postfix_str(ratios, refresh=False)
-            self._bar.update()
-            return
-        now, left = time.monotonic(), self._steps.stop - step["step"]
-        if left and now < self._last_line + SECONDS_BETWEEN_LINES:
-            return
-        self._last_line, elapsed = now, now - self._started
-        log.info(
-            f"{epoch}, step {step['step']}/{self._steps.stop}: loss ratios {ratios}; "
-            f"{self._rows / elapsed:,.0f} nodes/s, "
-            f"{tqdm.format_interval(elapsed * left / (len(self._steps) - left))} left"
+        self._shown.advance()
+        self._shown.detail = (
+            f"epoch {step['epoch']}/{self._epochs}, step {step['step']}/{self._steps.stop}: "
+            f"loss ratios {ratios}; {self._rows / (time.monotonic() - self._started):,.0f} nodes/s"
         )
+        if step["step"] in (self._steps.start + 1, self._steps.stop):
+            log.info(self._shown.detail)
 
     def close(self) -> None:
-        self._bar.close()
         self._file.close()
         if self._board:
             self._board.close()

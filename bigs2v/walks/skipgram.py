@@ -1,7 +1,5 @@
 """Skip-gram with negative sampling: gensim's, and a faster one that shares its negatives."""
 
-import logging
-import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -11,15 +9,12 @@ from typing import TypeVar
 import numpy as np
 import torch
 from numpy.random import Generator
-from tqdm import tqdm
 
 from bigs2v.support.compiling import compiled
+from bigs2v.support.progress import progress
 from bigs2v.support.seeds import generator
-from bigs2v.training.metrics import SECONDS_BETWEEN_LINES
 from bigs2v.walks.corpus import Corpus
 from bigs2v.walks.sentences import Sentences
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -151,15 +146,10 @@ def learner(width: int, negatives: int) -> Callable[..., None]:
 
 
 def _with_progress(blocks: Iterable[T], count: int) -> Iterator[T]:
-    """A bar on a terminal, and plain lines elsewhere."""
-    began = last_line = time.monotonic()
-    with tqdm(total=count, unit="block", disable=None) as bar:
-        for done, block in enumerate(blocks, 1):
+    with progress("Learning from the sentences", count) as shown:
+        for block in blocks:
             yield block
-            bar.update()
-            if bar.disable and (now := time.monotonic()) > last_line + SECONDS_BETWEEN_LINES:
-                last_line, left = now, tqdm.format_interval((now - began) * (count / done - 1))
-                log.info(f"{done / count:.0%} of the sentences, {left} left")
+            shown.advance()
 
 
 SKIPGRAMS = {"gensim": with_gensim, "shared": with_shared_negatives}

@@ -49,7 +49,7 @@ class Case:
         return self.model.step(self.batch, objective, Dropout(dropout, 0, step), update)
 
     def gradients(self):
-        return {name: matrix.mean * 10 for name, matrix in self.model.weights.items()}
+        return {name: matrix.first_moment * 10 for name, matrix in self.model.weights.items()}
 
     def check(self, found, tolerance, inputs=None):
         losses, gradients = oracle.losses_and_gradients(

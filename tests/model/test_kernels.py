@@ -60,14 +60,21 @@ def test_matmul_takes_strided_operands(device, precision, width, onednn, monkeyp
 
 
 def test_adam_spares_the_bias_and_refreshes_the_copy(device, precision, width):
-    value, mean, root, gradient = draw(4, 9, width, device=device)
-    square, working, norms = root**2, value.to(precision), torch.empty(9, device=device)
+    value, first_moment, root, gradient = draw(4, 9, width, device=device)
+    second_moment, working, norms = root**2, value.to(precision), torch.empty(9, device=device)
     decayed = value.double() * (torch.arange(width, device=device) < width - 2)
-    slope = gradient + 0.7 * decayed
-    means, squares = 0.9 * mean + 0.1 * slope, 0.75 * square + 0.25 * slope**2
+    total = gradient + 0.7 * decayed
+    means, squares = 0.9 * first_moment + 0.1 * total, 0.75 * second_moment + 0.25 * total**2
     values = value - 0.02 * decayed - 0.05 * means / (squares.sqrt() + 1e-3)
     rates = AdamRates(0.05, 0.1, 0.25, 1e-3, 0.7, 0.02)
-    kernels_for(value.device).adam(value, working, mean, square, gradient, width - 2, rates, norms)
-    pairs = (value, values), (mean, means), (square, squares), (norms, (decayed**2).sum(1))
+    kernels_for(value.device).adam(
+        value, working, first_moment, second_moment, gradient, width - 2, rates, norms
+    )
+    pairs = (
+        (value, values),
+        (first_moment, means),
+        (second_moment, squares),
+        (norms, (decayed**2).sum(1)),
+    )
     assert all(relative_error(*pair) < 1e-6 for pair in pairs)
     assert torch.equal(working, value.to(precision))

@@ -16,11 +16,11 @@ class AdamRates(NamedTuple):
     """The scalars of one update, with the bias corrections folded in."""
 
     step_size: float
-    mean_gain: float
-    square_gain: float
+    first_gain: float
+    second_gain: float
     epsilon: float
-    decay: float
-    shrink: float
+    l2_penalty: float
+    weight_decay: float
 
 
 class Kernels(Protocol):
@@ -45,8 +45,8 @@ class Kernels(Protocol):
         self,
         value: Tensor,
         working: Tensor,
-        mean: Tensor,
-        square: Tensor,
+        first_moment: Tensor,
+        second_moment: Tensor,
         gradient: Tensor,
         penalised: int,
         rates: AdamRates,
@@ -54,8 +54,8 @@ class Kernels(Protocol):
     ) -> None:
         """One Adam step on `value`, copied to `working` if that has another type.
 
-        The first `penalised` columns get `rates.decay * value` added to their gradient and lose
-        the share `rates.shrink`. `norms` receives their sums of squares by row, before the step.
+        The first `penalised` columns get `rates.l2_penalty * value` added to their gradient, and
+        lose the share `rates.weight_decay`. `norms` gets their rows' squares before the step.
         """
 
 

@@ -62,8 +62,8 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
 def adam(
     value: Tensor,
     working: Tensor,
-    mean: Tensor,
-    square: Tensor,
+    first_moment: Tensor,
+    second_moment: Tensor,
     gradient: Tensor,
     penalised: int,
     rates: AdamRates,
@@ -72,7 +72,7 @@ def adam(
     copy = working if working.dtype != value.dtype else torch.empty(0, 0, dtype=torch.bfloat16)
     decayed = (torch.arange(value.shape[1]) < penalised).to(value.dtype)
     scalars = torch.tensor(rates, dtype=value.dtype)
-    _launch(_adam, value, copy, mean, square, gradient, decayed, scalars, norms)
+    _launch(_adam, value, copy, first_moment, second_moment, gradient, decayed, scalars, norms)
 
 
 def _launch(kernel: Callable[..., None], *tensors: Tensor) -> None:
@@ -208,25 +208,27 @@ def _sddmm(
 def _adam(
     value: Any,
     working: Any,
-    mean: Any,
-    square: Any,
+    first_moment: Any,
+    second_moment: Any,
     gradient: Any,
     decayed: Any,
     rates: Any,
     norms: Any,
 ) -> None:
-    step_size, mean_gain, square_gain = rates[0], rates[1], rates[2]
-    epsilon, decay, shrink, zero = rates[3], rates[4], rates[5], value.dtype.type(0)
+    step_size, first_gain, second_gain = rates[0], rates[1], rates[2]
+    epsilon, l2_penalty, weight_decay, zero = rates[3], rates[4], rates[5], value.dtype.type(0)
     for row in prange(len(value)):
-        w, m, v, g = value[row], mean[row], square[row], gradient[row]
+        w, m, v, g = value[row], first_moment[row], second_moment[row], gradient[row]
         norm = zero
         for k in range(len(w)):
             norm += decayed[k] * w[k] * w[k]
-            slope = g[k] + decay * decayed[k] * w[k]
-            m_next = m[k] + mean_gain * (slope - m[k])
-            v_next = v[k] + square_gain * (slope * slope - v[k])
+            total = g[k] + l2_penalty * decayed[k] * w[k]
+            m_next = m[k] + first_gain * (total - m[k])
+            v_next = v[k] + second_gain * (total * total - v[k])
             m[k], v[k] = m_next, v_next
-            w[k] -= shrink * decayed[k] * w[k] + step_size * m_next / (np.sqrt(v_next) + epsilon)
+            w[k] -= weight_decay * decayed[k] * w[k] + step_size * m_next / (
+                np.sqrt(v_next) + epsilon
+            )
         norms[row] = norm
         if len(working):
             copy = working[row]

@@ -36,8 +36,8 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
 def adam(
     value: Tensor,
     working: Tensor,
-    mean: Tensor,
-    square: Tensor,
+    first_moment: Tensor,
+    second_moment: Tensor,
     gradient: Tensor,
     penalised: int,
     rates: AdamRates,
@@ -45,7 +45,7 @@ def adam(
 ) -> None:
     height, width = value.shape
     span, copy = _span(width), working.dtype != value.dtype
-    tensors = value, working, mean, square, gradient, norms
+    tensors = value, working, first_moment, second_moment, gradient, norms
     _adam[(height,)](*tensors, penalised, *rates, width, span, copy, **_warps(span))
 
 
@@ -123,17 +123,17 @@ def _sddmm(
 def _adam(
     value: tl.tensor,
     working: tl.tensor,
-    mean: tl.tensor,
-    square: tl.tensor,
+    first_moment: tl.tensor,
+    second_moment: tl.tensor,
     gradient: tl.tensor,
     norms: tl.tensor,
     penalised: tl.tensor,
     step_size: tl.tensor,
-    mean_gain: tl.tensor,
-    square_gain: tl.tensor,
+    first_gain: tl.tensor,
+    second_gain: tl.tensor,
     epsilon: tl.tensor,
-    decay: tl.tensor,
-    shrink: tl.tensor,
+    l2_penalty: tl.tensor,
+    weight_decay: tl.tensor,
     WIDTH: tl.constexpr,
     SPAN: tl.constexpr,
     COPY: tl.constexpr,
@@ -144,15 +144,15 @@ def _adam(
         columns = offset + tl.arange(0, SPAN)
         inside, at = columns < WIDTH, row * WIDTH + columns
         w = tl.load(value + at, inside, 0)
-        m, v = tl.load(mean + at, inside, 0), tl.load(square + at, inside, 0)
+        m, v = tl.load(first_moment + at, inside, 0), tl.load(second_moment + at, inside, 0)
         decayed = tl.where(columns < penalised, w, 0)
         norm += decayed * decayed
-        slope = tl.load(gradient + at, inside, 0) + decay * decayed
-        m += mean_gain * (slope - m)
-        v += square_gain * (slope * slope - v)
-        w -= shrink * decayed + step_size * m / (tl.sqrt(v) + epsilon)
-        tl.store(mean + at, m, inside)
-        tl.store(square + at, v, inside)
+        total = tl.load(gradient + at, inside, 0) + l2_penalty * decayed
+        m += first_gain * (total - m)
+        v += second_gain * (total * total - v)
+        w -= weight_decay * decayed + step_size * m / (tl.sqrt(v) + epsilon)
+        tl.store(first_moment + at, m, inside)
+        tl.store(second_moment + at, v, inside)
         tl.store(value + at, w, inside)
         if COPY:
             tl.store(working + at, w.to(working.dtype.element_ty), inside)
