@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from bigs2v.dataflow.spill import Array, Partitioned, discard, grouping, spill, starts
 from bigs2v.dataflow.tasks import map_tasks
+from bigs2v.support.ranges import blocks
 
 BUCKET_BITS = 10
 BUCKETS = 1 << BUCKET_BITS

@@ -26,6 +26,7 @@ from bigs2v.dataflow.spill import (
 from bigs2v.dataflow.tasks import map_tasks
 from bigs2v.readers.graph import EdgeBlock, Graph
 from bigs2v.support.errors import UserError
+from bigs2v.support.ranges import blocks
 
 if TYPE_CHECKING:
     from bigs2v.store.arrays import ArrayWriter
