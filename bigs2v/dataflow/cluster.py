@@ -11,7 +11,7 @@ from typing import Any
 
 import distributed
 
-from bigs2v.dataflow.tasks import Task
+from bigs2v.dataflow.workspace import Task
 from bigs2v.support.errors import UserError
 
 SECONDS_TO_CONNECT = 10

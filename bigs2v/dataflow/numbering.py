@@ -4,7 +4,6 @@ Each block is sorted into buckets by a hash of its texts. A task then numbers a 
 blocks, with a table small enough for the processor's cache.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -13,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigs2v.dataflow.spill import Array, Partitioned, discard, grouping, spill, starts
-from bigs2v.dataflow.tasks import map_tasks
+from bigs2v.dataflow.spill import Array, Partitioned, grouping, starts
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.support.ranges import blocks
 
 BUCKET_BITS = 10
@@ -37,10 +36,10 @@ class Scattered(NamedTuple):
         return pa.StringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, buffers))
 
 
-def scatter(texts: pa.Array) -> Scattered:
+def scatter(work: Workspace, texts: pa.Array) -> Scattered:
     order, bounds = grouping(_buckets(*buffers_of(texts)), BUCKETS)
     offsets, utf8 = buffers_of(texts.take(order))
-    return Scattered(bounds, spill(order.astype(np.int32)), spill(offsets), spill(utf8))
+    return Scattered(bounds, *map(work.spill, (order.astype(np.int32), offsets, utf8)))
 
 
 def buffers_of(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -72,6 +71,7 @@ def _buckets(offsets: np.ndarray, utf8: np.ndarray) -> np.ndarray:
 class Codes:
     """The numbers of every block's texts."""
 
+    work: Workspace
     orders: list[Array]
     found: list[Partitioned]
     """What each numbering task found, grouped by block."""
@@ -88,33 +88,35 @@ class Codes:
         return codes
 
     def renumbered(self, new_numbers: np.ndarray) -> "Codes":
-        return replace(self, numbers=spill(new_numbers[self.numbers[:]].astype(np.int32)))
+        return replace(self, numbers=self.work.spill(new_numbers[self.numbers[:]].astype(np.int32)))
 
     def discard(self) -> None:
-        discard(*self.orders, *(found.columns[0] for found in self.found))
+        self.work.discard(*self.orders, *(found.columns[0] for found in self.found))
 
 
-def number_texts(scattered: Sequence[Scattered], title: str) -> tuple[pa.Array, Codes]:
+def number_texts(work: Workspace, parts: list[Scattered], title: str) -> tuple[pa.Array, Codes]:
     """The distinct texts in natural order, and the place among them of every text."""
-    total = sum(len(block.order) for block in scattered)
+    total = sum(len(block.order) for block in parts)
     spans = blocks(BUCKETS, max(1, BUCKETS * TEXTS_PER_TASK // max(total, 1)))
-    results = map_tasks(partial(_number_buckets, scattered), spans, title)
-    discard(*(array for block in scattered for array in (block.offsets, block.utf8)))
+    results = work.map(partial(_number_buckets, work, parts), spans, title)
+    work.discard(*(array for block in parts for array in (block.offsets, block.utf8)))
     distinct = pa.concat_arrays([texts for texts, _ in results])
     order = natural_sort(distinct)
     places = np.empty(len(order), np.int32)
     places[order] = np.arange(len(order))
     first_codes = starts([len(texts) for texts, _ in results])
-    orders = [block.order for block in scattered]
-    codes = Codes(orders, [found for _, found in results], first_codes, spill(places))
+    orders = [block.order for block in parts]
+    codes = Codes(work, orders, [found for _, found in results], first_codes, work.spill(places))
     return distinct.take(order), codes
 
 
-def _number_buckets(scattered: Sequence[Scattered], buckets: slice) -> tuple[pa.Array, Partitioned]:
-    pieces = [block.texts(buckets) for block in scattered]
+def _number_buckets(
+    work: Workspace, parts: list[Scattered], span: slice
+) -> tuple[pa.Array, Partitioned]:
+    pieces = [block.texts(span) for block in parts]
     encoded = pa.concat_arrays(pieces).dictionary_encode()
     bounds = starts([len(piece) for piece in pieces])
-    return encoded.dictionary, Partitioned(bounds, [spill(encoded.indices.to_numpy())])
+    return encoded.dictionary, Partitioned(bounds, [work.spill(encoded.indices.to_numpy())])
 
 
 def natural_sort(texts: pa.Array) -> np.ndarray:

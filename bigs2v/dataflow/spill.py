@@ -1,17 +1,12 @@
 """Arrays on disk, and moving their rows between tasks."""
 
 import math
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-
-from bigs2v.dataflow.tasks import scratch_folder
-
-SPILL_FROM_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -53,28 +48,6 @@ def view(array: Array, span: slice) -> Array:
     return array.view(span) if isinstance(array, DiskArray) else array[span]
 
 
-def scratch_file() -> Path | None:
-    folder = scratch_folder.get()
-    return folder and folder / uuid.uuid4().hex
-
-
-def spill(values: Array) -> Array:
-    """The same values, on disk if they are large and a build is under way."""
-    if isinstance(values, DiskArray) or values.nbytes < SPILL_FROM_BYTES:
-        return values
-    if (path := scratch_file()) is None:
-        return values
-    path.write_bytes(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
-    return DiskArray(path, values.dtype, values.shape)
-
-
-def discard(*arrays: Array) -> None:
-    """Free the disk space of spilled arrays that no later step reads."""
-    for array in arrays:
-        if isinstance(array, DiskArray) and array.path.parent == scratch_folder.get():
-            array.path.unlink(missing_ok=True)
-
-
 def starts(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
     """Where each of some consecutive runs starts, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
@@ -102,11 +75,6 @@ class Partitioned(NamedTuple):
 
     def piece(self, group: int) -> list[np.ndarray]:
         return [column[self.bounds[group] : self.bounds[group + 1]] for column in self.columns]
-
-
-def partition(groups: np.ndarray, count: int, *columns: np.ndarray) -> Partitioned:
-    order, bounds = grouping(groups, count)
-    return Partitioned(bounds, [spill(column.take(order, axis=0)) for column in columns])
 
 
 def gather(blocks: Sequence[Partitioned], group: int) -> list[np.ndarray]:

@@ -1,7 +1,7 @@
 """A graph from an edge list, with optional attribute and label files for each kind of node."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from bigs2v.dataflow.spill import starts
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.attributes.files import read_attributes
 from bigs2v.readers.attributes.labels import open_labels, read_labels
 from bigs2v.readers.attributes.node_attributes import NodeAttributes
@@ -40,8 +41,9 @@ class Kind:
         return cls(pa.concat_arrays([attributes.ids, others]), attributes)
 
 
-def read_edge_list(inputs: Mapping[str, Input], options: DatasetOptions) -> Graph:
+def read_edge_list(inputs: Mapping[str, Input], options: DatasetOptions, work: Workspace) -> Graph:
     """`inputs` has the edges, and whichever other keys of FILE_KEYS were given."""
+    inputs = {key: replace(source, work=work) for key, source in inputs.items()}
     edges = read_edges(inputs["edges"], options)
     kinds = []
     for prefix, ids in zip(KIND_PREFIXES, edges.ids, strict=False):
@@ -87,7 +89,7 @@ def _read_kind(
         if is_matrix_file(edges):
             numbered_nodes(edges, len(edge_ids), listed)
     elif labels is not None:
-        matrix, classes = as_labels(load_matrix(labels.one_file()), labels.name)
+        matrix, classes = as_labels(load_matrix(labels), labels.name)
         rows = find(kind.ids, numbered_nodes(labels, matrix.shape[0], kind.ids))
         kind.labels = Labels(matrix[rows], classes)
     if kind.attributes and kind.labels:
@@ -151,7 +153,7 @@ def _join_attributes(
     graph.symbolic = np.concatenate([own.symbolic for _, own in found])
     shape = len(graph.ids), len(graph.symbolic)
     if len(kinds) == 1:
-        graph.attributes = PartedMatrix(shape, found[0][1].matrix.parts)
+        graph.attributes = replace(found[0][1].matrix, shape=shape)
         graph.attribute_names = found[0][1].names
         return
     parts: list[Part] = []
@@ -163,7 +165,7 @@ def _join_attributes(
         ).parts
         own_names = row_numbers(len(columns)).to_pylist() if own.names is None else own.names
         graph.attribute_names += [prefixes[at] + name for name in own_names]
-    graph.attributes = PartedMatrix(shape, parts)
+    graph.attributes = PartedMatrix(shape, parts, found[0][1].matrix.work)
 
 
 def _join_labels(graph: Graph, kinds: list[Kind], prefixes: list[str]) -> None:

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
-from bigs2v.dataflow.spill import Array, spill
-from bigs2v.dataflow.tasks import map_tasks
+from bigs2v.dataflow.spill import Array
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.graph import EdgeBlock, adjacency_edges, row_numbers
 from bigs2v.readers.matrix_files import is_matrix_file, load_adjacency
 from bigs2v.support.errors import UserError
@@ -53,16 +53,17 @@ def read_edges(
     _check_spelling(table, *ends)
 
     found = table.map(partial(_read_block, table, ends, weight), [] if weight is None else [weight])
-    sources, targets, weights = zip(*found, strict=True)
+    sources, targets, weights = map(list, zip(*found, strict=True))
     groups = [sources, targets] if len(options.node_types) == 2 else [sources + targets]
-    ids, codes = map(list, zip(*(number_texts(g, "Numbering nodes") for g in groups), strict=True))
+    numbered = [number_texts(source.work, group, "Numbering nodes") for group in groups]
+    ids, codes = [own for own, _ in numbered], [own for _, own in numbered]
     if table.names and not options.node_types:
         _check_one_kind(table, ends, codes[0], len(found), ids[0])
 
     def blocks(positions: list[np.ndarray]) -> list[EdgeBlock]:
         placed = [own.renumbered(new) for own, new in zip(codes, positions, strict=True)]
-        work = list(enumerate(weights))
-        edges = map_tasks(partial(_place_block, placed, len(work)), work, "Placing edges")
+        items = list(enumerate(weights))
+        edges = source.work.map(partial(_place_block, placed, len(items)), items, "Placing edges")
         for own in placed:
             own.discard()
         return edges
@@ -78,30 +79,38 @@ def read_edges(
 def _read_block(
     table: Table, ends: tuple[int, int], weight: int | None, rows: Rows
 ) -> tuple[Scattered, Scattered, Array | None]:
-    sources, targets = (scatter(table.ids(rows, end)) for end in ends)
-    return sources, targets, None if weight is None else spill(_weights(table, rows, weight))
+    sources, targets = (scatter(table.work, table.ids(rows, end)) for end in ends)
+    return (
+        sources,
+        targets,
+        None if weight is None else table.work.spill(_weights(table, rows, weight)),
+    )
 
 
 def _place_block(codes: list[Codes], count: int, block: tuple[int, Array | None]) -> EdgeBlock:
     number, weights = block
     # With one kind of node, the blocks of targets were numbered after those of sources.
     targets = codes[1].of_block(number) if len(codes) == 2 else codes[0].of_block(count + number)
+    spill = codes[0].work.spill
     return EdgeBlock(spill(codes[0].of_block(number)), spill(targets), weights)
 
 
 def _matrix_edges(source: Input, options: DatasetOptions) -> Edges:
     if len(options.node_types) == 2:
         raise UserError(f"dataset.node_types needs an edge list, and {source} is a matrix")
-    nodes, edges = adjacency_edges(load_adjacency(source.one_file()), source.name)
+    work = source.work
+    nodes, edges = adjacency_edges(work, load_adjacency(work, source.one_file()), source.name)
 
     def blocks(positions: list[np.ndarray]) -> list[EdgeBlock]:
-        return map_tasks(partial(_move_block, spill(positions[0])), edges, "Placing edges")
+        return work.map(
+            partial(_move_block, work, work.spill(positions[0])), edges, "Placing edges"
+        )
 
     return Edges([row_numbers(nodes)], blocks, source.name)
 
 
-def _move_block(positions: Array, block: EdgeBlock) -> EdgeBlock:
-    sources, targets = (spill(positions[:][end[:]]) for end in block[:2] if end is not None)
+def _move_block(work: Workspace, positions: Array, block: EdgeBlock) -> EdgeBlock:
+    sources, targets = (work.spill(positions[:][end[:]]) for end in block[:2] if end is not None)
     return EdgeBlock(sources, targets, block.weights)
 
 

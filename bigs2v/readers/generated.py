@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.dataflow.spill import spill
+from bigs2v.dataflow.workspace import IN_MEMORY, Workspace
 from bigs2v.readers.graph import (
     EDGES_PER_BLOCK,
     TEST,
@@ -21,14 +21,14 @@ from bigs2v.tables.limits import MAX_NODES
 REVISION = 1
 
 
-def demo(scale: float) -> Graph:
+def demo(scale: float, work: Workspace = IN_MEMORY) -> Graph:
     """Like a citation graph: few edges a node, and a bag of words that hints at the class."""
     classes, vocabulary, words_per_node = 8, 800, 24
     random = np.random.default_rng(1)
     nodes = _scaled_nodes(3_000, scale, classes)
     label = random.permutation(nodes) % classes
     activity = random.lognormal(0, 0.7, nodes)
-    edges = _planted_edges(random, activity, 4 * nodes, [(label, 0.7)])
+    edges = _planted_edges(work, random, activity, 4 * nodes, [(label, 0.7)])
 
     words = random.integers(vocabulary, size=(nodes, words_per_node))
     on_topic = random.random(words.shape) < 0.2
@@ -41,7 +41,7 @@ def demo(scale: float) -> Graph:
     return graph
 
 
-def reddit_like(scale: float) -> Graph:
+def reddit_like(scale: float, work: Workspace = IN_MEMORY) -> Graph:
     """Reddit's shape: 100 neighbours a node on average, 602 dense attributes and 41 classes."""
     classes, threads_per_class, width = 41, 10, 602
     random = np.random.default_rng(2)
@@ -53,7 +53,7 @@ def reddit_like(scale: float) -> Graph:
     thread = company * threads_per_class + random.integers(threads_per_class, size=nodes)
     activity = np.minimum(random.lognormal(0, 1.1, nodes), 70)
     # About 6% of the draws repeat a pair, which leaves Reddit's 11.6M edges.
-    edges = _planted_edges(random, activity, 53 * nodes, [(thread, 0.2), (company, 0.55)])
+    edges = _planted_edges(work, random, activity, 53 * nodes, [(thread, 0.2), (company, 0.55)])
 
     attributes = random.standard_normal((nodes, width), np.float32)
     for number, centre in enumerate(random.normal(0, 0.1, (classes, width))):
@@ -76,6 +76,7 @@ def _scaled_nodes(usual: int, scale: float, classes: int) -> int:
 
 
 def _planted_edges(
+    work: Workspace,
     random: np.random.Generator,
     activity: np.ndarray,
     count: int,
@@ -95,5 +96,5 @@ def _planted_edges(
             stubs = random.permutation(np.repeat(nodes, random.multinomial(ends, chance)))
             # In group order, neighbouring stubs share a group but for one pair at each border.
             stubs = stubs[np.argsort(group[stubs].astype(np.int16), kind="stable")]
-            blocks.append(EdgeBlock(spill(stubs[0::2]), spill(stubs[1::2])))
+            blocks.append(EdgeBlock(work.spill(stubs[0::2]), work.spill(stubs[1::2])))
     return blocks

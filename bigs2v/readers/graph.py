@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from bigs2v.dataflow.numbering import natural_sort
-from bigs2v.dataflow.spill import Array, DiskArray, owners, spill, view
-from bigs2v.dataflow.tasks import map_tasks
+from bigs2v.dataflow.spill import Array, DiskArray, owners, view
+from bigs2v.dataflow.workspace import IN_MEMORY, Workspace
 from bigs2v.readers.matrices import PartedMatrix
 from bigs2v.support.errors import UserError
 from bigs2v.support.ranges import blocks
@@ -31,11 +31,11 @@ class EdgeBlock(NamedTuple):
     targets: Array
     weights: Array | None = None
 
-    def unweighted(self) -> "EdgeBlock":
+    def unweighted(self, work: Workspace) -> "EdgeBlock":
         if self.weights is None:
             return self
         listed = self.weights[:] > 0
-        return EdgeBlock(spill(self.sources[:][listed]), spill(self.targets[:][listed]))
+        return EdgeBlock(work.spill(self.sources[:][listed]), work.spill(self.targets[:][listed]))
 
 
 class NodeTypes(NamedTuple):
@@ -81,7 +81,7 @@ class Graph:
         """All attributes in memory, with one row a node."""
         if self.attributes is None:
             return sp.csr_array((len(self.ids), 0), dtype=np.float32)
-        return PartedMatrix.of(self.attributes).to_csr()
+        return PartedMatrix.of(IN_MEMORY, self.attributes).to_csr()
 
 
 def graph_from_arrays(
@@ -93,9 +93,10 @@ def graph_from_arrays(
     labels: Any = None,
     splits: np.ndarray | None = None,
     types: Any = None,
+    work: Workspace = IN_MEMORY,
 ) -> Graph:
     """Check that matrices with one row a node agree, and wrap them."""
-    nodes, edges = adjacency_edges(adjacency, origin)
+    nodes, edges = adjacency_edges(work, adjacency, origin)
     types = None if types is None else _checked_types(types, nodes, origin)
     graph = Graph(origin, checked_ids(ids, nodes, origin, types), edges, types=types)
     return attach(graph, attributes, labels, splits)
@@ -183,7 +184,7 @@ class StoredMatrix(NamedTuple):
     compressed: bool = False
 
 
-def adjacency_edges(adjacency: Any, origin: str) -> tuple[int, list[EdgeBlock]]:
+def adjacency_edges(work: Workspace, adjacency: Any, origin: str) -> tuple[int, list[EdgeBlock]]:
     """The number of nodes and the edges of a matrix, whose values are weights unless all are 1."""
     if not isinstance(adjacency, StoredMatrix):
         matrix = as_csr(adjacency, f"{origin}: the adjacency")
@@ -201,15 +202,19 @@ def adjacency_edges(adjacency: Any, origin: str) -> tuple[int, list[EdgeBlock]]:
     kinds = {rows.dtype.kind, columns.dtype.kind} <= {"i", "u"} and values.dtype.kind in "biuf"
     if not (fits and kinds and len(columns) == len(values)):
         raise UserError(f"{origin}: the adjacency is not a valid matrix: its arrays do not agree")
-    stored = StoredMatrix(shape, spill(rows), spill(columns), spill(values), compressed)
+    stored = StoredMatrix(
+        shape, work.spill(rows), work.spill(columns), work.spill(values), compressed
+    )
     spans = blocks(len(values), EDGES_PER_BLOCK)
-    found = map_tasks(partial(_stored_edges, stored, origin), spans, "Checking edges")
+    found = work.map(partial(_stored_edges, work, stored, origin), spans, "Checking edges")
     if any(weighted for _, weighted in found):
         return shape[0], [block for block, _ in found]
     return shape[0], [block._replace(weights=None) for block, _ in found]
 
 
-def _stored_edges(matrix: StoredMatrix, origin: str, span: slice) -> tuple[EdgeBlock, bool]:
+def _stored_edges(
+    work: Workspace, matrix: StoredMatrix, origin: str, span: slice
+) -> tuple[EdgeBlock, bool]:
     sources = owners(matrix.rows[:], span) if matrix.compressed else matrix.rows[span]
     targets, weights = matrix.columns[span], matrix.values[span]
     if any(end.min() < 0 or end.max() >= matrix.shape[0] for end in (sources, targets)):
@@ -220,13 +225,13 @@ def _stored_edges(matrix: StoredMatrix, origin: str, span: slice) -> tuple[EdgeB
             f"{origin}: the edge from row {sources[at]} to row {targets[at]} has weight "
             f"{weights[at]}; weights must be finite and not negative"
         )
-    rows = spill(sources) if matrix.compressed else view(matrix.rows, span)
+    rows = work.spill(sources) if matrix.compressed else view(matrix.rows, span)
     return EdgeBlock(rows, view(matrix.columns, span), view(matrix.values, span)), weighted
 
 
-def edge_blocks(*columns: np.ndarray) -> list[EdgeBlock]:
+def edge_blocks(work: Workspace, *columns: np.ndarray) -> list[EdgeBlock]:
     return [
-        EdgeBlock(*(spill(column[span]) for column in columns))
+        EdgeBlock(*(work.spill(column[span]) for column in columns))
         for span in blocks(len(columns[0]), EDGES_PER_BLOCK)
     ]
 

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.dataflow.spill import Array, owners, spill, view
-from bigs2v.dataflow.tasks import map_tasks
+from bigs2v.dataflow.spill import Array, owners, view
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.support.ranges import blocks
 
 VALUES_PER_DENSE_PART = 1 << 23
@@ -49,11 +49,13 @@ class SparsePart(NamedTuple):
 Part: TypeAlias = DensePart | SparsePart
 
 
-def sparse_part(rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> SparsePart:
+def sparse_part(
+    work: Workspace, rows: np.ndarray, columns: np.ndarray, values: np.ndarray
+) -> SparsePart:
     """Spills the entries whose row and column are not DROPPED."""
     kept = (rows >= 0) & (columns >= 0)
-    places = (spill(place[kept].astype(np.int32, copy=False)) for place in (rows, columns))
-    return SparsePart(next(places), next(places), spill(values[kept]))
+    places = (work.spill(place[kept].astype(np.int32, copy=False)) for place in (rows, columns))
+    return SparsePart(next(places), next(places), work.spill(values[kept]))
 
 
 def entries(part: Part) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -70,16 +72,17 @@ class PartedMatrix:
 
     shape: tuple[int, int]
     parts: list[Part]
+    work: Workspace
 
     @classmethod
-    def of(cls, matrix: "Array | sp.csr_array | PartedMatrix") -> "PartedMatrix":
+    def of(cls, work: Workspace, matrix: "Array | sp.csr_array | PartedMatrix") -> "PartedMatrix":
         if isinstance(matrix, PartedMatrix):
             return matrix
         height, width = matrix.shape
         parts: list[Part] = []
         if isinstance(matrix, sp.csr_array):
             for span in blocks(matrix.nnz, VALUES_PER_SPARSE_PART):
-                rows = spill(owners(matrix.indptr, span))
+                rows = work.spill(owners(matrix.indptr, span))
                 parts.append(SparsePart(rows, matrix.indices[span], matrix.data[span]))
         else:
             columns = np.arange(width)
@@ -87,7 +90,7 @@ class PartedMatrix:
                 parts.append(
                     DensePart(np.arange(span.start, span.stop), columns, view(matrix, span))
                 )
-        return cls((height, width), parts)
+        return cls((height, width), parts, work)
 
     @property
     def stored_values(self) -> int:
@@ -106,9 +109,11 @@ class PartedMatrix:
         ]
         parts = [part for part in parts if min(part.rows[:].max(), part.columns[:].max()) >= 0]
         if sparse := [part for part in self.parts if isinstance(part, SparsePart)]:
-            move = partial(_move_entries, spill(rows), spill(columns))
-            parts += map_tasks(move, sparse, "Arranging attributes")
-        return PartedMatrix(shape, parts)
+            move = partial(
+                _move_entries, self.work, self.work.spill(rows), self.work.spill(columns)
+            )
+            parts += self.work.map(move, sparse, "Arranging attributes")
+        return PartedMatrix(shape, parts, self.work)
 
     def take(self, rows: np.ndarray, columns: np.ndarray) -> "PartedMatrix":
         """The matrix of some distinct rows and columns."""
@@ -121,9 +126,8 @@ class PartedMatrix:
         return assemble_sparse(self.parts, self.shape)
 
 
-def _move_entries(new_rows: Array, new_columns: Array, part: SparsePart) -> SparsePart:
-    rows, columns, values = part.loaded()
-    return sparse_part(new_rows[:][rows], new_columns[:][columns], values)
+def _move_entries(work: Workspace, rows: Array, columns: Array, part: SparsePart) -> SparsePart:
+    return sparse_part(work, rows[:][part.rows[:]], columns[:][part.columns[:]], part.values[:])
 
 
 def assemble_sparse(parts: Iterable[Part], shape: tuple[int, int]) -> sp.csr_array:

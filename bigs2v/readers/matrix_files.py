@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.dataflow.spill import SPILL_FROM_BYTES, Array, DiskArray, scratch_file
+from bigs2v.dataflow.spill import Array, DiskArray
+from bigs2v.dataflow.workspace import SPILL_FROM_BYTES, Workspace
 from bigs2v.readers.graph import StoredMatrix
 from bigs2v.support.errors import UserError
 from bigs2v.tables.failures import reading
@@ -31,11 +32,11 @@ def is_matrix_file(source: Input) -> bool:
     return source.suffix in (".npy", ".npz", ".mtx")
 
 
-def load_array(file: Member) -> Array:
+def load_array(work: Workspace, file: Member) -> Array:
     """A large array stays on disk, or goes there from its archive."""
     if not isinstance(file, Path) or file.suffix.lower() != ".npy":
         with open_bytes(file) as stream:
-            if (copy := scratch_file()) is None:
+            if (copy := work.scratch_file()) is None:
                 return np.lib.format.read_array(stream)
             with copy.open("wb") as target:
                 shutil.copyfileobj(stream, target, 1 << 20)
@@ -64,12 +65,12 @@ def _array_at(path: Path, origin: Member) -> Array:
 class Arrays(Mapping[str, Array]):
     """The arrays of a .npz file, each read when it is asked for."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        names = [name for name in archive.namelist() if name.endswith(".npy")]
+    def __init__(self, work: Workspace, archive: zipfile.ZipFile) -> None:
+        self._work, names = work, [name for name in archive.namelist() if name.endswith(".npy")]
         self._members = {name.removesuffix(".npy"): zipfile.Path(archive, name) for name in names}
 
     def __getitem__(self, key: str) -> Array:
-        return load_array(self._members[key])
+        return load_array(self._work, self._members[key])
 
     def __contains__(self, key: object) -> bool:
         return key in self._members
@@ -104,19 +105,19 @@ class Arrays(Mapping[str, Array]):
 
 
 @contextmanager
-def open_arrays(file: Member) -> Iterator[Arrays]:
+def open_arrays(work: Workspace, file: Member) -> Iterator[Arrays]:
     with open_archive(file) as archive:
-        yield Arrays(archive)
+        yield Arrays(work, archive)
 
 
-def load_adjacency(file: Member) -> Any:
+def load_adjacency(work: Workspace, file: Member) -> Any:
     """A matrix as it is stored: a sparse one may not fit in memory."""
     suffix = plain_suffix(file)
     if suffix == ".mtx":
         return _matrix_market(file)
     if suffix == ".npy":
-        return load_array(file)
-    with open_arrays(file) as arrays:
+        return load_array(work, file)
+    with open_arrays(work, file) as arrays:
         if "format" in arrays:
             return arrays.sparse()
         if len(arrays) != 1:
@@ -127,8 +128,8 @@ def load_adjacency(file: Member) -> Any:
         return arrays[next(iter(arrays))]
 
 
-def load_matrix(file: Member) -> Any:
-    return in_memory(load_adjacency(file), file)
+def load_matrix(source: Input) -> Any:
+    return in_memory(load_adjacency(source.work, source.one_file()), source)
 
 
 def in_memory(matrix: Any, origin: object) -> Any:

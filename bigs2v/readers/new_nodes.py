@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bigs2v.dataflow.workspace import IN_MEMORY
 from bigs2v.readers.attributes.columns import column_names, column_types, is_used
 from bigs2v.readers.attributes.files import entry_candidates, open_wide
 from bigs2v.readers.attributes.long_table import entry_columns, looks_long, read_long_table
@@ -163,9 +164,9 @@ def _require_columns(table: Table, needed: list[str], present: set[str]) -> None
 
 def _put_in_known_order(graph: Graph, known_names: list[str]) -> None:
     shape = len(graph.ids), len(known_names)
-    matrix, own_names = PartedMatrix(shape, []), graph.attribute_names or []
+    matrix, own_names = PartedMatrix(shape, [], IN_MEMORY), graph.attribute_names or []
     if graph.attributes is not None:
-        own = PartedMatrix.of(graph.attributes)
+        own = PartedMatrix.of(IN_MEMORY, graph.attributes)
         places = find(pa.array(own_names, pa.string()), pa.array(known_names, pa.string()))
         matrix = own.moved(np.arange(shape[0]), places, shape)
         used = np.unique(own.to_csr().indices)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers import generated
 from bigs2v.readers.edge_list import read_edge_list
 from bigs2v.readers.graph import Graph
@@ -26,7 +27,7 @@ class Source:
     """A graph that has not been read yet."""
 
     name: str
-    read: Callable[[], Graph]
+    read: Callable[[Workspace], Graph]
     files: dict[str, Path] = field(default_factory=dict)
     """Every file whose contents matter, by its role."""
     revision: str = ""
@@ -76,8 +77,8 @@ def _tables(inputs: Mapping[str, Input], options: DatasetOptions) -> Source:
 def _published_graph(options: DatasetOptions) -> Source:
     name, graph = options.name, published.GRAPHS[options.name]
 
-    def downloaded() -> Graph:
-        found = _whole_graph(download.fetch(graph.download), options).read()
+    def downloaded(work: Workspace) -> Graph:
+        found = _whole_graph(download.fetch(graph.download), options).read(work)
         graph.check(found)
         return found
 
@@ -85,10 +86,10 @@ def _published_graph(options: DatasetOptions) -> Source:
     if options.path is not None:
         source = _whole_graph(existing(options.path, "dataset.path"), options)
 
-    def read() -> Graph:
-        found = source.read()
+    def read(work: Workspace) -> Graph:
+        found = source.read(work)
         if name in published.UNWEIGHTED:
-            found.edges = [block.unweighted() for block in found.edges]
+            found.edges = [block.unweighted(work) for block in found.edges]
         return found
 
     return replace(source, name=name, read=read)

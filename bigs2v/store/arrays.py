@@ -12,8 +12,7 @@ import scipy.sparse as sp
 import zarr
 from zarr.codecs import BytesCodec, Crc32cCodec
 
-from bigs2v.dataflow.spill import spill
-from bigs2v.dataflow.tasks import map_tasks
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.store.format import CHECKSUM_BYTES, chunk_file, sealed
 from bigs2v.support.checksums import checksum
 from bigs2v.support.ranges import blocks
@@ -33,9 +32,9 @@ def rows_per_chunk(shape: tuple[int, ...], dtype: str) -> int:
 class ArrayWriter:
     """Fills a new Zarr group, and lists its arrays for the manifest."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, work: Workspace) -> None:
         self._root = zarr.open_group(folder.absolute(), mode="w-", zarr_format=3)
-        self._folder = folder.absolute()
+        self._folder, self.work = folder.absolute(), work
         self._layouts: dict[str, dict[str, Any]] = {}
 
     def computed(
@@ -64,10 +63,10 @@ class ArrayWriter:
         self._layouts[name] = {"shape": list(shape), "dtype": dtype, "chunk_rows": chunk_rows}
         write = partial(_write_chunks, self._folder, name, dtype, chunk_rows, rows, measure)
         spans = blocks(shape[0], step or chunk_rows * CHUNKS_PER_TASK)
-        return map_tasks(write, spans, f"Writing {name}")
+        return self.work.map(write, spans, f"Writing {name}")
 
     def array(self, name: str, values: np.ndarray, dtype: str) -> None:
-        self.computed(name, values.shape, dtype, spill(values).__getitem__)
+        self.computed(name, values.shape, dtype, self.work.spill(values).__getitem__)
 
     def texts(self, name: str, values: pa.Array | list[str]) -> None:
         # Concatenating packs the buffers, so that they start at the first value.
@@ -89,7 +88,10 @@ class ArrayWriter:
         self.computed(f"{name}/data", (int(indptr[-1]),), dtype, data)
 
     def sparse(self, name: str, matrix: sp.csr_array, dtype: str) -> None:
-        parts = spill(matrix.indices).__getitem__, spill(matrix.data).__getitem__
+        parts = (
+            self.work.spill(matrix.indices).__getitem__,
+            self.work.spill(matrix.data).__getitem__,
+        )
         self.csr(name, matrix.indptr, matrix.shape[1], *parts, dtype)
 
     def finish(self, manifest: dict[str, Any]) -> None:

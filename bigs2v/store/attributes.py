@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.dataflow.spill import Array, Joined, Partitioned, discard, partition, spill, starts
-from bigs2v.dataflow.tasks import map_tasks
+from bigs2v.dataflow.spill import Array, Joined, Partitioned, starts
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.graph import Graph
 from bigs2v.readers.matrices import (
     DensePart,
@@ -57,7 +57,7 @@ class Cut(NamedTuple):
 def write_attributes(writer: ArrayWriter, graph: Graph, row_of: np.ndarray) -> Attributes:
     if graph.attributes is None or graph.attributes.shape[1] == 0:
         return Attributes()
-    matrix = PartedMatrix.of(graph.attributes)
+    work, matrix = writer.work, PartedMatrix.of(writer.work, graph.attributes)
     shape = nodes, width = len(row_of), matrix.shape[1]
     check_attributes(width, graph.origin)
     if graph.attribute_names is not None:
@@ -72,8 +72,8 @@ def write_attributes(writer: ArrayWriter, graph: Graph, row_of: np.ndarray) -> A
     step = nodes * VALUES_PER_BAND // max(1, matrix.stored_values)
     step = max(1, min(step, nodes + chunk_rows - 1) // chunk_rows) * chunk_rows
     spans = blocks(nodes, step)
-    cut = partial(_cut, graph.origin, spill(row_of.astype(np.int32)), step, len(spans))
-    cuts = map_tasks(cut, matrix.parts, "Shuffling attributes")
+    cut = partial(_cut, work, graph.origin, work.spill(row_of.astype(np.int32)), step, len(spans))
+    cuts = work.map(cut, matrix.parts, "Shuffling attributes")
     nonzeros = sum(cut.nonzeros for cut in cuts)
 
     layout = "dense" if nonzeros >= DENSE_FROM * nodes * width else "sparse"
@@ -81,7 +81,7 @@ def write_attributes(writer: ArrayWriter, graph: Graph, row_of: np.ndarray) -> A
         band = partial(_dense_band, cuts, step, width)
         empty_rows = sum(writer.computed("attributes", shape, "<f4", band, step, _empty_rows))
     else:
-        bands = map_tasks(partial(_spilled_band, cuts, step, width), spans, "Merging attributes")
+        bands = work.map(partial(_spilled, work, cuts, step, width), spans, "Merging attributes")
         lengths, columns, values = map(list, zip(*bands, strict=True))
         indptr = starts(np.concatenate(lengths))
         parts = Joined(columns).__getitem__, Joined(values).__getitem__
@@ -97,11 +97,11 @@ def write_attributes(writer: ArrayWriter, graph: Graph, row_of: np.ndarray) -> A
         numeric &= ~graph.symbolic
     if numeric.any():
         writer.array("numeric_attributes", np.flatnonzero(numeric), "<i4")
-    discard(*(column for cut in cuts for column in cut.pieces.columns))
+    work.discard(*(column for cut in cuts for column in cut.pieces.columns))
     return Attributes(layout, width, nonzeros, empty_rows)
 
 
-def _cut(origin: str, row_of: Array, step: int, bands: int, part: Part) -> Cut:
+def _cut(work: Workspace, origin: str, row_of: Array, step: int, bands: int, part: Part) -> Cut:
     positions, columns, given = part.loaded()
     with np.errstate(over="ignore"):
         values = given.astype(np.float32, copy=False)
@@ -115,10 +115,10 @@ def _cut(origin: str, row_of: Array, step: int, bands: int, part: Part) -> Cut:
     nonzeros = int(np.count_nonzero(values != 0))
     if isinstance(part, DensePart) and nonzeros >= DENSE_FROM * values.size:
         rows = row_of[:][positions]
-        return Cut(partition(rows // step, bands, rows, values), columns, nonzeros)
+        return Cut(work.partition(rows // step, bands, rows, values), columns, nonzeros)
     positions, columns, values = entries(loaded)
     rows = row_of[:][positions]
-    pieces = partition(rows // step, bands, rows, columns.astype(np.int32), values)
+    pieces = work.partition(rows // step, bands, rows, columns.astype(np.int32), values)
     return Cut(pieces, None, nonzeros)
 
 
@@ -132,11 +132,11 @@ def _sparse_band(cuts: list[Cut], step: int, width: int, span: slice) -> sp.csr_
     return assemble_sparse(parts, (span.stop - span.start, width))
 
 
-def _spilled_band(
-    cuts: list[Cut], step: int, width: int, span: slice
+def _spilled(
+    work: Workspace, cuts: list[Cut], step: int, width: int, span: slice
 ) -> tuple[np.ndarray, Array, Array]:
     band = _sparse_band(cuts, step, width, span)
-    return np.diff(band.indptr), spill(band.indices), spill(band.data)
+    return np.diff(band.indptr), work.spill(band.indices), work.spill(band.data)
 
 
 def _empty_rows(rows: np.ndarray) -> int:

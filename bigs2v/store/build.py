@@ -15,7 +15,7 @@ from typing import Any
 import filelock
 import numpy as np
 
-from bigs2v.dataflow.tasks import workspace
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.edge_list import read_edge_list
 from bigs2v.readers.graph import graph_from_arrays
 from bigs2v.readers.sources import Source, locate
@@ -67,7 +67,7 @@ def store_from_arrays(
     graph.attribute_names = attribute_names
     if numeric_attributes is not None:
         graph.symbolic = ~np.asarray(numeric_attributes, bool)
-    return _ensure(stores, Source(name, lambda: graph), graph_fingerprint(graph))
+    return _ensure(stores, Source(name, lambda _: graph), graph_fingerprint(graph))
 
 
 def store_from_tables(
@@ -120,11 +120,11 @@ def _ensure(
                 # The job that held the lock may have built it.
                 if not path.exists():
                     log.info("Building the store %s", path)
-                    with _published(path) as folder, _working(path, source, scheduler):
+                    with _published(path) as folder, _working(path, source, scheduler) as work:
                         # Imported here, so that finding a store does not wait for Dask and Zarr.
                         from bigs2v.store.writer import write_store
 
-                        write_store(folder, source.read(), name, fingerprint)
+                        write_store(work, folder, source.read(work), name, fingerprint)
                         check_input()
     except OSError as error:
         raise UserError(
@@ -152,22 +152,21 @@ def _build_lock(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _working(path: Path, source: Source, scheduler: str | None) -> Iterator[None]:
+def _working(path: Path, source: Source, scheduler: str | None) -> Iterator[Workspace]:
     """Tasks spill beside the store: it is a real disk, which a cluster's workers also see."""
     scratch = path.with_name(f".{path.stem}.scratch").absolute()
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         scratch.mkdir()
-        runner = None
+        work = Workspace(scratch)
         if scheduler is not None:
             from bigs2v.dataflow.cluster import attached
 
             # A folder of the same name on a worker's own disk must not pass for this one.
             (token := scratch / uuid.uuid4().hex).touch()
             inputs = [file.absolute() for file in source.files.values()]
-            runner = stack.enter_context(attached(scheduler, [*inputs, token]))
-        with workspace(scratch, runner):
-            yield
+            work = Workspace(scratch, stack.enter_context(attached(scheduler, [*inputs, token])))
+        yield work
 
 
 def _remove_leftovers(path: Path) -> None:

@@ -12,18 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.dataflow.spill import (
-    Array,
-    Joined,
-    Partitioned,
-    discard,
-    gather,
-    owners,
-    partition,
-    spill,
-    starts,
-)
-from bigs2v.dataflow.tasks import map_tasks
+from bigs2v.dataflow.spill import Array, Joined, Partitioned, gather, owners, starts
+from bigs2v.dataflow.workspace import IN_MEMORY, Workspace
 from bigs2v.readers.graph import EdgeBlock, Graph
 from bigs2v.support.errors import UserError
 from bigs2v.support.ranges import blocks
@@ -89,8 +79,8 @@ class Structure:
 
 def write_structure(writer: "ArrayWriter", graph: Graph, row_of: np.ndarray) -> Structure:
     """Write M and the degrees. `row_of` maps an input position to its store row."""
-    nodes = len(row_of)
-    bands, counts = _bands(graph, row_of)
+    nodes, work = len(row_of), writer.work
+    bands, counts = _bands(work, graph, row_of)
     lengths = np.concatenate([band.lengths for band in bands])
     indptr = starts(lengths)
     nonzeros = int(indptr[-1])
@@ -98,17 +88,18 @@ def write_structure(writer: "ArrayWriter", graph: Graph, row_of: np.ndarray) -> 
     weights = [band.weights for band in bands if band.weights is not None]
     if weights:
         with np.errstate(over="ignore", invalid="ignore"):
-            unit = _median(weights, nonzeros - nodes) if nonzeros > nodes else 1.0
+            unit = _median(work, weights, nonzeros - nodes) if nonzeros > nodes else 1.0
             degrees = 1 + np.concatenate([band.row_sums for band in weights]) / unit
         if not np.isfinite(degrees).all():
             raise UserError(f"{graph.origin}: the weights are too large or too far apart to add up")
 
     columns = Joined([band.columns for band in bands])
     values = Joined([band.values for band in weights])
-    normalised = partial(_normalised, spill(indptr), spill(degrees**-0.5), columns, values, unit)
+    scales = work.spill(degrees**-0.5)
+    normalised = partial(_normalised, work.spill(indptr), scales, columns, values, unit)
     writer.csr("structure", indptr, nodes, columns.__getitem__, normalised, "<f4")
     writer.array("degrees", degrees, "<f8")
-    discard(*(band.columns for band in bands), *(band.values for band in weights))
+    work.discard(*(band.columns for band in bands), *(band.values for band in weights))
     counts["edges"] = (nonzeros - nodes) // 2
     counts["isolated"] = int((lengths == 1).sum())
     return Structure(nonzeros, unit, counts)
@@ -117,7 +108,7 @@ def write_structure(writer: "ArrayWriter", graph: Graph, row_of: np.ndarray) -> 
 def adjacency_of(graph: Graph) -> sp.csr_array:
     """A in memory and in the input's order and unit: symmetric, and without self loops."""
     nodes = len(graph.ids)
-    bands, _ = _bands(graph, np.arange(nodes))
+    bands, _ = _bands(IN_MEMORY, graph, np.arange(nodes))
     columns = np.concatenate([band.columns[:] for band in bands])
     weights = [band.weights.values[:] for band in bands if band.weights is not None]
     indptr = starts(np.concatenate([band.lengths for band in bands]))
@@ -138,7 +129,7 @@ def _normalised(
     return values
 
 
-def _median(bands: list[Weights], count: int) -> float:
+def _median(work: Workspace, bands: list[Weights], count: int) -> float:
     """Exact: the samples bracket the middle, and only the weights in between are fetched."""
     sample = np.sort(np.concatenate([band.sample for band in bands]))
     # Each band's sample misplaces a weight by less than one step.
@@ -146,7 +137,7 @@ def _median(bands: list[Weights], count: int) -> float:
     low = sample[max(0, middle - margin)]
     high = sample[middle + margin] if middle + margin < len(sample) else np.inf
     between = partial(_weights_between, low, high)
-    found = map_tasks(between, [band.values for band in bands], "Finding the median weight")
+    found = work.map(between, [band.values for band in bands], "Finding the median weight")
     below, values, counts = zip(*found, strict=True)
     distinct, places = np.unique(np.concatenate(values), return_inverse=True)
     ends = sum(below) + np.cumsum(np.bincount(places, np.concatenate(counts)))
@@ -159,23 +150,23 @@ def _weights_between(low: float, high: float, band: Array) -> tuple[int, np.ndar
     return int(np.count_nonzero((weights > 0) & (weights < low))), values, counts
 
 
-def _bands(graph: Graph, row_of: np.ndarray) -> tuple[list[Band], Counter[str]]:
+def _bands(work: Workspace, graph: Graph, row_of: np.ndarray) -> tuple[list[Band], Counter[str]]:
     nodes, edges, weighted = len(row_of), graph.edges, graph.weighted
     listed = sum(len(block.sources) for block in edges)
     # Rows are shuffled, so equal ranges of them have about equal numbers of entries.
     step = max(1, nodes * ENTRIES_PER_BAND // (2 * listed + nodes))
     spans = list(enumerate(blocks(nodes, step)))
-    cut = partial(_cut_block, spill(row_of.astype(np.int32)), step, len(spans))
-    found = map_tasks(cut, edges, "Sorting edges")
+    cut = partial(_cut_block, work, work.spill(row_of.astype(np.int32)), step, len(spans))
+    found = work.map(cut, edges, "Sorting edges")
     pieces = [block for block, _ in found]
-    bands = map_tasks(partial(_merge_band, pieces, weighted), spans, "Merging edges")
-    discard(*(column for block in pieces for column in block.columns))
+    bands = work.map(partial(_merge_band, work, pieces, weighted), spans, "Merging edges")
+    work.discard(*(column for block in pieces for column in block.columns))
     counts = [*(dropped for _, dropped in found), *(band.counts for band in bands)]
     return bands, sum(counts, Counter[str]())
 
 
 def _cut_block(
-    rows_of: Array, step: int, bands: int, block: EdgeBlock
+    work: Workspace, rows_of: Array, step: int, bands: int, block: EdgeBlock
 ) -> tuple[Partitioned, Counter[str]]:
     """Both directions of each edge, without self loops and zero weights."""
     row_of = rows_of[:]
@@ -192,7 +183,7 @@ def _cut_block(
     rows = np.concatenate([sources, targets])
     keys = _keys(rows, np.concatenate([targets, sources]))
     keys[len(sources) :] |= 1
-    return partition(rows // step, bands, keys, *weights), dropped
+    return work.partition(rows // step, bands, keys, *weights), dropped
 
 
 def _keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -203,7 +194,9 @@ def _keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return keys
 
 
-def _merge_band(blocks: list[Partitioned], weighted: bool, band: tuple[int, slice]) -> Band:
+def _merge_band(
+    work: Workspace, blocks: list[Partitioned], weighted: bool, band: tuple[int, slice]
+) -> Band:
     number, span = band
     rows = np.arange(span.start, span.stop)
     bounds = (np.arange(number + 2) > number) * len(rows)
@@ -225,6 +218,6 @@ def _merge_band(blocks: list[Partitioned], weighted: bool, band: tuple[int, slic
         with np.errstate(over="ignore"):
             row_sums = np.add.reduceat(pairs.weights, row_starts[:-1])
         sample = np.sort(pairs.weights)[len(rows) :: WEIGHTS_PER_SAMPLE].copy()
-        weights = Weights(spill(pairs.weights), row_sums, sample)
+        weights = Weights(work.spill(pairs.weights), row_sums, sample)
     columns = (pairs.keys & COLUMN_MASK).astype(np.int32)
-    return Band(np.diff(row_starts), spill(columns), weights, counts)
+    return Band(np.diff(row_starts), work.spill(columns), weights, counts)

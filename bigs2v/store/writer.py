@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.graph import Graph
 from bigs2v.store.arrays import ArrayWriter
 from bigs2v.store.attributes import Attributes, write_attributes
@@ -12,9 +13,9 @@ from bigs2v.store.format import shuffled_positions
 from bigs2v.store.structure import Structure, write_structure
 
 
-def write_store(folder: Path, graph: Graph, name: str, fingerprint: str) -> None:
+def write_store(work: Workspace, folder: Path, graph: Graph, name: str, fingerprint: str) -> None:
     positions = shuffled_positions(len(graph.ids))
-    writer = ArrayWriter(folder)
+    writer = ArrayWriter(folder, work)
     row_of = np.argsort(positions)
     structure = write_structure(writer, graph, row_of)
     attributes = write_attributes(writer, graph, row_of)

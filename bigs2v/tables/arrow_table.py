@@ -23,20 +23,20 @@ CELLS_IN_A_SAMPLE = 1 << 16
 # What a cell with a list or a long text may weigh, in plain cells.
 CELLS_IN_A_LIST = 64
 
+Blocks = Callable[[], Iterator[Rows]]
+
 
 class ArrowTable(Table):
     """A format whose own library cuts it into typed columns."""
 
-    def __init__(
-        self, path: str, names: list[str], blocks: Callable[[], Iterator[Rows]], unit: str = "row"
-    ) -> None:
+    def __init__(self, source: Input, names: list[str], blocks: Blocks, unit: str = "row") -> None:
         head = next(blocks(), None)
         if head is None or len(names) < 2:
-            raise UserError(f"{path} needs at least one row and two columns")
+            raise UserError(f"{source} needs at least one row and two columns")
         cells = sum(map(_cells_in_a_row, head.columns))
         count = min(HEAD_ROWS, max(FEWEST_HEAD_ROWS, CELLS_IN_A_SAMPLE // cells))
         sample = [list(map(_as_text, column[:count].to_pylist())) for column in head.columns]
-        super().__init__(path, names, sample)
+        super().__init__(source, names, sample)
         self._blocks, self.unit = blocks, unit
         for place, column in enumerate(head.columns):
             if pa.types.is_dictionary(column.type):
@@ -67,12 +67,12 @@ def _as_text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-def open_frame(name: str, frame: pa.Table) -> Table:
+def open_frame(source: Input, frame: pa.Table) -> Table:
     def blocks() -> Iterator[Rows]:
-        return _numbered(iter(frame.to_batches(_rows_per_block(frame.schema))), name)
+        return _numbered(iter(frame.to_batches(_rows_per_block(frame.schema))), source.name)
 
-    check_columns(frame.num_columns, name)
-    return ArrowTable(name, frame.column_names, blocks)
+    check_columns(frame.num_columns, source)
+    return ArrowTable(source, frame.column_names, blocks)
 
 
 def open_parquet(source: Input) -> Table:
@@ -96,7 +96,7 @@ def open_parquet(source: Input) -> Table:
                     columns = [*rows.columns, *map(pa.array, more)]
                     yield rows._replace(columns=[columns[place] for place in order])
 
-    return ArrowTable(source.name, names, blocks)
+    return ArrowTable(source, names, blocks)
 
 
 def _column_names(schema: pa.Schema) -> list[str]:
@@ -137,7 +137,7 @@ def open_json(source: Input, encoding: str) -> Table:
         read = partial(_json_blocks, encoding=encoding, first=first)
         return chain.from_iterable(map(read, source.parts))
 
-    return ArrowTable(source.name, names, blocks, unit="entry")
+    return ArrowTable(source, names, blocks, unit="entry")
 
 
 def _members(path: Path, encoding: str) -> Iterator[tuple[str, Any]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from bigs2v.dataflow.workspace import IN_MEMORY, Workspace
 from bigs2v.support.errors import UserError
 from bigs2v.tables.failures import PICKLE_ADVICE, reading
 from bigs2v.tables.limits import plain_suffix
@@ -22,6 +23,7 @@ class Input:
     """What messages call it."""
     parts: list[Path] = field(default_factory=list)
     frame: pa.Table | None = None
+    work: Workspace = IN_MEMORY
 
     def __str__(self) -> str:
         return self.name

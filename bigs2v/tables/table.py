@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigs2v.dataflow.numbering import buffers_of
-from bigs2v.dataflow.tasks import map_tasks
 from bigs2v.support.errors import UserError
 from bigs2v.tables.header import NUMBER, NoRows
+from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import MAX_ID_BYTES, check_columns
 
 Result = TypeVar("Result")
@@ -37,9 +37,9 @@ class Rows(NamedTuple):
 class Table(ABC):
     unit = "line"
 
-    def __init__(self, path: str, names: list[str] | None, sample: list[list[str]]) -> None:
-        check_columns(len(sample), path)
-        self.path = path
+    def __init__(self, source: Input, names: list[str] | None, sample: list[list[str]]) -> None:
+        check_columns(len(sample), source)
+        self.path, self.work = source.name, source.work
         self.names = names
         """None without a header."""
         self.sample = sample
@@ -62,7 +62,7 @@ class Table(ABC):
     ) -> list[Result]:
         """A task for each block of rows. A format may parse the `numeric` columns on the way."""
         task = partial(self._apply, function, numeric)
-        found = map_tasks(task, self._pieces(), f"Reading {Path(self.path).name}")
+        found = self.work.map(task, self._pieces(), f"Reading {Path(self.path).name}")
         if not any(found):
             raise NoRows(f"{self.path} has a header but no rows")
         return [result for results in found for result in results]

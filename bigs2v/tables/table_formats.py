@@ -18,7 +18,7 @@ OTHER_FORMATS = {
 
 def open_table(source: Input, role: Role, options: DatasetOptions) -> Table:
     if source.frame is not None:
-        return open_frame(source.name, source.frame)
+        return open_frame(source, source.frame)
     if source.suffix == ".json" and role.key != "edges":
         return open_json(source, options.encoding)
     with reading(source.parts[0]), source.parts[0].open("rb") as file:

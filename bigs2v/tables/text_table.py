@@ -50,7 +50,7 @@ class TextTable(Table):
         if not rows:
             raise NoRows(f"{source} has a header but no rows")
         sample = [list(column) for column in zip(*rows, strict=True)]
-        super().__init__(source.name, self._header, sample)
+        super().__init__(source, self._header, sample)
 
         self._comments_are_clear = options.comments or mostly(is_number, sample[0])
         self._check_comments(file, [record for record in records if record is not top.header])

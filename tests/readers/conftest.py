@@ -1,6 +1,6 @@
 import pytest
 
-from bigs2v.dataflow import numbering, spill
+from bigs2v.dataflow import numbering, workspace
 from bigs2v.readers.attributes import long_table
 from bigs2v.readers.sources import locate
 from bigs2v.store.build import ensure_store
@@ -31,12 +31,12 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(arrow_table, "CELLS_PER_BLOCK", 400)
     monkeypatch.setattr(numbering, "TEXTS_PER_TASK", 100)
     monkeypatch.setattr(long_table, "ENTRIES_PER_BAND", 50)
-    monkeypatch.setattr(spill, "SPILL_FROM_BYTES", 64)
+    monkeypatch.setattr(workspace, "SPILL_FROM_BYTES", 64)
 
 
 @pytest.fixture
 def read(options):
-    return lambda **keys: locate(options(**keys)).read()
+    return lambda **keys: locate(options(**keys)).read(workspace.IN_MEMORY)
 
 
 @pytest.fixture

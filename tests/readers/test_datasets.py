@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from omegaconf import OmegaConf
 
+from bigs2v.dataflow.workspace import IN_MEMORY
 from bigs2v.readers.sources import locate
 from bigs2v.support.errors import UserError
 from bigs2v.tables.options import DATASETS, DatasetOptions
@@ -47,7 +48,7 @@ def test_each_config_merges_over_the_dataclass(name):
 )
 def test_bad_keys_are_refused(keys, message):
     with pytest.raises(UserError, match=message):
-        locate(DatasetOptions(**keys)).read()
+        locate(DatasetOptions(**keys)).read(IN_MEMORY)
 
 
 @pytest.mark.parametrize(

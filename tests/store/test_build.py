@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from bigs2v.dataflow import tasks
+from bigs2v.dataflow.workspace import IN_MEMORY
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
+from bigs2v.support import progress
 from bigs2v.support.errors import UserError
 from bigs2v.tables.options import DatasetOptions
 
@@ -98,12 +99,12 @@ def test_a_disk_that_refuses_writes_leaves_no_store(tmp_path):
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
-def test_a_terminal_shows_progress(tmp_path, monkeypatch, capsys, caplog, is_terminal):
+def test_a_terminal_shows_progress(monkeypatch, capsys, caplog, is_terminal):
     caplog.set_level("INFO", "bigs2v")
-    monkeypatch.setattr(tasks, "SECONDS_WORTH_A_BAR", 0)
+    monkeypatch.setattr(progress, "SECONDS_WORTH_A_BAR", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
-    ensure_store(DatasetOptions(), tmp_path)
-    assert ("Sorting edges: 100%" in capsys.readouterr().err) == is_terminal
+    IN_MEMORY.map(time.sleep, [0, 0.6], "Sorting edges")
+    assert ("Sorting edges: 1/2" in capsys.readouterr().err) == is_terminal
 
 
 def test_stores_must_be_a_folder(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 import zarr
 
-from bigs2v.dataflow import spill
+from bigs2v.dataflow import workspace
 from bigs2v.readers import graph, matrices
 from bigs2v.store import arrays, attributes, structure
 from bigs2v.store.build import store_from_arrays
@@ -28,7 +28,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(structure, "WEIGHTS_PER_SAMPLE", 3)
     monkeypatch.setattr(matrices, "VALUES_PER_DENSE_PART", 60)
     monkeypatch.setattr(matrices, "VALUES_PER_SPARSE_PART", 30)
-    monkeypatch.setattr(spill, "SPILL_FROM_BYTES", 64)
+    monkeypatch.setattr(workspace, "SPILL_FROM_BYTES", 64)
     monkeypatch.setattr(graph, "EDGES_PER_BLOCK", 70)
 
 

@@ -31,7 +31,7 @@ def read_attributes(
     source: Input, options: DatasetOptions, graph_ids: pa.Array, labels: LabelTable | None
 ) -> NodeAttributes:
     if is_matrix_file(source):
-        matrix = PartedMatrix.of(as_attributes(load_matrix(source.one_file()), source.name))
+        matrix = PartedMatrix.of(source.work, as_attributes(load_matrix(source), source.name))
         ids = numbered_nodes(source, matrix.shape[0], graph_ids)
         symbolic = np.zeros(matrix.shape[1], bool)
         return NodeAttributes(ids, matrix, None, symbolic, {"layout": "matrix"})

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
-from bigs2v.dataflow.spill import Array, Partitioned, gather, partition, spill, starts
-from bigs2v.dataflow.tasks import map_tasks
+from bigs2v.dataflow.spill import Array, Partitioned, gather, starts
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.attributes.node_attributes import FLOAT32_MAX, NodeAttributes, vocabulary_of
-from bigs2v.readers.matrices import PartedMatrix, SparsePart, sparse_part
+from bigs2v.readers.matrices import Part, PartedMatrix, SparsePart, sparse_part
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
 from bigs2v.tables.header import is_number, mostly
@@ -87,22 +87,23 @@ def _named_columns(table: Table, others: list[int]) -> list[int]:
 
 
 def read_long_table(table: Table, id_column: int, others: list[int]) -> NodeAttributes:
-    key, *value = entry_columns(table, others)
+    work, (key, *value) = table.work, entry_columns(table, others)
     blocks = table.map(partial(_read_block, table, id_column, key, value), value)
-    ids, nodes = number_texts([block.nodes for block in blocks], "Numbering nodes")
-    texts, columns = number_texts([block.attributes for block in blocks], "Numbering attributes")
+    ids, nodes = number_texts(work, [block.nodes for block in blocks], "Numbering nodes")
+    texts, columns = number_texts(work, [b.attributes for b in blocks], "Numbering attributes")
     found, places = vocabulary_of(texts)
 
     firsts = starts([len(block.values) for block in blocks])
     bands = int(firsts[-1]) // ENTRIES_PER_BAND + 1
-    work = [(at, firsts[at], block.values) for at, block in enumerate(blocks)]
+    items = [(at, firsts[at], block.values) for at, block in enumerate(blocks)]
     sort = partial(_sort_block, nodes, columns.renumbered(places), bands)
-    merge = partial(_merge_band, map_tasks(sort, work, "Sorting attributes"))
-    merged = map_tasks(merge, range(bands), "Merging attributes")
+    merge = partial(_merge_band, work, work.map(sort, items, "Sorting attributes"))
+    merged = work.map(merge, range(bands), "Merging attributes")
     if conflicts := [result for result in merged if isinstance(result, Conflict)]:
         raise _explain(table, blocks, min(conflicts), ids, found)
 
-    matrix = PartedMatrix((len(ids), len(found)), [p for p in merged if isinstance(p, SparsePart)])
+    parts: list[Part] = [part for part in merged if isinstance(part, SparsePart)]
+    matrix = PartedMatrix((len(ids), len(found)), parts, work)
     note = f"attribute columns used: {table.listed([id_column, key, *value])} (one entry a row)"
     if unused := [column for column in table.columns if column not in (id_column, key, *value)]:
         note += f"; left out: {table.listed(unused)}"
@@ -112,14 +113,14 @@ def read_long_table(table: Table, id_column: int, others: list[int]) -> NodeAttr
 
 
 def _read_block(table: Table, id_column: int, key: int, value: list[int], rows: Rows) -> Block:
-    values, keys = np.ones(len(rows.lines)), table.texts(rows, key)
+    work, values, keys = table.work, np.ones(len(rows.lines)), table.texts(rows, key)
     for column in value:
         values = np.nan_to_num(table.numbers(rows, column))
         table.require(rows, column, np.abs(values) <= FLOAT32_MAX, "is too large for float32")
         has_key = pc.binary_length(keys).to_numpy() > 0
         table.require(rows, column, has_key | (values == 0), "belongs to no attribute")
-    texts = scatter(table.ids(rows, id_column)), scatter(keys)
-    return Block(*texts, spill(values.astype(np.float32)), spill(rows.lines), rows.path)
+    texts = scatter(work, table.ids(rows, id_column)), scatter(work, keys)
+    return Block(*texts, work.spill(values.astype(np.float32)), work.spill(rows.lines), rows.path)
 
 
 def _sort_block(
@@ -130,10 +131,10 @@ def _sort_block(
     # A row without an attribute only names its node.
     kept = np.flatnonzero(column >= 0)
     keys = row[kept].astype(np.int64) << 32 | column[kept]
-    return partition(row[kept] % bands, bands, keys, values[:][kept], first + kept)
+    return nodes.work.partition(row[kept] % bands, bands, keys, values[:][kept], first + kept)
 
 
-def _merge_band(blocks: list[Partitioned], band: int) -> SparsePart | Conflict:
+def _merge_band(work: Workspace, blocks: list[Partitioned], band: int) -> SparsePart | Conflict:
     keys, values, entries = gather(blocks, band)
     order = np.argsort(keys, kind="stable")
     keys, values, entries = keys[order], values[order], entries[order]
@@ -142,7 +143,7 @@ def _merge_band(blocks: list[Partitioned], band: int) -> SparsePart | Conflict:
         at = differing[entries[differing].argmin()]
         return Conflict(entries[at], entries[at - 1], keys[at] >> 32, keys[at] & 0xFFFFFFFF)
     keys, values = np.delete(keys, repeats), np.delete(values, repeats)
-    return sparse_part(keys >> 32, keys & 0xFFFFFFFF, values)
+    return sparse_part(work, keys >> 32, keys & 0xFFFFFFFF, values)
 
 
 def _explain(

@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
-from bigs2v.dataflow.spill import Array, spill, starts
-from bigs2v.dataflow.tasks import map_tasks
+from bigs2v.dataflow.spill import Array, starts
 from bigs2v.readers.attributes.columns import CELLS_TO_JUDGE_VARIETY, is_used
 from bigs2v.readers.attributes.node_attributes import FLOAT32_MAX, NodeAttributes, vocabulary_of
 from bigs2v.readers.graph import find
@@ -51,13 +50,15 @@ class Cells:
         self.symbolic = [c for c, kind in types.items() if is_used(kind) and c not in self.widths]
 
     def read(self, rows: Rows) -> Block:
-        numbers, empty_cells = self._numbers(rows)
+        work, (numbers, empty_cells) = self.table.work, self._numbers(rows)
         items = {column: self._items(rows, column) for column in self.symbolic}
         symbols = {
-            column: (spill(owners.astype(np.int32)), scatter(texts))
+            column: (work.spill(owners.astype(np.int32)), scatter(work, texts))
             for column, (owners, texts) in items.items()
         }
-        return Block(self.table.ids(rows, self.id_column), spill(numbers), empty_cells, symbols)
+        return Block(
+            self.table.ids(rows, self.id_column), work.spill(numbers), empty_cells, symbols
+        )
 
     def digests(self, wanted: pa.Array, rows: Rows) -> list[tuple[str, int, str]]:
         """The id, a hash of the attributes, and the place of each row with a wanted id."""
@@ -129,6 +130,7 @@ class WideTable:
     def attributes(self, may_be_identifier: set[int]) -> NodeAttributes:
         cells, blocks, types = self._cells, self._blocks, dict(self._cells.types)
         nodes = np.split(self._nodes(), starts([len(block.ids) for block in blocks])[1:-1])
+        work = self._table.work
         names: list[str] = []
         spans: dict[int, range] = {}
         parts: list[Part] = []
@@ -138,7 +140,7 @@ class WideTable:
                 names += _number_names(name, types[column], cells.widths[column])
             else:
                 scattered = [block.symbols[column][1] for block in blocks]
-                texts, codes = number_texts(scattered, f"Numbering {name or 'attributes'}")
+                texts, codes = number_texts(work, scattered, f"Numbering {name or 'attributes'}")
                 filled = sum(len(block.order) for block in scattered)
                 is_varied = len(texts) > IDENTIFIER_VARIETY * filled
                 if column in may_be_identifier and is_varied and filled >= CELLS_TO_JUDGE_VARIETY:
@@ -149,10 +151,8 @@ class WideTable:
                 mark = "" if not name else ":" if types[column] == "text" else "="
                 names += [f"{name}{mark}{text}" for text in texts.to_pylist()]
                 place = partial(_place_items, codes.renumbered(places + first), types[column])
-                work = [
-                    (at, nodes[at], block.symbols[column][0]) for at, block in enumerate(blocks)
-                ]
-                parts += map_tasks(place, work, f"Placing {name or 'attributes'}")
+                items = [(at, nodes[at], b.symbols[column][0]) for at, b in enumerate(blocks)]
+                parts += work.map(place, items, f"Placing {name or 'attributes'}")
             spans[column] = range(first, len(names))
 
         numeric = np.array([place for column in cells.widths for place in spans[column]], int)
@@ -160,7 +160,7 @@ class WideTable:
             parts += [DensePart(n, numeric, b.numbers) for n, b in zip(nodes, blocks, strict=True)]
         symbolic = np.ones(len(names), bool)
         symbolic[numeric] = False
-        matrix = PartedMatrix((len(self.ids), len(names)), parts)
+        matrix = PartedMatrix((len(self.ids), len(names)), parts, work)
         by_name = {self._names[column]: span for column, span in spans.items()}
         return NodeAttributes(
             self.ids, matrix, names, symbolic, self._reading(types), self._notes(types), by_name
@@ -232,4 +232,4 @@ def _place_items(codes: Codes, kind: str, block: tuple[int, np.ndarray, Array]) 
     keys = owners[:].astype(np.int64) << 32 | codes.of_block(number)
     keys, counts = np.unique(keys, return_counts=True)
     values = counts if kind == "text" else np.ones(len(keys))
-    return sparse_part(nodes[keys >> 32], keys & 0xFFFFFFFF, values.astype(np.float32))
+    return sparse_part(codes.work, nodes[keys >> 32], keys & 0xFFFFFFFF, values.astype(np.float32))

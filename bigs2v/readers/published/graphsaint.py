@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.graph import TEST, TRAIN, VALIDATION, Graph, attach, graph_from_arrays
 from bigs2v.readers.matrix_files import load_adjacency, load_array
 from bigs2v.support.errors import UserError
@@ -15,9 +16,9 @@ ADJACENCY, ATTRIBUTES, CLASSES, ROLES = "adj_full.npz", "feats.npy", "class_map.
 MEMBERS = (ADJACENCY, ATTRIBUTES, CLASSES, ROLES)
 
 
-def read_graphsaint(folder: Member) -> Graph:
-    adjacency = load_adjacency(folder / ADJACENCY)
-    graph = graph_from_arrays(str(folder), adjacency, load_array(folder / ATTRIBUTES))
+def read_graphsaint(folder: Member, work: Workspace) -> Graph:
+    adjacency = load_adjacency(work, folder / ADJACENCY)
+    graph = graph_from_arrays(str(folder), adjacency, work=work)
     nodes = len(graph.ids)
 
     with reading(folder / CLASSES):
@@ -32,7 +33,7 @@ def read_graphsaint(folder: Member) -> Graph:
             if splits[rows].any():
                 raise UserError(f"{folder / ROLES} puts a node in two splits")
             splits[rows] = split
-    return attach(graph, None, labels, splits)
+    return attach(graph, load_array(work, folder / ATTRIBUTES), labels, splits)
 
 
 def load_mapping(file: Member) -> dict[str, Any]:

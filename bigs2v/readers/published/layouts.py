@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.graph import Graph
 from bigs2v.readers.published import dgl, graphsaint, ogb, snap
 from bigs2v.support.errors import UserError
@@ -16,7 +17,7 @@ class Layout(NamedTuple):
     name: str
     members: tuple[str, ...]
     """The first one marks the layout."""
-    read: Callable[[Member], Graph]
+    read: Callable[[Member, Workspace], Graph]
     optional_members: Callable[[Member], list[str]] = lambda folder: []
 
 
@@ -67,7 +68,7 @@ def archive_layout(path: Path, archive: zipfile.ZipFile, dataset: str) -> tuple[
     return find_layout(path, [zipfile.Path(archive, folder) for folder in folders], dataset)
 
 
-def read_archive(path: Path, dataset: str) -> Graph:
+def read_archive(path: Path, dataset: str, work: Workspace) -> Graph:
     with open_archive(path) as archive:
         layout, folder = archive_layout(path, archive, dataset)
-        return layout.read(folder)
+        return layout.read(folder, work)

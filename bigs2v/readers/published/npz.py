@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.graph import Graph, graph_from_arrays
 from bigs2v.readers.matrix_files import Arrays, in_memory, load_adjacency, open_arrays
 from bigs2v.support.errors import UserError
@@ -20,14 +21,14 @@ MATLAB_NAMES = {
 }
 
 
-def read_adjacency(path: Path) -> Graph:
-    return graph_from_arrays(str(path), load_adjacency(path))
+def read_adjacency(path: Path, work: Workspace) -> Graph:
+    return graph_from_arrays(str(path), load_adjacency(work, path), work=work)
 
 
-def read_npz(path: Path) -> Graph:
-    with open_arrays(path) as arrays:
+def read_npz(path: Path, work: Workspace) -> Graph:
+    with open_arrays(work, path) as arrays:
         if "format" in arrays:
-            return read_adjacency(path)
+            return read_adjacency(path, work)
         adjacency = _matrix(arrays, "adj")
         if adjacency is None:
             raise UserError(
@@ -45,6 +46,7 @@ def read_npz(path: Path) -> Graph:
             in_memory(_matrix(arrays, "attr"), path),
             ids=ids,
             labels=None if labels is None else (in_memory(labels, path), classes),
+            work=work,
         )
         if graph.attributes is not None and names is not None:
             graph.attribute_names = names.astype(str).tolist()
@@ -62,7 +64,7 @@ def _matrix(arrays: Arrays, prefix: str) -> Any:
     return arrays.get(f"{prefix}_matrix")
 
 
-def read_matlab(path: Path) -> Graph:
+def read_matlab(path: Path, work: Workspace) -> Graph:
     import scipy.io
 
     with reading(path):
@@ -85,7 +87,7 @@ def read_matlab(path: Path) -> Graph:
     adjacency, attributes, labels = (found.get(key) for key in keys.values())
     if labels is not None and 1 in labels.shape:
         labels = (labels.toarray() if sp.issparse(labels) else labels).ravel()
-    graph = graph_from_arrays(str(path), adjacency, attributes, labels=labels)
+    graph = graph_from_arrays(str(path), adjacency, attributes, labels=labels, work=work)
     graph.notes.append(f"arrays used: {', '.join(used)}")
     if unused := [key for key, _, _ in listed if key not in used]:
         graph.notes.append(f"arrays left out: {', '.join(unused)}")

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from bigs2v.dataflow.spill import spill
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.graph import TEST, TRAIN, VALIDATION, EdgeBlock, Graph, attach, row_numbers
 from bigs2v.readers.matrices import DensePart, Part, PartedMatrix
 from bigs2v.readers.published.graphsaint import checked_rows
@@ -30,7 +30,7 @@ def _split_schemes(folder: Member) -> list[str]:
     return [path.name for path in (folder / "split").iterdir() if (path / "train.csv.gz").exists()]
 
 
-def read_ogb(folder: Member) -> Graph:
+def read_ogb(folder: Member, work: Workspace) -> Graph:
     counts = _whole(folder / NODE_COUNTS, pa.int64())
     if counts.size != 1:
         raise UserError(f"{folder} holds {counts.size:,} graphs, and bigs2v reads one")
@@ -41,10 +41,10 @@ def read_ogb(folder: Member) -> Graph:
         if block.shape[1] != 2:
             raise UserError(f"{folder / EDGES} must have two columns, not {block.shape[1]}")
         ends = checked_rows(block, nodes, folder / EDGES)
-        edges.append(EdgeBlock(spill(ends[:, 0]), spill(ends[:, 1])))
+        edges.append(EdgeBlock(work.spill(ends[:, 0]), work.spill(ends[:, 1])))
     graph = Graph(str(folder), row_numbers(nodes), edges)
 
-    attributes = _attributes(folder / ATTRIBUTES) if (folder / ATTRIBUTES).exists() else None
+    attributes = _attributes(work, folder / ATTRIBUTES) if (folder / ATTRIBUTES).exists() else None
     labels = None
     if (folder / LABELS).exists():
         labels = _whole(folder / LABELS, pa.float64())
@@ -60,14 +60,14 @@ def read_ogb(folder: Member) -> Graph:
     return attach(graph, attributes, labels, splits)
 
 
-def _attributes(file: Member) -> PartedMatrix:
+def _attributes(work: Workspace, file: Member) -> PartedMatrix:
     parts: list[Part] = []
     rows = width = 0
     for block in _blocks(file, pa.float32()):
         width = block.shape[1]
-        parts.append(DensePart(rows + np.arange(len(block)), np.arange(width), spill(block)))
+        parts.append(DensePart(rows + np.arange(len(block)), np.arange(width), work.spill(block)))
         rows += len(block)
-    return PartedMatrix((rows, width), parts)
+    return PartedMatrix((rows, width), parts, work)
 
 
 def _whole(file: Member, kind: pa.DataType) -> np.ndarray:

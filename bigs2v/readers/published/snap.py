@@ -11,16 +11,8 @@ import ijson
 import numpy as np
 import pyarrow as pa
 
-from bigs2v.readers.graph import (
-    TEST,
-    TRAIN,
-    VALIDATION,
-    EdgeBlock,
-    Graph,
-    attach,
-    edge_blocks,
-    find,
-)
+from bigs2v.dataflow.workspace import Workspace
+from bigs2v.readers.graph import TEST, TRAIN, VALIDATION, Graph, attach, edge_blocks, find
 from bigs2v.readers.matrix_files import load_array
 from bigs2v.readers.published.graphsaint import checked_rows, labels_by_row, load_mapping
 from bigs2v.support.errors import UserError
@@ -32,7 +24,7 @@ IDS, CLASSES, ATTRIBUTES = "reddit-id_map.json", "reddit-class_map.json", "reddi
 NODE_MEMBERS = (IDS, CLASSES, ATTRIBUTES)
 
 
-def read_snap(links: str, folder: Member) -> Graph:
+def read_snap(links: str, folder: Member, work: Workspace) -> Graph:
     # The id map, not the graph file, lists every node.
     row_of = load_mapping(folder / IDS)
     rows = checked_rows(list(row_of.values()), len(row_of), folder / IDS)
@@ -44,9 +36,9 @@ def read_snap(links: str, folder: Member) -> Graph:
         classes = load_mapping(folder / CLASSES)
         rows = _rows(pa.array(classes.keys(), pa.string()), ids, folder / CLASSES)
         labels = labels_by_row(classes, rows, len(ids), folder / CLASSES)
-    edges, splits = _read_links(folder / links, ids)
-    attributes = load_array(folder / ATTRIBUTES)
-    return attach(Graph(str(folder), ids, edges), attributes, labels, splits)
+    *ends, splits = _read_links(folder / links, ids)
+    attributes = load_array(work, folder / ATTRIBUTES)
+    return attach(Graph(str(folder), ids, edge_blocks(work, *ends)), attributes, labels, splits)
 
 
 def _rows(wanted: pa.Array, ids: pa.Array, file: Member) -> np.ndarray:
@@ -56,7 +48,7 @@ def _rows(wanted: pa.Array, ids: pa.Array, file: Member) -> np.ndarray:
     return rows
 
 
-def _read_links(file: Member, ids: pa.Array) -> tuple[list[EdgeBlock], np.ndarray]:
+def _read_links(file: Member, ids: pa.Array) -> tuple[np.ndarray, ...]:
     # The file is streamed, as a Python object for each link would take gigabytes.
     with _parsing(file) as stream:
         nodes: list[dict[str, Any]] = next(ijson.items(stream, "nodes"), [])
@@ -72,7 +64,7 @@ def _read_links(file: Member, ids: pa.Array) -> tuple[list[EdgeBlock], np.ndarra
     if not len(places):
         raise UserError(f"{file} has no links")
     # Links hold places in `nodes`, which are neither ids nor attribute rows.
-    return edge_blocks(rows[places[0::2]], rows[places[1::2]]), splits
+    return rows[places[0::2]], rows[places[1::2]], splits
 
 
 @contextmanager
