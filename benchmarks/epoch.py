@@ -27,8 +27,7 @@ from bigs2v.training.settings import Settings
 DENSE = {"cpu": (512, 2), "cuda": (4096, 5)}
 
 
-def compare(sweep: list[Settings]) -> None:
-    (settings,) = sweep
+def compare(settings: Settings) -> None:
     with (
         tempfile.TemporaryDirectory(dir=".") as folder,
         joined(settings.device, settings.threads) as world,

@@ -7,6 +7,7 @@ from bigs2v.support.errors import UserError
 if TYPE_CHECKING:
     from bigs2v.api.estimator import BigS2V
 
+__version__ = "0.1.0"
 __all__ = ["BigS2V", "UserError"]
 
 

@@ -3,6 +3,8 @@
 import sys
 from importlib import import_module
 
+from bigs2v import __version__
+
 COMMANDS = {
     "preprocess": "read a graph into a store",
     "train": "train a graph's embeddings, or continue a run",
@@ -12,6 +14,7 @@ COMMANDS = {
     "export": "write a run's vectors in another format",
     "walk": "embed a graph with DeepWalk, node2vec or NBNE",
     "denoise": "improve a run's vectors, or any embeddings file",
+    "runs": "compare runs by their settings, time and scores",
     "stores": "list the stores, or remove those that no run needs",
 }
 
@@ -22,6 +25,8 @@ def main() -> None:
         print("usage: bigs2v COMMAND [key=value ...]\n")
         print("\n".join(f"  {command:<12}{purpose}" for command, purpose in COMMANDS.items()))
         print("\nbigs2v COMMAND --help lists a command's keys.")
+    elif name == "--version":
+        print(f"bigs2v {__version__}")
     elif name in COMMANDS:
         import_module(f"bigs2v.cli.{name}").main(arguments)
     else:

@@ -7,6 +7,9 @@ defaults:
   # What a recipe does differently on a named dataset.
   - optional tuned: ${recipe}_${dataset}
 
+dataset:
+  name: files  # for a config that does not say
+
 run: null
 stores: stores
 on_change: error

@@ -38,7 +38,9 @@ def test_the_demo_runs_from_a_git_url(source, tmp_path):
 
     elsewhere.mkdir()
     there = {"cwd": elsewhere, "env": environment(PYTHONPATH=str(site))}
-    conf = run(sys.executable, "-c", "from bigs2v.cli.command import CONF; print(CONF)", **there)
+    conf = run(
+        sys.executable, "-c", "from bigs2v.support.configs import CONF; print(CONF)", **there
+    )
     assert conf.strip() == str(site / "bigs2v/conf")
     run(sys.executable, "-m", "bigs2v.train", "dataset=demo", **there)
     (folder,) = (elsewhere / "runs").iterdir()

@@ -1,7 +1,5 @@
 """BigS2V: train, infer and similar, in scikit-learn's manner."""
 
-import csv
-import io
 import logging
 import os
 import tempfile
@@ -21,7 +19,6 @@ from bigs2v.answers.inference import Inferred, infer
 from bigs2v.answers.neighbours import Neighbours
 from bigs2v.api.graphs import new_graph, store_for
 from bigs2v.api.runs import copy_run, put_first, saved_parameters
-from bigs2v.cli.command import load
 from bigs2v.distributed.hardware import rank_threads, using_threads
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names
@@ -29,6 +26,7 @@ from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import Run
 from bigs2v.run.vector_files import read_embeddings
 from bigs2v.store.reader import Store
+from bigs2v.support.configs import built, checked, defaults
 from bigs2v.support.errors import Stopped
 from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
@@ -192,7 +190,10 @@ class BigS2V(BaseEstimator):
             keys["topology.hidden"] = keys.pop("topology")
         del keys["verbose"], keys["settings"]
         keys = {**(self.settings or {}), **{k: v for k, v in keys.items() if v is not None}}
-        return load(Settings, [f"{key}={_as_typed(value)}" for key, value in keys.items()])
+        groups = {group: keys.pop(group) for group in ("topology", "recipe") if group in keys}
+        usual, values = defaults(), defaults(**groups)
+        given = [*groups, *keys, *(key for key in values if values[key] != usual.get(key))]
+        return built(Settings, checked(Settings, values | keys, given))
 
     def _adopt(self, run: Run) -> Self:
         nodes, self.embeddings_ = read_embeddings(run.finished_embeddings())
@@ -207,15 +208,6 @@ class BigS2V(BaseEstimator):
 
 def _texts(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return np.asarray(column.to_numpy(zero_copy_only=False))
-
-
-def _as_typed(value: Any) -> str:
-    """The value as it would stand on the command line."""
-    if not isinstance(value, list | tuple):
-        return "null" if value is None else str(value)
-    line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(value)
-    return f"[{line.getvalue()}]"
 
 
 @contextmanager

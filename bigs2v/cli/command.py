@@ -1,52 +1,60 @@
-"""What the commands share: Hydra overrides to typed settings, and errors to one line."""
+"""What the commands share: their flags, a job for each point of a sweep, and one-line errors."""
 
-import csv
-import difflib
+import argparse
 import io
 import logging
 import os
-import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import product
-from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable, Collection, Sequence
+from typing import NoReturn, TypeVar
 
-from hydra import compose, initialize_config_dir
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException
-from hydra.version import VersionBase
 from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
+from bigs2v import __version__
+from bigs2v.cli.composing import Composer, Saved
+from bigs2v.support.configs import TYPED, built
 from bigs2v.support.errors import Stopped, UserError, explain
-from bigs2v.support.nested import build, dotted, keys_of
 
 T = TypeVar("T")
-# Given the typed keys and values, the saved settings that they are to change, if any.
-Saved = Callable[[Mapping[str, str]], Mapping[str, Any] | None]
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-# Inside the package in a wheel, and beside it in a checkout.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+log = logging.getLogger("bigs2v")
+
 STOPPED_STATUS = 75  # EX_TEMPFAIL: try again
 SECONDS_FOR_RANK_0_TO_SPEAK = 5
+FLAGS = """
+  --config-dir DIR     your own configs, such as DIR/dataset/NAME.yaml for dataset=NAME
+  --config-name NAME   take keys from DIR/NAME.yaml
+  --cfg job            print the settings, and do nothing"""
+
+
+class _Flags(argparse.ArgumentParser):
+    def __init__(self) -> None:
+        super().__init__(add_help=False, allow_abbrev=False)
+        self.add_argument("words", nargs="*")
+        self.add_argument("--multirun", "-m", action="store_true")
+        self.add_argument("--config-dir", "-cd")
+        self.add_argument("--config-name", "-cn")
+        self.add_argument("--cfg", "-c", choices=["job"])
+        self.add_argument("--resolve", action="store_true")  # Hydra's; --cfg always resolves
+        self.add_argument("--version", action="version", version=f"bigs2v {__version__}")
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}: see --help")
 
 
 def command(
-    work: Callable[[list[T]], None],
+    execute: Callable[[T], None],
     schema: type[T],
     usage: str,
     arguments: Sequence[str] | None,
     saved: Saved | None = None,
+    hashed: Collection[str] | None = None,
 ) -> None:
-    """Run `work` on the settings that the arguments give: one set, or several under `-m`."""
+    """`hashed` is for a command that makes runs: the keys that its default folder is named by."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if {"-h", "--help"} & set(arguments):
-        print(usage.strip())
+        print(usage.strip(), FLAGS, sep="\n")
         return
     # Huge pages spare torch a page fault for every 4 KiB of each large temporary.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
@@ -55,10 +63,22 @@ def command(
     _log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr, for an ASCII locale
-    overrides = [argument for argument in arguments if argument not in ("-m", "--multirun")]
     try:
-        sweep = _sweep(schema, overrides) if overrides != arguments else [overrides]
-        work([load(schema, choice, saved) for choice in sweep])
+        flags = _Flags().parse_intermixed_args(arguments)
+        composer = Composer(schema, flags.config_dir, flags.config_name, saved)
+        jobs = composer.jobs(flags.words, flags.multirun, hashed)
+        if flags.cfg:
+            shown = (
+                OmegaConf.masked_copy(job, list({*map(str, job)} - {TYPED})) for _, job in jobs
+            )
+            print("---\n".join(map(OmegaConf.to_yaml, shown)), end="")
+            return
+        # A bad value stops a sweep before its first job.
+        checked = [(swept, built(schema, config)) for swept, config in jobs]
+        for number, (swept, settings) in enumerate(checked, 1):
+            if swept:
+                log.info(f"Job {number} of {len(jobs)}: {swept}")
+            execute(settings)
     except Stopped as stop:
         _leave(str(stop), STOPPED_STATUS)
     except UserError as error:
@@ -69,116 +89,9 @@ def command(
         _leave("interrupted", 130)
 
 
-def load(schema: type[T], overrides: Sequence[str] = (), saved: Saved | None = None) -> T:
-    """conf/config.yaml with `overrides`, as the dataclass `schema`."""
-    types = dict(keys_of(schema))
-    pairs = dict(_split(override, types) for override in overrides)
-    # Hydra's grammar would reject a path with a comma, and turn the id 2024_01 into a number.
-    texts: dict[str, Any] = {k: text for k, text in pairs.items() if _is_text(types[k], text)}
-    texts |= {key: _items(text) for key, text in pairs.items() if types[key] == list[str]}
-    try:
-        with _own_hydra():
-            config = compose("config", [f"{key}={pairs[key]}" for key in pairs if _is_group(key)])
-        values = OmegaConf.merge(
-            OmegaConf.structured(schema),
-            OmegaConf.masked_copy(config, list(set(config) & set(types))),
-        )
-    except (HydraException, OmegaConfBaseException) as error:
-        raise UserError(f"in {CONF}: {str(error).splitlines()[0]}") from error
-    for key, value in dotted(saved(pairs) or {} if saved else {}):
-        if isinstance(value, str) or types[key] == list[str]:
-            texts.setdefault(key, value)
-        else:
-            OmegaConf.update(values, key, value, merge=False)
-    for key, text in pairs.items():
-        if not _is_group(key) and key not in texts:
-            _set(values, key, text)
-    try:
-        plain: Any = OmegaConf.to_container(values, resolve=True, throw_on_missing=True)
-    except OmegaConfBaseException as error:
-        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
-    for key, text in texts.items():
-        group, _, name = key.rpartition(".")
-        (plain[group] if group else plain)[name] = text
-    return build(schema, plain)
-
-
-@contextmanager
-def _own_hydra() -> Iterator[None]:
-    """A program that calls the Python API may be a Hydra application itself."""
-    theirs, base = GlobalHydra.instance().hydra, VersionBase.instance().version_base
-    GlobalHydra.instance().clear()
-    try:
-        with initialize_config_dir(str(CONF), version_base=None):
-            yield
-    finally:
-        GlobalHydra.instance().hydra, VersionBase.instance().version_base = theirs, base
-
-
-def _items(text: str) -> list[str]:
-    """`[a,b]` or `a,b`. An item with a comma goes in quotes."""
-    inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
-    quote = "'" if re.search(r"(^|,) *'", inner) else '"'
-    return next(csv.reader([inner.strip()], quotechar=quote, skipinitialspace=True))
-
-
-def _is_group(key: str) -> bool:
-    return (CONF / key).is_dir()
-
-
-def _is_text(annotation: Any, text: str) -> bool:
-    return annotation is str or (annotation == str | None and text != "null")
-
-
-def _split(override: str, types: dict[str, Any]) -> tuple[str, str]:
-    key, equals, text = override.partition("=")
-    if not equals:
-        raise UserError(f"'{override}' is not of the form key=value: see --help")
-    key = key.lstrip("+")
-    if key not in types:
-        close = difflib.get_close_matches(key, types, n=1)
-        raise UserError(
-            f"unknown key {key}: " + (f"did you mean {close[0]}?" if close else "see --help")
-        )
-    if _is_group(key):
-        choices = sorted(path.stem for path in (CONF / key).glob("*.yaml"))
-        if text not in choices and not set(text.split(",")) <= set(choices):
-            raise UserError(f"{key} must be one of {', '.join(choices)}, not {text}")
-        if text not in choices:
-            raise UserError(f"{override} is a sweep: add -m")
-    return key, text
-
-
-def _set(values: Any, key: str, text: str) -> None:
-    with _naming(f"{key}={text}"):
-        parsed = OverridesParser.create().parse_override(f"{key}={text}")
-        if parsed.is_sweep_override():
-            raise UserError(f"{key}={text} is a sweep: add -m, or write a list as [a,b]")
-        OmegaConf.update(values, key, parsed.value(), merge=False)
-
-
-@contextmanager
-def _naming(override: str) -> Iterator[None]:
-    try:
-        yield
-    except (HydraException, OmegaConfBaseException) as error:
-        raise UserError(f"bad value in {override}: {str(error).splitlines()[0]}") from error
-
-
-def _sweep(schema: type, overrides: Sequence[str]) -> list[list[str]]:
-    types, choices = dict(keys_of(schema)), []
-    for override in overrides:
-        key, _, text = override.partition("=")
-        if key not in types or _is_text(types[key], text):
-            texts = text.split(",")
-        elif types[key] == list[str]:
-            texts = re.split(r"(?<=\]),(?=\[)", text)
-        else:
-            with _naming(override):
-                parsed = OverridesParser.create().parse_override(override)
-            texts = list(parsed.sweep_string_iterator()) if parsed.is_sweep_override() else [text]
-        choices.append([f"{key}={text}" for text in texts] if "=" in override else [override])
-    return [list(choice) for choice in product(*choices)]
+def load(schema: type[T], words: Sequence[str] = (), saved: Saved | None = None) -> T:
+    """The settings that one job's key=value words give."""
+    return built(schema, Composer(schema, saved=saved).jobs(words)[0][1])
 
 
 def _rank() -> int:
@@ -186,10 +99,9 @@ def _rank() -> int:
 
 
 def _log_to_stderr() -> None:
-    logger = logging.getLogger("bigs2v")
-    logger.handlers = [logging.StreamHandler()]
-    logger.setLevel(logging.INFO if _rank() == 0 else logging.ERROR)
-    logger.propagate = False
+    log.handlers = [logging.StreamHandler()]
+    log.setLevel(logging.INFO if _rank() == 0 else logging.ERROR)
+    log.propagate = False
 
 
 def _leave(message: str, status: int) -> NoReturn:

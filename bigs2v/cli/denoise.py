@@ -24,19 +24,16 @@ from bigs2v.denoiser.options import DenoiseOptions
 from bigs2v.support.errors import UserError
 
 
-def denoise_all(sweep: list[DenoiseOptions]) -> None:
-    if len({options.out for options in sweep}) < len(sweep):
-        raise UserError("the jobs of a sweep cannot share one out= file")
+def execute(options: DenoiseOptions) -> None:
     from bigs2v.denoiser.job import denoise
     from bigs2v.training.job import joined
 
-    device = sweep[0].device if any(each.run and each.retrain for each in sweep) else "cpu"
-    with joined(device, sweep[0].threads) as world:
+    device = options.device if options.run and options.retrain else "cpu"
+    with joined(device, options.threads) as world:
         if world.size > 1:
             raise UserError("denoise is one process: start it without torchrun")
-        for options in sweep:
-            denoise(options, world)
+        denoise(options, world)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    command(denoise_all, DenoiseOptions, __doc__, arguments)
+    command(execute, DenoiseOptions, __doc__, arguments)

@@ -22,16 +22,15 @@ from bigs2v.evaluation.options import EvaluateOptions
 from bigs2v.evaluation.tables import tables
 
 
-def evaluate_all(sweep: list[EvaluateOptions]) -> None:
+def execute(options: EvaluateOptions) -> None:
     from bigs2v.evaluation.job import evaluate
     from bigs2v.training.job import joined
 
-    device = sweep[0].device if any(options.retrain for options in sweep) else "cpu"
-    with joined(device, sweep[0].threads) as world:
-        for options in sweep:
-            for table in tables(evaluate(options, world) or {}):
-                print(f"\n{table}")
+    device = options.device if options.retrain else "cpu"
+    with joined(device, options.threads) as world:
+        for table in tables(evaluate(options, world) or {}):
+            print(f"\n{table}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    command(evaluate_all, EvaluateOptions, __doc__, arguments)
+    command(execute, EvaluateOptions, __doc__, arguments)

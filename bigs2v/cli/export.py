@@ -44,13 +44,12 @@ class ExportOptions:
         require(self.format in FORMATS, "format", self.format, f"one of {', '.join(FORMATS)}")
 
 
-def export_all(sweep: list[ExportOptions]) -> None:
-    for options in sweep:
-        run = Run(Path(str(options.run)).expanduser())
-        embeddings = run.finished_embeddings()
-        out = output_path(str(options.out), embeddings, run.config, run.metrics)
-        log.info(f"Wrote {' and '.join(map(str, export(embeddings, str(options.format), out)))}")
+def execute(options: ExportOptions) -> None:
+    run = Run(Path(str(options.run)).expanduser())
+    embeddings = run.finished_embeddings()
+    out = output_path(str(options.out), embeddings, run.config, run.metrics)
+    log.info(f"Wrote {' and '.join(map(str, export(embeddings, str(options.format), out)))}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    command(export_all, ExportOptions, __doc__, arguments)
+    command(execute, ExportOptions, __doc__, arguments)

@@ -44,25 +44,24 @@ class InferOptions:
         require(self.threads is None or self.threads > 0, "threads", self.threads, "above 0")
 
 
-def infer_all(sweep: list[InferOptions]) -> None:
+def execute(options: InferOptions) -> None:
     from bigs2v.answers.inference import infer, read_new
     from bigs2v.distributed.hardware import rank_threads, using_threads
     from bigs2v.run.encoder import Encoder
 
-    for options in sweep:
-        run = Run(Path(str(options.run)).expanduser())
-        inputs = options.edges, options.attributes, options.second_attributes
-        encoder, out = Encoder.of(run), output_path(str(options.out), run.embeddings, *inputs)
-        with using_threads(rank_threads(options.threads)):
-            found = infer(run, encoder, read_new(encoder, *inputs), options.again)
-        if found.unknown.all():
-            raise UserError(found.describe_unknown())
-        if found.unknown.any():
-            log.warning(f"Left out: {found.describe_unknown()}")
-        with replacing(out) as draft:
-            write_embeddings(draft, found.nodes, found.vectors, np.flatnonzero(~found.unknown))
-        log.info(f"Wrote {out}, with {(~found.unknown).sum():,} nodes")
+    run = Run(Path(str(options.run)).expanduser())
+    inputs = options.edges, options.attributes, options.second_attributes
+    encoder, out = Encoder.of(run), output_path(str(options.out), run.embeddings, *inputs)
+    with using_threads(rank_threads(options.threads)):
+        found = infer(run, encoder, read_new(encoder, *inputs), options.again)
+    if found.unknown.all():
+        raise UserError(found.describe_unknown())
+    if found.unknown.any():
+        log.warning(f"Left out: {found.describe_unknown()}")
+    with replacing(out) as draft:
+        write_embeddings(draft, found.nodes, found.vectors, np.flatnonzero(~found.unknown))
+    log.info(f"Wrote {out}, with {(~found.unknown).sum():,} nodes")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    command(infer_all, InferOptions, __doc__, arguments)
+    command(execute, InferOptions, __doc__, arguments)

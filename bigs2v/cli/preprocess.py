@@ -23,13 +23,12 @@ from bigs2v.cli.command import command
 from bigs2v.training.settings import Settings
 
 
-def preprocess_all(sweep: list[Settings]) -> None:
+def execute(settings: Settings) -> None:
     from bigs2v.store.build import ensure_store
 
-    for settings in sweep:
-        print(ensure_store(settings.dataset, Path(settings.stores).expanduser()))
+    print(ensure_store(settings.dataset, Path(settings.stores).expanduser()))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     # It takes train's keys, so that one list of overrides serves both.
-    command(preprocess_all, Settings, __doc__, arguments)
+    command(execute, Settings, __doc__, arguments)

@@ -65,27 +65,26 @@ class SimilarOptions:
         raise UserError(f"{self.ids} has no ids")
 
 
-def similar_all(sweep: list[SimilarOptions]) -> None:
+def execute(options: SimilarOptions) -> None:
     from bigs2v.answers.neighbours import Neighbours
 
-    for options in sweep:
-        run = Run(Path(str(options.run)).expanduser())
-        out = output_path(options.out, run.embeddings, options.ids) if options.out else None
-        found = Neighbours(run).of(
-            options.wanted(),
-            options.k,
-            options.type,
-            options.among,
-            options.exclude_edges,
-            options.exact,
-        )
-        if out:
-            with replacing(out) as draft:
-                pq.write_table(found, draft)
-            log.info(f"Wrote {out}")
-        else:
-            rows = [[_shown(cell) for cell in row.values()] for row in found.to_pylist()]
-            print(Table("Nearest by cosine", found.column_names, rows))
+    run = Run(Path(str(options.run)).expanduser())
+    out = output_path(options.out, run.embeddings, options.ids) if options.out else None
+    found = Neighbours(run).of(
+        options.wanted(),
+        options.k,
+        options.type,
+        options.among,
+        options.exclude_edges,
+        options.exact,
+    )
+    if out:
+        with replacing(out) as draft:
+            pq.write_table(found, draft)
+        log.info(f"Wrote {out}")
+    else:
+        rows = [[_shown(cell) for cell in row.values()] for row in found.to_pylist()]
+        print(Table("Nearest by cosine", found.column_names, rows))
 
 
 def _shown(cell: object) -> str:
@@ -95,4 +94,4 @@ def _shown(cell: object) -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    command(similar_all, SimilarOptions, __doc__, arguments)
+    command(execute, SimilarOptions, __doc__, arguments)

@@ -26,13 +26,12 @@ class StoresOptions:
     remove_unused: bool = False
 
 
-def show(sweep: list[StoresOptions]) -> None:
-    for options in sweep:
-        paths = sorted(Path(options.stores).expanduser().glob("*.zarr"))
-        if not paths:
-            print(f"There are no stores in {options.stores}")
-        for path in paths:
-            print(f"{path}: {_tend(path, options.remove_unused)}")
+def execute(options: StoresOptions) -> None:
+    paths = sorted(Path(options.stores).expanduser().glob("*.zarr"))
+    if not paths:
+        print(f"There are no stores in {options.stores}")
+    for path in paths:
+        print(f"{path}: {_tend(path, options.remove_unused)}")
 
 
 def _tend(path: Path, remove_unused: bool) -> str:
@@ -54,4 +53,4 @@ def _tend(path: Path, remove_unused: bool) -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    command(show, StoresOptions, __doc__, arguments)
+    command(execute, StoresOptions, __doc__, arguments)

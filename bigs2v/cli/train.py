@@ -17,41 +17,29 @@ Train a graph's embeddings. The same command, run again, continues its run.
   precision=           auto, fp32 or bf16
   on_change=           error, update or restart, when the run folder holds something else
   tensorboard=true     also log the losses for TensorBoard
-  -m                   a sweep: seed=1,2,3 trains three runs
+  -m                   a sweep: seed=1,2,3 trains three runs, which go under run=
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from bigs2v.cli.command import command
-from bigs2v.run.folder import Run, RunSettings
+from bigs2v.run.folder import Run
 from bigs2v.support.errors import UserError
 from bigs2v.training.settings import RESULT_KEYS, Settings
 from bigs2v.walks.settings import walk_values
 
 
-def require_own_folders(sweep: Sequence[RunSettings]) -> None:
-    named = [settings.run for settings in sweep if settings.run]
-    if len(set(named)) < len(named):
-        raise UserError("the runs of a sweep cannot share a folder: leave out run=")
-
-
-def train_all(sweep: list[Settings]) -> None:
-    require_own_folders(sweep)
+def execute(settings: Settings) -> None:
     # torch takes a second to import, which a mistyped key should not wait for.
     from bigs2v.training.job import joined, train
 
-    for hardware, group in groupby(
-        sweep, lambda each: (each.device, each.threads, each.timeout_minutes)
-    ):
-        with joined(*hardware) as world:
-            for settings in group:
-                train(settings, world)
+    with joined(settings.device, settings.threads, settings.timeout_minutes) as world:
+        train(settings, world)
 
 
-def saved_settings(typed: Mapping[str, str], maker: str = "train") -> Mapping[str, Any] | None:
+def saved_settings(typed: Mapping[str, Any], maker: str = "train") -> Mapping[str, Any] | None:
     """`run=` with no dataset continues that run, with the settings that it saved."""
     if "run" not in typed or any(key.startswith("dataset") for key in typed):
         return None
@@ -67,4 +55,4 @@ def saved_settings(typed: Mapping[str, str], maker: str = "train") -> Mapping[st
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    command(train_all, Settings, __doc__, arguments, saved_settings)
+    command(execute, Settings, __doc__, arguments, saved_settings, RESULT_KEYS)

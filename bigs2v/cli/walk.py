@@ -22,20 +22,19 @@ from collections.abc import Sequence
 from functools import partial
 
 from bigs2v.cli.command import command
-from bigs2v.cli.train import require_own_folders, saved_settings
+from bigs2v.cli.train import saved_settings
 from bigs2v.support.errors import UserError
-from bigs2v.walks.settings import WalkSettings
+from bigs2v.walks.settings import RESULT_KEYS, WalkSettings
 
 
-def walk_all(sweep: list[WalkSettings]) -> None:
+def execute(settings: WalkSettings) -> None:
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise UserError("walk is one process with many threads: start it without torchrun")
-    require_own_folders(sweep)
     from bigs2v.walks.job import walk
 
-    for settings in sweep:
-        walk(settings)
+    walk(settings)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    command(walk_all, WalkSettings, __doc__, arguments, partial(saved_settings, maker="walk"))
+    saved = partial(saved_settings, maker="walk")
+    command(execute, WalkSettings, __doc__, arguments, saved, RESULT_KEYS)

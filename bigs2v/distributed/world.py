@@ -5,12 +5,14 @@ Without torchrun the world has one rank and no process group, and each exchange 
 
 from __future__ import annotations
 
+import atexit
 import os
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cache
 from threading import Event
 from typing import Any, TypeVar
 
@@ -40,11 +42,34 @@ def _contact() -> Iterator[None]:
         raise UserError(f"lost contact with a rank that stopped or stalled: {cause}") from error
 
 
+def _connect(timeout: timedelta) -> None:
+    if os.environ["WORLD_SIZE"] == os.environ.get("LOCAL_WORLD_SIZE"):
+        # gloo and NCCL take no password, so on one machine they listen on loopback alone.
+        for library in ("GLOO", "NCCL"):
+            os.environ.setdefault(f"{library}_SOCKET_IFNAME", socket.if_indextoname(1))
+    dist.init_process_group("gloo", timeout=timeout)
+    atexit.register(_disconnect)
+
+
+def _disconnect() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
+    _groups.cache_clear()
+
+
+@cache
+def _groups(_within: object, backend: str, timeout: timedelta) -> list[Any]:
+    """Our own, since the default group may be the caller's, with any backend."""
+    return [dist.new_group(backend=each, timeout=timeout) for each in (backend, "gloo", "gloo")]
+
+
 @dataclass(frozen=True)
 class World:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     rank: int = 0
     size: int = 1
+    tensors: Any = None
+    """The group for what is on the device."""
     # Host-side groups. The prefetch thread has its own, as collectives must come in one order.
     control: Any = None
     routing: Any = None
@@ -53,19 +78,20 @@ class World:
     @contextmanager
     def join(cls, device: torch.device, timeout: timedelta) -> Iterator[World]:
         """Join the job that torchrun started, if it did. A rank silent for `timeout` is lost."""
-        if "WORLD_SIZE" not in os.environ or "MASTER_ADDR" not in os.environ:
+        if not dist.is_initialized() and not {"WORLD_SIZE", "MASTER_ADDR"} <= set(os.environ):
             yield cls(device)
             return
-        if os.environ["WORLD_SIZE"] == os.environ.get("LOCAL_WORLD_SIZE"):
-            # gloo and NCCL take no password, so on one machine they listen on loopback alone.
-            for library in ("GLOO", "NCCL"):
-                os.environ.setdefault(f"{library}_SOCKET_IFNAME", socket.if_indextoname(1))
+        # A process joins once: under torchrun, a group cannot be destroyed and made again.
         with _contact():
-            dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timeout)
-            control, routing = (dist.new_group(backend="gloo", timeout=timeout) for _ in range(2))
-        yield cls(device, dist.get_rank(), dist.get_world_size(), control, routing)
-        # Not after an error: tearing down would wait for ranks that are waiting for this one.
-        dist.destroy_process_group()
+            if not dist.is_initialized():
+                _connect(timeout)
+            groups = _groups(dist.group.WORLD, "nccl" if device.type == "cuda" else "gloo", timeout)
+        try:
+            yield cls(device, dist.get_rank(), dist.get_world_size(), *groups)
+        except BaseException:
+            # Tearing down would wait for ranks that are waiting for this one.
+            atexit.unregister(_disconnect)
+            raise
 
     @property
     def distributed(self) -> bool:
@@ -134,7 +160,9 @@ class World:
                 target.copy_(piece)
             received = sent.new_empty((self.size, *own.shape))
             with _contact():
-                dist.all_to_all_single(received.flatten(0, 1), sent, [len(own)] * self.size, sizes)
+                dist.all_to_all_single(
+                    received.flatten(0, 1), sent, [len(own)] * self.size, sizes, self.tensors
+                )
             for piece in received:
                 own += piece
         return total
@@ -147,7 +175,7 @@ class World:
         whole[self.share(count)] = share
         with _contact():
             transfers = [
-                dist.broadcast(whole[rows], source, async_op=True)
+                dist.broadcast(whole[rows], source, self.tensors, async_op=True)
                 for source, rows in enumerate(cut(count, self.size))
                 if length(rows)
             ]

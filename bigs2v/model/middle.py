@@ -71,7 +71,7 @@ def replicate(middle: Middle, world: World) -> nn.Module:
     """`middle` under DistributedDataParallel, where there are ranks to keep in step."""
     if not world.distributed:
         return middle
-    replicas = DistributedDataParallel(middle, init_sync=False)
+    replicas = DistributedDataParallel(middle, process_group=world.tensors, init_sync=False)
     replicas.register_comm_hook(world, _sum_gradients)
     return replicas
 

@@ -8,7 +8,7 @@ import pytest
 from gensim.models import KeyedVectors
 
 from bigs2v.cli.command import load
-from bigs2v.cli.export import ExportOptions, export_all
+from bigs2v.cli.export import ExportOptions, execute
 from bigs2v.run import exports
 from bigs2v.support.errors import UserError
 from tests.graphs import train_here
@@ -23,7 +23,7 @@ def trained(ids):
 
 
 def export(*keys):
-    export_all([load(ExportOptions, ["run=mine", *keys])])
+    execute(load(ExportOptions, ["run=mine", *keys]))
 
 
 def with_pandas(path):

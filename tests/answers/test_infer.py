@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 
 from bigs2v.cli.command import load
-from bigs2v.cli.infer import InferOptions, infer_all
+from bigs2v.cli.infer import InferOptions, execute
 from bigs2v.readers.generated import demo
 from bigs2v.store.structure import adjacency_of
 from bigs2v.support.errors import UserError
@@ -22,7 +22,7 @@ SMALL = "dimensions=8", "epochs=1", "batch_size=20", "precision=fp32", "run=mine
 
 
 def infer(*keys):
-    infer_all([load(InferOptions, ["run=mine", "out=new.parquet", *keys])])
+    execute(load(InferOptions, ["run=mine", "out=new.parquet", *keys]))
     table = pd.read_parquet("new.parquet")
     return dict(zip(table["id"], table["embedding"], strict=True))
 

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from bigs2v.answers import search
 from bigs2v.cli.command import load
-from bigs2v.cli.similar import SimilarOptions, similar_all
+from bigs2v.cli.similar import SimilarOptions, execute
 from bigs2v.support.errors import UserError
 from tests.graphs import environment, random_graph, run_command, train_here, vectors_of
 
@@ -18,7 +18,7 @@ GRAPH = random_graph(4)
 
 
 def similar(*keys):
-    similar_all([load(SimilarOptions, ["run=mine", *keys])])
+    execute(load(SimilarOptions, ["run=mine", *keys]))
 
 
 @pytest.fixture

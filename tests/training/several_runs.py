@@ -4,8 +4,9 @@ import json
 import sys
 
 from bigs2v.cli.command import load
-from bigs2v.cli.train import train_all
+from bigs2v.cli.train import execute
 from bigs2v.training.settings import Settings
 
 if __name__ == "__main__":
-    train_all([load(Settings, overrides) for overrides in json.loads(sys.argv[1])])
+    for overrides in json.loads(sys.argv[1]):
+        execute(load(Settings, overrides))

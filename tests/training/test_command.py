@@ -53,7 +53,10 @@ def test_a_bad_override_is_named(override, message):
 
 @pytest.mark.parametrize(
     "text",
-    ["2024_01", "1e5", "1.10", "Zoë, a=b [1].csv", "~/x", "${HOME}/x", r"a\${b}", "???", "true"],
+    [
+        *("2024_01", "1e5", "1.10", "Zoë, a=b [1].csv", "~/x", "${HOME}/x", r"a\${b}", "???"),
+        *("true", "it's ${a'\\", '"a"\n b ', r"\???"),
+    ],
 )
 def test_paths_are_taken_as_typed(text):
     settings = load(Settings, [f"run={text}", f"dataset.edges={text}"])

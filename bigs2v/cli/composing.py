@@ -1,0 +1,184 @@
+"""Key=value words and the user's own configs, through Hydra, to the config of each job."""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from bigs2v.cli.relations import NAMED, flattened
+from bigs2v.support.configs import (
+    CONF,
+    GROUPS,
+    checked,
+    defaults,
+    items,
+    literal,
+    unknown,
+    user_keys,
+)
+from bigs2v.support.errors import UserError
+from bigs2v.support.nested import dotted
+
+# Given the keys that the user gave, the saved settings that they are to change, if any.
+Saved = Callable[[Mapping[str, Any]], Mapping[str, Any] | None]
+
+
+class Composer:
+    def __init__(
+        self,
+        schema: type,
+        folder: str | None = None,
+        name: str | None = None,
+        saved: Saved | None = None,
+    ) -> None:
+        self.schema, self.types, self.saved = schema, user_keys(schema), saved
+        self.folder = Path(folder).expanduser().absolute() if folder else CONF
+        self.file = self.folder / f"{(name or 'config').removesuffix('.yaml')}.yaml"
+        if not self.folder.is_dir():
+            raise UserError(f"--config-dir {folder} is not a folder")
+        if name and not self.file.is_file():
+            raise UserError(f"there is no {self.file.name} in {folder or 'any --config-dir'}")
+
+    def jobs(
+        self, words: Sequence[str], multirun: bool = False, hashed: Collection[str] | None = None
+    ) -> list[tuple[str, DictConfig]]:
+        """Each job's swept overrides, and its config."""
+        try:
+            with initialize_config_dir(str(self.folder), version_base=None):
+                own, choices = self._store_primary(), self._sweep(words, multirun)
+                found = [self._compose(choice) for choice in choices]
+        except MissingConfigException as error:
+            group, _, name = str(error.missing_cfg_file).rpartition("/")
+            options = ", ".join(error.options or []) or "the files in --config-dir"
+            raise UserError(f"{group or 'a config'} must be one of {options}, not {name}") from None
+        except (HydraException, OmegaConfBaseException, YAMLError, UnicodeError) as error:
+            raise UserError(" ".join(str(error.__cause__ or error).split())) from error
+        swept = [
+            key for key, value in found[0][0].items() if any(t[key] != value for t, _ in found)
+        ]
+        jobs, places = [], []
+        for given, values in found:
+            shown = {key: f"{key}={given[key]}".replace(" ", "") for key in swept}
+            if hashed is not None and swept:
+                _place_run(values, shown, hashed)
+            places.append(values.get("out" if hashed is None else "run"))
+            jobs.append((" ".join(shown.values()), self._config(own | given, values)))
+        if shared := [place for place in places if place and places.count(place) > 1]:
+            raise UserError(f"the jobs of a sweep cannot share {shared[0]}")
+        return jobs
+
+    def _store_primary(self) -> dict[str, Any]:
+        """The user's config goes over ours, whether or not it says so. Returns its keys."""
+        own: Any = {}
+        if self._has_own(self.file.stem):
+            own = OmegaConf.to_container(OmegaConf.load(self.file))
+        if not isinstance(own, dict) or "hydra" in own:
+            raise UserError(f"{self.file} must hold keys of bigs2v, and none under hydra:")
+        chosen = {group: own.pop(group) for group in GROUPS if isinstance(own.get(group), str)}
+        entries = []
+        for entry in own.pop("defaults", []):
+            key = next(iter(entry)) if isinstance(entry, dict) else ""
+            if (group := key.removeprefix("override ").lstrip("/")) in GROUPS:
+                chosen[group] = entry[key]
+            elif entry != "config" or (self.file.stem != entry and self._has_own(entry)):
+                entries.append(entry)
+        entries += ["_self_"] * ("_self_" not in entries)
+        entries += [{f"override {group}": name} for group, name in chosen.items()]
+        first = {"defaults": ["bigs2v", *entries], "hydra": {"searchpath": [f"file://{CONF}"]}}
+        ConfigStore.instance().store("bigs2v", OmegaConf.load(CONF / "config.yaml"))
+        ConfigStore.instance().store("bigs2v_job", first | own)
+        return dict(dotted(own)) | chosen
+
+    def _has_own(self, name: str) -> bool:
+        return self.folder != CONF and self.file.with_stem(name).exists()
+
+    def _sweep(self, words: Sequence[str], multirun: bool) -> Sequence[Sequence[str]]:
+        parser = OverridesParser.create(GlobalHydra.instance().config_loader())
+        overrides = []
+        for word in words:
+            try:
+                override = parser.parse_overrides([self._for_hydra(word, multirun)])[0]
+                if override.is_sweep_override() and not multirun:
+                    raise UserError(f"{word} is a sweep: add -m, or write a list as [a,b]")
+                if not any(BasicSweeper.split_arguments([override], None)):
+                    raise UserError(f"{word} has no values to sweep over")
+            except HydraException as error:
+                raise UserError(f"bad value in {word}: {str(error).splitlines()[0]}") from error
+            overrides.append(override)
+        return BasicSweeper.split_arguments(overrides, None)[0]
+
+    def _for_hydra(self, word: str, multirun: bool) -> str:
+        """Its grammar would reject a path with a comma, and turn the id 2024_01 into a number."""
+        key, equals, text = word.lstrip("+").partition("=")
+        if not equals:
+            raise UserError(f"'{word}' is not of the form key=value: see --help")
+        kind = self.types.get(key, str)
+        if key in GROUPS and key in self.types:
+            return f"{key}={text}"
+        if key not in self.types and self.folder != CONF and (self.folder / key).is_dir():
+            return word
+        if not re.fullmatch(r"(?!hydra\b)\w[\w.-]*", key, re.A) or (CONF / key).is_dir():
+            raise unknown(key, self.types)
+        if kind == list[str]:
+            lists = re.split(r"(?<=\]),(?=\[)", text) if multirun else [text]
+            text = ",".join(f"[{','.join(map(_quoted, items(each)))}]" for each in lists)
+        elif kind in (str, str | None):
+            texts = text.split(",") if multirun else [text]
+            text = ",".join(t if t == "null" and kind is not str else _quoted(t) for t in texts)
+        return f"++{key}={text}"
+
+    def _compose(self, overrides: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What the overrides give, and all of this command's values, by dotted key."""
+        config = compose("bigs2v_job", list(overrides))
+        written, pairs = str(config), [each.lstrip("+").split("=", 1) for each in overrides]
+        if missing := OmegaConf.missing_keys(config):
+            raise UserError(f"{min(missing)} is ??? in the config: give it a value")
+        plain: Any = OmegaConf.to_container(config, resolve=True)
+        values = dict(dotted(plain))
+        given = {key: values.get(key, text) for key, text in pairs}
+        # Not this command's: the rest of conf/, and what only serves to be interpolated.
+        others = set(defaults()) - set(given)
+        for key in set(values) - set(self.types):
+            if key in others or re.search(rf"\$\{{\.*{re.escape(key)}[.\[}}]", written):
+                del values[key]
+        if "dataset" not in self.types:
+            return given, {k: v for k, v in values.items() if k in given or "dataset." not in k}
+        named = {key: plain["dataset"][key] for key in NAMED if key in plain["dataset"]}
+        rest = {k: v for k, v in values.items() if not re.match(r"dataset\.(nodes|relations)", k)}
+        return given, flattened(**named) | rest
+
+    def _config(self, given: dict[str, Any], values: dict[str, Any]) -> DictConfig:
+        usual = defaults()  # a group, or any of the user's files, may set any key
+        given = given | {key: value for key, value in values.items() if value != usual.get(key)}
+        saved = dotted(
+            (self.saved and self.saved(given | {k: values[k] for k in given if k in values})) or {}
+        )
+        return checked(self.schema, values | {k: v for k, v in saved if k not in given}, given)
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(literal(text), Quote.single).with_quotes()
+
+
+def _place_run(values: dict[str, Any], swept: Mapping[str, str], hashed: Collection[str]) -> None:
+    """Each run of a sweep gets a folder of its own, under run= and named by its overrides."""
+    parent = values["run"]
+    if parent is None:
+        if all(key.partition(".")[0] in ("dataset", *hashed) for key in swept):
+            return
+        described = repr({key: value for key, value in values.items() if key not in swept})
+        parent = f"runs/sweep-{sha256(described.encode(errors='replace')).hexdigest()[:10]}"
+    name = "_".join(re.sub(r"[^\w=.+]+", "-", word) for key, word in swept.items() if key != "run")
+    values["run"] = str(Path(str(parent), name))
