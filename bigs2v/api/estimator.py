@@ -30,6 +30,7 @@ from bigs2v.support.configs import built, checked, defaults
 from bigs2v.support.errors import Stopped
 from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
+from bigs2v.training.updating import earlier_columns
 
 Folder = str | os.PathLike[str]
 
@@ -84,8 +85,9 @@ class BigS2V(BaseEstimator):
         scratch = None if self.run else tempfile.TemporaryDirectory(prefix="bigs2v-")
         settings = self._settings(Path(scratch.name if scratch else self.run or "").expanduser())
         with _speaking(self.verbose):
+            stores, earlier = Path(settings.stores), earlier_columns(settings)
             store, dataset, order = store_for(
-                graph, attributes, second_attributes, settings.dataset, Path(settings.stores)
+                graph, attributes, second_attributes, settings.dataset, stores, earlier
             )
             try:
                 with joined(settings.device, settings.threads, settings.timeout_minutes) as world:

@@ -26,31 +26,32 @@ NAME = "graph"
 
 
 def store_for(
-    graph: Any, attributes: Any, second_attributes: Any, options: DatasetOptions, stores: Path
+    graph: Any, attributes: Any, second: Any, options: DatasetOptions, stores: Path, earlier: Any
 ) -> tuple[Path, DatasetOptions, pa.Array | None]:
     """The store, the options with any files in them, and the ids where their order is not its."""
     order = None
     if matrices := as_matrices(graph, attributes):
         adjacency, attributes, ids = matrices
-        if second_attributes is not None or len(options.node_types) > 1:
+        if second is not None or len(options.node_types) > 1:
             raise UserError("a graph with two kinds of node must be a table or a file of edges")
         if attributes is None or is_matrix(attributes):
             return store_from_arrays(stores, NAME, adjacency, attributes, ids=ids), options, None
         graph, order = matrices.edge_table(), matrices.all_ids()
-    given = {"edges": graph, "attributes": attributes, "second_attributes": second_attributes}
+    given = {"edges": graph, "attributes": attributes, "second_attributes": second}
     given = {key: plain(each) for key, each in given.items() if each is not None}
     if all(map(is_path, given.values())):
         files: dict[str, Any] = {key: os.fspath(path) for key, path in given.items()}
         if list(files) == ["edges"] and holds_whole_graph(Path(files["edges"]).expanduser()):
             files = {"path": files["edges"]}
         options = replace(options, **files)
-        return ensure_store(options, stores), options, order
+        return ensure_store(options, stores, earlier), options, order
     if not any(is_path(each) or is_matrix(each) for each in given.values()):
-        return store_from_tables(stores, NAME, options=options, **given), options, order
+        store = store_from_tables(stores, NAME, options=options, earlier=earlier, **given)
+        return store, options, order
     # A mixture meets the readers as files, which they know how to join.
     with tempfile.TemporaryDirectory() as folder:
         files = {key: str(_as_file(each, Path(folder, key))) for key, each in given.items()}
-        return ensure_store(replace(options, **files), stores), options, order
+        return ensure_store(replace(options, **files), stores, earlier), options, order
 
 
 def _as_file(given: Any, stem: Path) -> Path:

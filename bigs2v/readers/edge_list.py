@@ -1,7 +1,7 @@
 """A graph from an edge list, with optional attribute and label files for each kind of node."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from bigs2v.readers.attributes.files import read_attributes
 from bigs2v.readers.attributes.labels import open_labels, read_labels
 from bigs2v.readers.attributes.node_attributes import NodeAttributes
 from bigs2v.readers.attributes.node_table import numbered_nodes
+from bigs2v.readers.attributes.schema import Known, TableSchema, schemas_of
 from bigs2v.readers.edges import Edges, read_edges
 from bigs2v.readers.graph import Graph, Labels, NodeTypes, as_labels, find, row_numbers
 from bigs2v.readers.matrices import Part, PartedMatrix
@@ -41,14 +42,20 @@ class Kind:
         return cls(pa.concat_arrays([attributes.ids, others]), attributes)
 
 
-def read_edge_list(inputs: Mapping[str, Input], options: DatasetOptions, work: Workspace) -> Graph:
+def read_edge_list(
+    inputs: Mapping[str, Input],
+    options: DatasetOptions,
+    earlier: Known,
+    work: Workspace,
+) -> Graph:
     """`inputs` has the edges, and whichever other keys of FILE_KEYS were given."""
     inputs = {key: replace(source, work=work) for key, source in inputs.items()}
     edges = read_edges(inputs["edges"], options)
-    kinds = []
+    kinds: list[Kind] = []
     for prefix, ids in zip(KIND_PREFIXES, edges.ids, strict=False):
         attributes, labels = inputs.get(f"{prefix}attributes"), inputs.get(f"{prefix}labels")
-        kinds.append(_read_kind(ids, attributes, labels, options, inputs["edges"]))
+        schema = schemas_of(earlier).get(len(kinds))
+        kinds.append(_read_kind(ids, attributes, labels, options, inputs["edges"], schema))
         _check_kind(kinds[-1], prefix, inputs, options)
     if options.label_column is not None and not any(kind.labels for kind in kinds):
         raise UserError(
@@ -70,6 +77,7 @@ def _read_kind(
     labels: Input | None,
     options: DatasetOptions,
     edges: Input,
+    earlier: TableSchema | None,
 ) -> Kind:
     label_table = None
     if labels is not None and not is_matrix_file(labels):
@@ -77,9 +85,9 @@ def _read_kind(
     elif labels is None and options.label_column and attributes and not is_matrix_file(attributes):
         label_table = open_labels(attributes, options, edge_ids, optional=True)
 
-    found = (
-        None if attributes is None else read_attributes(attributes, options, edge_ids, label_table)
-    )
+    found = None
+    if attributes is not None:
+        found = read_attributes(attributes, options, edge_ids, label_table, earlier)
     kind = Kind.of(edge_ids, found)
     if is_matrix_file(edges):
         # Matrix Market counts from 1, so a table that goes with it may be one off.
@@ -109,8 +117,8 @@ def _check_kind(
         if (source := inputs.get(prefix + role)) is None:
             continue
         clues = [Path(source.name).name]
-        if isinstance(found, NodeAttributes) and found.reading.get("table", {}).get("names"):
-            clues.insert(0, found.reading["table"]["names"][found.reading["id_column"]])
+        if isinstance(found, NodeAttributes) and found.schema.header:
+            clues.insert(0, found.schema.header[found.schema.id_column])
         clue = next((c for c in clues if names.mentions(c, own) or names.mentions(c, other)), "")
         if clue and not names.mentions(clue, own):
             raise UserError(
@@ -134,7 +142,7 @@ def joined(origin: str, edges: Edges, kinds: list[Kind], type_names: list[str]) 
         graph.types = NodeTypes(codes, list(type_names))
     graph.reading = {
         "edges": edges.reading,
-        "attributes": [kind.attributes and kind.attributes.reading for kind in kinds],
+        "attributes": [kind.attributes and asdict(kind.attributes.schema) for kind in kinds],
     }
     for kind, prefix in zip(kinds, prefixes, strict=True):
         notes = (kind.attributes.notes if kind.attributes else []) + kind.notes

@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from bigs2v.dataflow.workspace import IN_MEMORY
-from bigs2v.readers.attributes.columns import column_names, column_types, is_used
-from bigs2v.readers.attributes.files import entry_candidates, open_wide
-from bigs2v.readers.attributes.long_table import entry_columns, looks_long, read_long_table
+from bigs2v.readers.attributes.files import read_table, resolve
 from bigs2v.readers.attributes.node_attributes import NodeAttributes
 from bigs2v.readers.attributes.node_table import open_node_table
+from bigs2v.readers.attributes.schema import TableSchema, schemas_of
 from bigs2v.readers.edge_list import Kind, joined
 from bigs2v.readers.edges import Edges, read_edges
 from bigs2v.readers.graph import Graph, find
@@ -54,7 +53,7 @@ def read_new_nodes(
             source = _as_input(given, f"{KIND_PREFIXES[at]}attributes")
             prefix = f"{type_names[at]}." if type_names else ""
             wanted = [name.removeprefix(prefix) for name in known_names if name.startswith(prefix)]
-            own = _read_attributes(source, options, ids, known["attributes"][at], wanted)
+            own = _read_attributes(source, options, ids, schemas_of(known).get(at), wanted)
             origins.append(source.name)
         kinds.append(Kind.of(ids, own))
     graph = joined(" with ".join(filter(None, origins)), found, kinds, type_names)
@@ -72,80 +71,44 @@ def _read_attributes(
     source: Input,
     options: DatasetOptions,
     edge_ids: pa.Array,
-    reading: Mapping[str, Any] | None,
+    earlier: TableSchema | None,
     wanted: list[str],
 ) -> NodeAttributes:
-    if not wanted or reading is None:
+    if not wanted or earlier is None:
         raise UserError(f"{source} cannot be used: these nodes were trained without attributes")
     if is_matrix_file(source):
         raise UserError(f"{source} has no ids; give new nodes' attributes as a table or as JSON")
     # A matrix has no header, and its columns are numbers.
-    as_matrix = {"names": None, "width": 1 + len(wanted), "decimal": None}
-    earlier = reading.get("table", as_matrix)
+    outline = earlier.table or {"names": None, "width": 1 + len(wanted), "decimal": None}
+    earlier.table = outline
     table, id_column = open_node_table(source, "attributes", options, edge_ids, earlier)
-    if "id_column" in reading:
-        place = reading["id_column"]
-        same = table.named(earlier["names"][place].__eq__) if earlier["names"] else []
-        id_column = same[0] if same else place if table.names is None else id_column
-
-    others = entry_candidates(table, id_column, options, [])
-    present = {name.casefold() for name in column_names(table, id_column).values()}
-    has_column = reading["layout"] == "wide" and any(
-        is_used(kind) and name.casefold() in present for name, kind in reading["columns"].items()
-    )
-    is_long = reading["layout"] == "long" and (table.unit != "entry" or len(others) == 2)
-    if (
-        is_long
-        and table.unit != "entry"
-        and len(entry_columns(table, others)) != 1 + reading["values"]
-    ):
-        shape = "(node, attribute, value)" if reading["values"] else "(node, attribute)"
-        raise UserError(f"{source} needs {shape} rows, as the training graph had")
-    if reading["layout"] == "matrix" and table.names is None and len(others) <= 2 < len(wanted):
-        is_long = True
-    if is_long or (not has_column and looks_long(table, id_column, others)):
-        return read_long_table(table, id_column, others)
-    if reading["layout"] == "wide":
-        return _read_known_columns(table, id_column, reading)
-    return _read_as_matrix(table, id_column, options, wanted)
-
-
-def _read_known_columns(table: Table, id_column: int, reading: Mapping[str, Any]) -> NodeAttributes:
-    named = column_names(table, id_column)
-    earlier = reading["table"]
+    schema = resolve(table, id_column, options, [], earlier, closed=True)
+    if schema.layout == "long":
+        if earlier.layout == "long" and table.unit != "entry" and schema.values != earlier.values:
+            shape = "(node, attribute, value)" if earlier.values else "(node, attribute)"
+            raise UserError(f"{source} needs {shape} rows, as the training graph had")
+    elif earlier.layout != "wide":
+        return _read_as_matrix(table, schema, wanted)
     # Where the training table had no header, its last columns, such as the class, may be absent.
-    if earlier["names"] is None:
-        fits = len(table.columns) <= earlier["width"]
-    else:
-        fits = table.names is not None
-    if not fits:
+    elif table.names is None if earlier.header else len(table.columns) > outline["width"]:
         raise UserError(
             f"{table.path} has {len(table.columns)} columns, and the training table had "
-            f"{earlier['width']}; without a header in both, they are matched by position"
+            f"{outline['width']}; without a header in both, they are matched by position"
         )
-    if earlier["names"] is None:
-        named = {column: str(place) for place, column in enumerate(named)}
-    absent = {name.casefold(): name for name in reading["columns"] if name not in named.values()}
-    named = {
-        column: name if name in reading["columns"] else absent.pop(name.casefold(), name)
-        for column, name in named.items()
-    }
-    needed = [name for name, kind in reading["columns"].items() if is_used(kind)]
-    _require_columns(table, needed, set(named.values()))
-    types = {column: reading["columns"].get(name, "unknown") for column, name in named.items()}
-    return open_wide(table, id_column, types, named, reading["vectors"]).attributes(set())
+    else:
+        _require_columns(table, list(filter(earlier.uses, earlier.columns)), set(schema.columns))
+    return read_table(table, schema)
 
 
-def _read_as_matrix(
-    table: Table, id_column: int, options: DatasetOptions, wanted: list[str]
-) -> NodeAttributes:
+def _read_as_matrix(table: Table, schema: TableSchema, wanted: list[str]) -> NodeAttributes:
     """The training attributes had no columns of their own, so these say what they are."""
-    types = column_types(table, id_column, [], options)
-    named = column_names(table, id_column)
-    lists = [column for column, kind in types.items() if kind in ("list", "vector")]
+    lists = [name for name, kind in schema.columns.items() if kind in ("list", "vector")]
     if len(lists) == 1:
-        named[lists[0]] = ""
-    found = open_wide(table, id_column, types, named, {}).attributes(set())
+        schema.columns = {
+            "" if name in lists else name or "unnamed": kind
+            for name, kind in schema.columns.items()
+        }
+    found = read_table(table, schema)
     if not found.symbolic.any() and found.names:
         is_numbered = wanted == [str(place) for place in range(len(wanted))]
         if len(found.names) == len(wanted) and set(found.names) != set(wanted):

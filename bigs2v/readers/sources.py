@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers import generated
+from bigs2v.readers.attributes.schema import Known
 from bigs2v.readers.edge_list import read_edge_list
 from bigs2v.readers.graph import Graph
 from bigs2v.readers.published import catalogue as published
@@ -34,7 +35,7 @@ class Source:
     """What stands for the contents where there are no files."""
 
 
-def locate(options: DatasetOptions) -> Source:
+def locate(options: DatasetOptions, earlier: Known = None) -> Source:
     if options.name in GENERATED:
         generate = generated.demo if options.name == "demo" else generated.reddit_like
         read = partial(generate, options.scale)
@@ -46,9 +47,8 @@ def locate(options: DatasetOptions) -> Source:
     if options.edges is None:
         raise UserError("dataset=files needs dataset.edges (an edge list) or dataset.path")
     given = {key: text for key in FILE_KEYS if (text := getattr(options, key)) is not None}
-    return _tables(
-        {key: find_input(text, f"dataset.{key}") for key, text in given.items()}, options
-    )
+    inputs = {key: find_input(text, f"dataset.{key}") for key, text in given.items()}
+    return _tables(inputs, options, earlier)
 
 
 def holds_whole_graph(path: Path) -> bool:
@@ -60,7 +60,7 @@ def holds_whole_graph(path: Path) -> bool:
     return any(mark.exists() for mark in marks) or bool(_linqs_files(path))
 
 
-def _tables(inputs: Mapping[str, Input], options: DatasetOptions) -> Source:
+def _tables(inputs: Mapping[str, Input], options: DatasetOptions, earlier: Known = None) -> Source:
     attributes = inputs.get("attributes")
     if attributes and attributes.suffix == LINQS["attributes"] and options.label_column is None:
         options = replace(options, label_column="-1")
@@ -71,7 +71,7 @@ def _tables(inputs: Mapping[str, Input], options: DatasetOptions) -> Source:
     }
     named = Path(inputs["edges"].name).absolute()
     name = _stem(named if named.exists() else files["edges"].absolute().parent)
-    return Source(name, partial(read_edge_list, inputs, options), files)
+    return Source(name, partial(read_edge_list, inputs, options, earlier), files)
 
 
 def _published_graph(options: DatasetOptions) -> Source:

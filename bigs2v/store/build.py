@@ -16,11 +16,13 @@ import filelock
 import numpy as np
 
 from bigs2v.dataflow.workspace import Workspace
+from bigs2v.readers.attributes.schema import Known, schemas_of
 from bigs2v.readers.edge_list import read_edge_list
 from bigs2v.readers.graph import graph_from_arrays
 from bigs2v.readers.sources import Source, locate
 from bigs2v.store.fingerprint import graph_fingerprint, source_fingerprint, tables_fingerprint
 from bigs2v.store.reader import Store
+from bigs2v.support.checksums import json_checksum
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import flush
 from bigs2v.tables.inputs import Input, frame_input
@@ -29,9 +31,9 @@ from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 log = logging.getLogger(__name__)
 
 
-def ensure_store(options: DatasetOptions, stores: Path) -> Path:
-    """The path of the store for these options, under `stores`."""
-    source = locate(options)
+def ensure_store(options: DatasetOptions, stores: Path, earlier: Known = None) -> Path:
+    """The path of the store for these options. The `earlier` columns keep their types."""
+    source = locate(options, earlier)
     before = _file_states(source)
 
     def check_unchanged() -> None:
@@ -40,7 +42,7 @@ def ensure_store(options: DatasetOptions, stores: Path) -> Path:
                 raise UserError(f"{path} changed while it was read; run again once it is complete")
 
     fingerprint = source_fingerprint(source, options)
-    return _ensure(stores, source, fingerprint, options.scheduler, check_unchanged)
+    return _ensure(stores, source, fingerprint, options.scheduler, earlier, check_unchanged)
 
 
 def store_from_arrays(
@@ -80,6 +82,7 @@ def store_from_tables(
     *,
     second_attributes: Any = None,
     second_labels: Any = None,
+    earlier: Known = None,
 ) -> Path:
     """The same for pandas DataFrames or Arrow tables, which are read as Parquet files would be.
 
@@ -96,8 +99,8 @@ def store_from_tables(
     names: dict[str, Any] = {key: inputs[key].name if key in inputs else None for key in FILE_KEYS}
     options = replace(options or DatasetOptions(), name="files", **names)
     fingerprint = tables_fingerprint({key: own.frame for key, own in inputs.items()}, options)
-    source = Source(name, partial(read_edge_list, inputs, options))
-    return _ensure(stores, source, fingerprint, options.scheduler)
+    source = Source(name, partial(read_edge_list, inputs, options, earlier))
+    return _ensure(stores, source, fingerprint, options.scheduler, earlier)
 
 
 def _file_states(source: Source) -> dict[Path, tuple[int, int]]:
@@ -110,10 +113,11 @@ def _ensure(
     source: Source,
     fingerprint: str,
     scheduler: str | None = None,
+    earlier: Known = None,
     check_input: Callable[[], None] = lambda: None,
 ) -> Path:
     name = re.sub(r"[^\w-]+", "_", source.name).strip("_-")[:40] or "graph"
-    path = Path(stores) / f"{name}-{fingerprint[:16]}.zarr"
+    path = _store_path(Path(stores), f"{name}-{fingerprint[:16]}", earlier)
     try:
         if not path.exists():
             with _build_lock(path):
@@ -135,6 +139,16 @@ def _ensure(
         raise UserError(f"there is not enough memory to build the store of {name}") from error
     log.info("Store %s\n  %s", path, "\n  ".join(Store(path).summary))
     return path
+
+
+def _store_path(stores: Path, stem: str, earlier: Known) -> Path:
+    """An earlier schema may read the same files otherwise than their own first rows would."""
+    wanted = {kind: schema for kind, schema in schemas_of(earlier).items() if schema.table}
+    for path in sorted(stores.glob(f"{stem}*.zarr")) if wanted else ():
+        found = schemas_of(Store(path).known_columns())
+        if all(found[kind].agrees_with(wanted[kind]) for kind in found.keys() & wanted.keys()):
+            return path
+    return stores / (f"{stem}-{json_checksum(repr(wanted)):08x}.zarr" if wanted else f"{stem}.zarr")
 
 
 @contextmanager

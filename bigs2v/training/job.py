@@ -52,7 +52,8 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
     """Train or continue the run that `settings` describe, on `store` or else on their dataset."""
     if store is None:
         stores = Path(settings.stores).expanduser()
-        store = open_store(world, lambda: ensure_store(settings.dataset, stores))
+        earlier = world.on_first(lambda: updating.earlier_columns(settings))
+        store = open_store(world, lambda: ensure_store(settings.dataset, stores, earlier))
     job = Job(settings, store, world)
     with ExitStack() as lock:
         if world.on_first(job.is_finished):

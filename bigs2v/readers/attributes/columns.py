@@ -1,13 +1,14 @@
 """Deciding what each column of an attribute table holds."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
+from bigs2v.readers.attributes.schema import CATEGORY_OR_IDENTIFIER
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
 from bigs2v.tables.header import is_number, mostly
 from bigs2v.tables.lists import holds_lists, list_type
-from bigs2v.tables.options import COLUMN_TYPES, DatasetOptions
+from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import BOOLEANS, GAPS, Table
 
 DATE = re.compile(
@@ -30,10 +31,8 @@ def chosen_types(table: Table, options: DatasetOptions) -> dict[int, str]:
     return {column: kind for name, kind in stated.items() for column in table.find(name)}
 
 
-def column_types(
-    table: Table, id_column: int, label_columns: list[int], options: DatasetOptions
-) -> dict[int, str]:
-    """For every column but the ids, one of COLUMN_TYPES or the reason to leave it out."""
+def column_types(table: Table, columns: Collection[int], stated: dict[int, str]) -> dict[int, str]:
+    """For each column, one of USED_TYPES or the reason to leave it out."""
     labels = table.named(names.is_label)
     if not table.named(lambda name: name.lower() == "x"):
         labels += table.named(lambda name: name.lower() == "y")
@@ -47,15 +46,11 @@ def column_types(
     # A JSON object's values have no name, and are no row numbers.
     if len(table.columns) == 2 and table.names and not table.names[1]:
         settled.pop(1)
-    stated = chosen_types(table, options) | dict.fromkeys(label_columns, "label")
     settled |= stated
-    types = {
-        column: settled.get(column) or _inferred(table, column)
-        for column in table.columns
-        if column != id_column
-    }
+    types = {column: settled.get(column) or _inferred(table, column) for column in columns}
     _check_last_column(table, types, stated)
-    return types
+    guessed = [c for c, kind in types.items() if kind == "category" and c not in settled]
+    return types | dict.fromkeys(guessed, CATEGORY_OR_IDENTIFIER)
 
 
 def _inferred(table: Table, column: int) -> str:
@@ -93,13 +88,13 @@ def _check_last_column(table: Table, types: Mapping[int, str], stated: Mapping[i
         )
 
 
-def column_names(table: Table, id_column: int) -> dict[int, str]:
+def column_names(
+    table: Table, id_column: int, known: Collection[str], by_position: bool
+) -> dict[int, str]:
     """What attributes are named after. Without a header, the columns but the ids count from 0."""
     others = [column for column in table.columns if column != id_column]
-    if table.names is None:
+    if table.names is None or by_position:
         return {column: str(place) for place, column in enumerate(others)}
-    return {column: table.names[column] for column in others}
-
-
-def is_used(kind: str) -> bool:
-    return kind in COLUMN_TYPES
+    respelled = {name.casefold(): name for name in set(known) - set(table.names)}
+    own = {column: table.names[column] for column in others}
+    return {c: n if n in known else respelled.pop(n.casefold(), n) for c, n in own.items()}

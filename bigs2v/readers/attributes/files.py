@@ -1,18 +1,17 @@
-"""Reading an attribute file in whichever layout it has."""
+"""Settling an attribute file's schema, and reading the file by it."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from bigs2v.readers.attributes.columns import chosen_types, column_names, column_types, is_used
+from bigs2v.readers.attributes.columns import chosen_types, column_names, column_types
 from bigs2v.readers.attributes.labels import LabelTable
-from bigs2v.readers.attributes.long_table import looks_long, read_long_table
+from bigs2v.readers.attributes.long_table import entry_columns, looks_long, read_long_table
 from bigs2v.readers.attributes.node_attributes import NodeAttributes
 from bigs2v.readers.attributes.node_table import check_overlap, numbered_nodes, open_node_table
-from bigs2v.readers.attributes.wide_table import Cells, WideTable
+from bigs2v.readers.attributes.schema import USED_TYPES, TableSchema
+from bigs2v.readers.attributes.wide_table import read_wide_table
 from bigs2v.readers.graph import as_attributes, find
 from bigs2v.readers.matrices import PartedMatrix
 from bigs2v.readers.matrix_files import is_matrix_file, load_matrix
@@ -28,84 +27,99 @@ SUM_ROWS = {"total", "total:", "totals", "grand total", "sum"}
 
 
 def read_attributes(
-    source: Input, options: DatasetOptions, graph_ids: pa.Array, labels: LabelTable | None
+    source: Input,
+    options: DatasetOptions,
+    graph_ids: pa.Array,
+    labels: LabelTable | None,
+    earlier: TableSchema | None,
 ) -> NodeAttributes:
+    """`earlier` is the schema of the file that this one replaces."""
     if is_matrix_file(source):
         matrix = PartedMatrix.of(source.work, as_attributes(load_matrix(source), source.name))
         ids = numbered_nodes(source, matrix.shape[0], graph_ids)
         symbolic = np.zeros(matrix.shape[1], bool)
-        return NodeAttributes(ids, matrix, None, symbolic, {"layout": "matrix"})
+        return NodeAttributes(ids, matrix, None, symbolic, TableSchema("matrix"))
 
-    table, id_column = open_node_table(source, "attributes", options, graph_ids)
+    earlier = earlier if earlier and earlier.table else None
+    table, id_column = open_node_table(source, "attributes", options, graph_ids, earlier)
     label_columns = _label_columns(source, table, options, labels)
-    others = entry_candidates(table, id_column, options, label_columns)
-    layout = options.attributes_layout or ("long" if looks_long(table, id_column, others) else "")
-    if layout == "long":
-        found = read_long_table(table, id_column, others)
-        check_overlap(table, id_column, found.ids, graph_ids)
-    else:
-        found = _read_wide(table, id_column, label_columns, options, graph_ids)
-    check_attributes(found.matrix.shape[1], source)
-    found.reading |= {"table": table.outline(), "id_column": id_column}
-    found.notes[:0] = table.notes
-    found.stated = {name for name in options.stated_types() if table.find(name)}
-    return found
-
-
-def entry_candidates(
-    table: Table, id_column: int, options: DatasetOptions, label_columns: list[int]
-) -> list[int]:
-    """The columns that could hold the attribute and the value of a long table."""
-    ignored = [column for column, kind in chosen_types(table, options).items() if not is_used(kind)]
-    skipped = {id_column, *ignored, *label_columns}
-    skipped.update(table.named(names.is_unnamed), table.named(names.is_label))
-    return [column for column in table.columns if column not in skipped]
-
-
-def _read_wide(
-    table: Table,
-    id_column: int,
-    label_columns: list[int],
-    options: DatasetOptions,
-    graph_ids: pa.Array,
-) -> NodeAttributes:
-    types = column_types(table, id_column, label_columns, options)
+    schema = resolve(table, id_column, options, label_columns, earlier)
     try:
-        wide = open_wide(table, id_column, types, column_names(table, id_column), {})
+        found = read_table(table, schema)
     except UserError:
         # With the wrong id column, complaints about the others would mislead.
         check_overlap(table, id_column, pa.array(table.sample[id_column]).unique(), graph_ids)
         raise
-    check_overlap(table, id_column, wide.ids, graph_ids)
-    if wide.ids[-1].as_py().lower() in SUM_ROWS and find(wide.ids[-1:], graph_ids)[0] < 0:
-        raise UserError(f"{table.path} ends with a row of sums, {wide.ids[-1]}; remove that row")
-    guessed = set(types) - set(chosen_types(table, options)) - set(table.declared)
-    found = wide.attributes({column for column in guessed if types[column] == "category"})
+    check_overlap(table, id_column, found.ids, graph_ids)
+    if found.ids[-1].as_py().lower() in SUM_ROWS and find(found.ids[-1:], graph_ids)[0] < 0:
+        raise UserError(f"{table.path} ends with a row of sums, {found.ids[-1]}; remove that row")
     if not found.names:
         reasons = "; ".join(found.notes[1:]) or "all cells are empty"
         raise UserError(f"{table.path} has no attribute columns ({reasons})")
     if len(set(found.names)) < len(found.names):
         name = Counter(found.names).most_common(1)[0][0]
         raise UserError(f"{table.path} has two attributes called {name!r}; rename a column")
+    check_attributes(found.matrix.shape[1], source)
+    found.notes[:0] = table.notes
+    found.stated = {name for name in options.stated_types() if table.find(name)}
     return found
 
 
-def open_wide(
+def resolve(
     table: Table,
     id_column: int,
-    types: Mapping[int, str],
-    named: Mapping[int, str],
-    vector_widths: Mapping[str, Any],
-) -> WideTable:
-    used = Counter(named[column] for column, kind in types.items() if is_used(kind))
-    for name, count in used.most_common(1):
-        if count > 1:
+    options: DatasetOptions,
+    label_columns: list[int],
+    earlier: TableSchema | None,
+    closed: bool = False,
+) -> TableSchema:
+    """Keys decide first, then the earlier schema, and then the table's own first rows.
+
+    A `closed` schema takes no new columns, and no key changes its types.
+    """
+    earlier = earlier or TableSchema("")
+    known = earlier.columns if earlier.layout == "wide" else {}
+    named = column_names(table, id_column, known, closed and bool(known) and not earlier.header)
+    schema = TableSchema("wide", table.outline(), id_column, vectors=dict(earlier.vectors))
+
+    stated = chosen_types(table, options) | dict.fromkeys(label_columns, "label")
+    skipped = {column for column, kind in stated.items() if kind not in USED_TYPES}
+    skipped.update(table.named(names.is_unnamed), table.named(names.is_label))
+    others = [column for column in named if column not in skipped]
+    if options.attributes_layout and not closed:
+        is_long = options.attributes_layout == "long"
+    elif earlier.layout == "long" and table.unit != "entry":
+        is_long = True
+    elif earlier.layout == "matrix" and not table.names and len(others) <= 2:
+        is_long = len(table.columns) < (earlier.table or {})["width"] > 3
+    else:
+        is_new = not (known and any(map(earlier.uses, named.values())))
+        is_long = is_new and looks_long(table, id_column, others)
+
+    if is_long:
+        entries = dict(zip(entry_columns(table, others), ("attribute", "value"), strict=False))
+        schema.layout, schema.values = "long", len(entries) == 2
+        types = dict.fromkeys(named, "ignored") | entries
+    elif closed and known:
+        types = {column: known.get(name, "unknown") for column, name in named.items()}
+    else:
+        kept = {column: known[name] for column, name in named.items() if name in known}
+        types = column_types(table, named, kept | stated)
+
+    used = Counter(named[column] for column, kind in types.items() if kind in USED_TYPES)
+    for column, name in named.items():
+        if used[name] > 1:
             raise UserError(
-                f"{table.path} has {count} columns called {name!r}; rename them, or give the "
+                f"{table.path} has {used[name]} columns called {name!r}; rename them, or give the "
                 "numbers of those to leave out in dataset.ignore_columns"
             )
-    widths = {column: vector_widths.get(name, 0) for column, name in named.items()}
-    return WideTable(Cells(table, id_column, types, widths), named)
+        is_taken = name in schema.columns or (name in used and types[column] not in USED_TYPES)
+        schema.columns[f"{name} ({column + 1})" if is_taken else name] = types[column]
+    return schema
+
+
+def read_table(table: Table, schema: TableSchema) -> NodeAttributes:
+    return (read_long_table if schema.layout == "long" else read_wide_table)(table, schema)
 
 
 def _label_columns(

@@ -5,13 +5,14 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
 from bigs2v.dataflow.spill import Array, Partitioned, gather, starts
 from bigs2v.dataflow.workspace import Workspace
-from bigs2v.readers.attributes.node_attributes import FLOAT32_MAX, NodeAttributes, vocabulary_of
+from bigs2v.readers.attributes.node_attributes import NodeAttributes, vocabulary_of
+from bigs2v.readers.attributes.node_table import Lines, as_float32, conflict
+from bigs2v.readers.attributes.schema import TableSchema
 from bigs2v.readers.matrices import Part, PartedMatrix, SparsePart, sparse_part
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
@@ -28,17 +29,7 @@ class Block(NamedTuple):
     nodes: Scattered
     attributes: Scattered
     values: Array
-    lines: Array
-    path: str
-
-
-class Conflict(NamedTuple):
-    """Two entries, numbered through all blocks, that give one cell different values."""
-
-    later: int
-    earlier: int
-    node: int
-    attribute: int
+    lines: Lines
 
 
 def looks_long(table: Table, id_column: int, others: list[int]) -> bool:
@@ -86,9 +77,11 @@ def _named_columns(table: Table, others: list[int]) -> list[int]:
     return keys + values if len(keys) == len(values) == 1 else []
 
 
-def read_long_table(table: Table, id_column: int, others: list[int]) -> NodeAttributes:
-    work, (key, *value) = table.work, entry_columns(table, others)
-    blocks = table.map(partial(_read_block, table, id_column, key, value), value)
+def read_long_table(table: Table, schema: TableSchema) -> NodeAttributes:
+    work, roles = table.work, {kind: column for column, kind in schema.types().items()}
+    value = [roles["value"]] if schema.values else []
+    read = partial(_read_block, table, schema.id_column, roles["attribute"], value)
+    blocks = table.map(read, value)
     ids, nodes = number_texts(work, [block.nodes for block in blocks], "Numbering nodes")
     texts, columns = number_texts(work, [b.attributes for b in blocks], "Numbering attributes")
     found, places = vocabulary_of(texts)
@@ -99,28 +92,25 @@ def read_long_table(table: Table, id_column: int, others: list[int]) -> NodeAttr
     sort = partial(_sort_block, nodes, columns.renumbered(places), bands)
     merge = partial(_merge_band, work, work.map(sort, items, "Sorting attributes"))
     merged = work.map(merge, range(bands), "Merging attributes")
-    if conflicts := [result for result in merged if isinstance(result, Conflict)]:
-        raise _explain(table, blocks, min(conflicts), ids, found)
+    if conflicts := [result for result in merged if not isinstance(result, SparsePart)]:
+        *rows, node, column = min(conflicts)
+        problem = f"id {ids[node].as_py()!r} has another value for {found[column].as_py()!r}"
+        raise conflict(table, [b.lines for b in blocks], rows, problem, "give each pair one row")
 
     parts: list[Part] = [part for part in merged if isinstance(part, SparsePart)]
     matrix = PartedMatrix((len(ids), len(found)), parts, work)
-    note = f"attribute columns used: {table.listed([id_column, key, *value])} (one entry a row)"
-    if unused := [column for column in table.columns if column not in (id_column, key, *value)]:
-        note += f"; left out: {table.listed(unused)}"
-    reading = {"layout": "long", "values": bool(value)}
     symbolic = np.full(len(found), not value)
-    return NodeAttributes(ids, matrix, found.to_pylist(), symbolic, reading, [note])
+    return NodeAttributes(ids, matrix, found.to_pylist(), symbolic, schema, schema.summary(table))
 
 
 def _read_block(table: Table, id_column: int, key: int, value: list[int], rows: Rows) -> Block:
-    work, values, keys = table.work, np.ones(len(rows.lines)), table.texts(rows, key)
+    work, values, keys = table.work, np.ones(len(rows.lines), np.float32), table.texts(rows, key)
     for column in value:
-        values = np.nan_to_num(table.numbers(rows, column))
-        table.require(rows, column, np.abs(values) <= FLOAT32_MAX, "is too large for float32")
+        values = np.nan_to_num(as_float32(table, rows, column, table.numbers(rows, column)))
         has_key = pc.binary_length(keys).to_numpy() > 0
         table.require(rows, column, has_key | (values == 0), "belongs to no attribute")
     texts = scatter(work, table.ids(rows, id_column)), scatter(work, keys)
-    return Block(*texts, work.spill(values.astype(np.float32)), work.spill(rows.lines), rows.path)
+    return Block(*texts, work.spill(values), (rows.path, work.spill(rows.lines)))
 
 
 def _sort_block(
@@ -134,29 +124,14 @@ def _sort_block(
     return nodes.work.partition(row[kept] % bands, bands, keys, values[:][kept], first + kept)
 
 
-def _merge_band(work: Workspace, blocks: list[Partitioned], band: int) -> SparsePart | Conflict:
+def _merge_band(work: Workspace, blocks: list[Partitioned], band: int) -> SparsePart | list[int]:
+    """The entries, or two that give one cell different values, with its row and column."""
     keys, values, entries = gather(blocks, band)
     order = np.argsort(keys, kind="stable")
     keys, values, entries = keys[order], values[order], entries[order]
     repeats = np.flatnonzero(keys[1:] == keys[:-1]) + 1
     if len(differing := repeats[values[repeats] != values[repeats - 1]]):
         at = differing[entries[differing].argmin()]
-        return Conflict(entries[at], entries[at - 1], keys[at] >> 32, keys[at] & 0xFFFFFFFF)
+        return [entries[at], entries[at - 1], keys[at] >> 32, keys[at] & 0xFFFFFFFF]
     keys, values = np.delete(keys, repeats), np.delete(values, repeats)
     return sparse_part(work, keys >> 32, keys & 0xFFFFFFFF, values)
-
-
-def _explain(
-    table: Table, blocks: list[Block], conflict: Conflict, ids: pa.Array, attributes: pa.Array
-) -> UserError:
-    firsts = starts([len(block.values) for block in blocks])
-
-    def place(entry: int) -> str:
-        at = firsts.searchsorted(entry, side="right") - 1
-        return f"{blocks[at].path}, {table.unit} {blocks[at].lines[:][entry - firsts[at]]}"
-
-    earlier = place(conflict.earlier).removeprefix(f"{table.path}, ")
-    return UserError(
-        f"{place(conflict.later)}: id {ids[conflict.node].as_py()!r} has another value for "
-        f"{attributes[conflict.attribute].as_py()!r} on {earlier}; give each pair one row"
-    )

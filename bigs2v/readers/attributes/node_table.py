@@ -1,13 +1,15 @@
 """What attribute and label tables share: an id column that joins them to the graph."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bigs2v.dataflow.spill import Array, starts
+from bigs2v.readers.attributes.schema import TableSchema
 from bigs2v.readers.graph import find, row_numbers
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
@@ -15,13 +17,15 @@ from bigs2v.tables.header import Role
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import check_nodes
 from bigs2v.tables.options import DatasetOptions
-from bigs2v.tables.table import Table
+from bigs2v.tables.table import Rows, Table
 from bigs2v.tables.table_formats import open_table
 
 # Of the table's ids or the graph's, whichever are fewer.
 LEAST_OVERLAP = 0.25
 NEARLY_ALL = 0.9
 COLUMNS_TO_SEARCH = 50
+# The file that a block of rows is from, and the line of each.
+Lines: TypeAlias = tuple[str, Array]
 
 
 def open_node_table(
@@ -29,21 +33,26 @@ def open_node_table(
     key: str,
     options: DatasetOptions,
     graph_ids: pa.Array,
-    earlier: Mapping[str, Any] | None = None,
+    earlier: TableSchema | None = None,
 ) -> tuple[Table, int]:
     """The table of dataset.attributes or dataset.labels, and its id column."""
 
     def in_graph(cell: str) -> bool:
         return pc.index(graph_ids, cell).as_py() >= 0
 
-    role = Role(key, getattr(options, f"{key}_header"), 1, in_graph, earlier)
-    table = open_table(source, role, options)
+    header, outline = getattr(options, f"{key}_header"), earlier.table if earlier else None
+    table = open_table(source, Role(key, header, 1, in_graph, outline), options)
     if table.unit == "entry":  # The keys of a JSON object.
         return table, 0
     # One key serves several files, which may call their ids something else.
     is_shared = (key == "labels" and options.attributes) or len(options.node_types) > 1 or earlier
     if options.id_column is not None and (table.find(options.id_column) or not is_shared):
         return table, table.column(options.id_column, "id_column")
+    if earlier and earlier.layout != "matrix":
+        if earlier.header and (same := table.named(earlier.header[earlier.id_column].__eq__)):
+            return table, same[0]
+        if table.names is None and earlier.id_column in table.columns:
+            return table, earlier.id_column
     others = table.named(names.is_label) + table.named(names.is_attribute_key)
     likely = [column for column in table.named(names.is_identifier) if column not in others]
     unnamed = table.named(names.is_unnamed)
@@ -70,6 +79,27 @@ def numbered_nodes(source: Input, count: int, graph_ids: pa.Array) -> pa.Array:
             f"another file has the id {graph_ids[at].as_py()!r}; renumber it, or use ids in both"
         )
     return ids
+
+
+def as_float32(table: Table, rows: Rows, column: int, values: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        values = values.astype(np.float32)
+    if (overflows := np.isinf(values)).any():
+        fits = ~overflows.reshape(len(values), -1).any(axis=1)
+        table.require(rows, column, fits, "is too large for float32, whose limit is 3.4e+38")
+    return values
+
+
+def conflict(
+    table: Table, blocks: list[Lines], rows: Iterable[int], problem: str, advice: str
+) -> UserError:
+    """For a later and an earlier row that disagree, numbered through all blocks."""
+    firsts, places = starts([len(lines) for _, lines in blocks]), []
+    for row in rows:
+        at = firsts.searchsorted(row, side="right") - 1
+        places.append(f"{blocks[at][0]}, {table.unit} {blocks[at][1][:][row - firsts[at]]}")
+    earlier = places[1].removeprefix(f"{table.path}, ")
+    return UserError(f"{places[0]}: {problem} on {earlier}; {advice}")
 
 
 def check_overlap(table: Table, column: int, own_ids: pa.Array, graph_ids: pa.Array) -> None:
