@@ -23,6 +23,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 preprocess train: $(READY)
 	$(BIN)/bigs2v $@ dataset=$(DATASET) $(value ARGS)

@@ -24,8 +24,8 @@ from bigs2v.denoiser.options import Search
 from bigs2v.denoiser.selection import Links, auc, select
 from bigs2v.denoiser.treatments import CENTRED, UNCHANGED, Vectors, candidates, fixed_treatment
 from bigs2v.distributed.world import World
-from bigs2v.evaluation.job import aligned
 from bigs2v.evaluation.tables import Table
+from bigs2v.run.vector_files import aligned
 from bigs2v.store.holdout import Holdout
 from bigs2v.store.reader import Store
 from bigs2v.training.job import joined, train

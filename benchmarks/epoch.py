@@ -18,9 +18,9 @@ from bigs2v.cli.command import command
 from bigs2v.distributed.hardware import PRECISIONS, choose_precision, describe
 from bigs2v.model.inputs import Inputs
 from bigs2v.model.scaling import fit_scaling
+from bigs2v.run.metrics import read_metrics
 from bigs2v.store.reader import Store
 from bigs2v.training.job import joined, train
-from bigs2v.training.metrics import read_metrics
 from bigs2v.training.settings import Settings
 
 # The dense batch size and the steps timed. A GPU needs a larger batch to be kept busy.
@@ -33,7 +33,7 @@ def compare(settings: Settings) -> None:
         joined(settings.device, settings.threads) as world,
     ):
         run = train(replace(settings, run=folder), world)
-        steps, store = read_metrics(run.metrics), Store(run.read_config()["store"]["path"])
+        steps, store = read_metrics(run.metrics), Store(run.config.store.path)
     epochs: Counter[int] = Counter()
     for step in steps:
         epochs[step["epoch"]] += step["seconds"]
@@ -45,7 +45,8 @@ def compare(settings: Settings) -> None:
         f"(all: {', '.join(f'{seconds:.2f}' for seconds in epochs.values())}); last loss ratios "
         + ", ".join(f"{term} {ratio:.3f}" for term, ratio in steps[-1]["ratio"].items())
     )
-    inputs = Inputs(store, fit_scaling(store, settings.recipe.tf_idf))
+    constants = settings.recipe.constants
+    inputs = Inputs(store, fit_scaling(store, settings.recipe.tf_idf, constants), constants)
     for name in sorted({"fp32", choose_precision("auto", world.device)}, reverse=True):
         gc.collect()
         torch.cuda.empty_cache()

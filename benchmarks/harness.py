@@ -17,7 +17,7 @@ import scipy.sparse as sp
 
 from bigs2v.cli.command import load
 from bigs2v.evaluation.classification import classify
-from bigs2v.evaluation.job import aligned
+from bigs2v.run.vector_files import aligned
 from bigs2v.store.build import ensure_store
 from bigs2v.store.holdout import edges_of
 from bigs2v.store.reader import Store

@@ -29,14 +29,14 @@ from bigs2v import BigS2V
 from bigs2v.cli.command import load
 from bigs2v.evaluation.classification import classify
 from bigs2v.evaluation.controls import control_vectors
-from bigs2v.evaluation.job import aligned
 from bigs2v.evaluation.links import predict_links
 from bigs2v.evaluation.tables import Table
 from bigs2v.readers.sources import holds_whole_graph
+from bigs2v.run.metrics import read_metrics
+from bigs2v.run.vector_files import aligned
 from bigs2v.store.holdout import Holdout, edges_of
 from bigs2v.store.reader import Store
 from bigs2v.training.job import joined, train
-from bigs2v.training.metrics import read_metrics
 from bigs2v.training.settings import Settings
 
 ABLATIONS = [

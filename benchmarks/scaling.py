@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import ours, row
-from bigs2v.training.metrics import read_metrics
+from bigs2v.run.metrics import read_metrics
 
 # The first steps allocate. The rest stand for an epoch.
 SKIPPED_STEPS, TIMED_STEPS, STEPS_PER_EPOCH = 2, 5, 16

@@ -33,13 +33,12 @@ import scipy.sparse as sp
 
 from benchmarks import scaling
 from benchmarks.harness import micro_f1, ours, peer, row, store_of, timed, write_files
-from bigs2v.evaluation.job import aligned
 from bigs2v.evaluation.links import predict_links
 from bigs2v.run.exports import FORMATS
-from bigs2v.run.vector_files import read_embeddings
+from bigs2v.run.metrics import read_metrics
+from bigs2v.run.vector_files import aligned, read_embeddings
 from bigs2v.store.holdout import Holdout
 from bigs2v.store.reader import Store
-from bigs2v.training.metrics import read_metrics
 
 STORES, PEER_OUT = Path("stores"), Path("peer.npy")
 CLEORA_ITERATIONS = 4, 6, 8, 12

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from benchmarks.denoising import GRAPHS
 from benchmarks.harness import ours, peer, row, store_of
-from bigs2v.evaluation.job import aligned
 from bigs2v.evaluation.links import predict_links
+from bigs2v.run.vector_files import aligned
 from bigs2v.store.holdout import Holdout
 from bigs2v.walks.settings import CHOICES
 

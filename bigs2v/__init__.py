@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from bigs2v.support.errors import UserError
+from bigs2v.support.version import __version__
 
 if TYPE_CHECKING:
     from bigs2v.api.estimator import BigS2V
 
-__version__ = "0.1.0"
-__all__ = ["BigS2V", "UserError"]
+__all__ = ["BigS2V", "UserError", "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from bigs2v.training.metrics import read_metrics
+from bigs2v.run.metrics import read_metrics
 from tests.graphs import environment
 
 

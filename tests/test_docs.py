@@ -80,7 +80,11 @@ def test_links_lead_to_a_page_and_a_heading():
 
 def test_every_key_of_train_is_described():
     text = "".join(PAGES.values())
-    keys = (key.rpartition(".")[2] for key, _ in keys_of(Settings) if key != "dataset.name")
+    keys = (
+        key.rpartition(".")[2]
+        for key, _ in keys_of(Settings)
+        if key not in ("dataset.name", "given")
+    )
     assert [key for key in keys if not re.search(rf"[`.]{key}\b", text)] == []
 
 

@@ -53,7 +53,7 @@ class Inferred:
 
 
 def read_new(encoder: Encoder, edges: Any, attributes: Any, second_attributes: Any = None) -> Graph:
-    options, columns = encoder.settings.dataset, encoder.about["columns"]
+    options, columns = encoder.dataset, encoder.about["columns"]
     graph = read_new_nodes(options, edges, attributes, columns, second_attributes)
     for note in graph.notes:
         log.info(note)
@@ -78,7 +78,7 @@ def infer(
         )
     fresh[asked] = True
     listed = fresh | (np.diff(attributes.indptr) > 0) | (every or not fresh.any())
-    vectors = np.empty((len(nodes), encoder.settings.dimensions), np.float32)
+    vectors = np.empty((len(nodes), encoder.architecture.widths[-1]), np.float32)
     if (kept := listed & ~fresh).any():
         trained, stored = read_embeddings(run.finished_embeddings())
         vectors[kept] = stored[match(nodes.filter(kept), trained)]
@@ -122,7 +122,7 @@ def _embed(
         kernels_for(total.device).spmm(sparse, neighbours, total)
         return total
 
-    recipe, state = encoder.settings.recipe, encoder.tensors("finishing.")
+    recipe, state = encoder.recipe, encoder.tensors("finishing.")
     codes = _codes(encoder, structure, attributes[fresh], origins)
     vectors = finish(codes, torch.from_numpy(degrees[places]), hop, recipe, state).numpy()
     vectors[~vectors[:, : state["projection"].shape[1]].any(1)] = np.nan
@@ -142,8 +142,7 @@ def _codes(
         shares: dict[str, Rows] = {STRUCTURE: structure[rows]}
         if architecture.reads_attributes:
             own = attributes[rows].astype(np.float32)
-            shares[ATTRIBUTES] = scale(
-                own.toarray() if architecture.dense_attributes else own, scaling
-            )
+            own = own.toarray() if architecture.dense_attributes else own
+            shares[ATTRIBUTES] = scale(own, scaling, encoder.recipe.constants.largest_value)
         parts.append(model.encode(Batch.route(rows, shares, world, encoder.precision)))
     return [torch.cat(part).float() for part in zip(*parts, strict=True)]

@@ -14,6 +14,7 @@ from bigs2v.answers.search import nearest
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import match
 from bigs2v.run.folder import Run
+from bigs2v.run.stores import find_store
 from bigs2v.run.vector_files import read_embeddings
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError, require
@@ -86,7 +87,7 @@ class Neighbours:
 
     def _edges_of(self, queries: np.ndarray) -> sp.csr_array:
         """Queries by nodes. While an update runs, the store is newer than the vectors."""
-        store = Store(self.run.find_store(Path(self.run.settings().stores)))
+        store = Store(find_store(self.run, Path(self.run.config.settings["stores"])))
         places = match(store.node_table(), self.nodes)
         wanted = np.flatnonzero(np.isin(places, queries))
         pairs = [np.empty((2, 0), np.int64)]

@@ -24,13 +24,13 @@ from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names
 from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import Run
+from bigs2v.run.placing import earlier_columns
 from bigs2v.run.vector_files import read_embeddings
 from bigs2v.store.reader import Store
 from bigs2v.support.configs import built, checked, defaults
 from bigs2v.support.errors import Stopped
 from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
-from bigs2v.training.updating import earlier_columns
 
 Folder = str | os.PathLike[str]
 
@@ -194,8 +194,8 @@ class BigS2V(BaseEstimator):
         keys = {**(self.settings or {}), **{k: v for k, v in keys.items() if v is not None}}
         groups = {group: keys.pop(group) for group in ("topology", "recipe") if group in keys}
         usual, values = defaults(), defaults(**groups)
-        given = [*groups, *keys, *(key for key in values if values[key] != usual.get(key))]
-        return built(Settings, checked(Settings, values | keys, given))
+        given = {key: value for key, value in values.items() if value != usual.get(key)}
+        return built(Settings, checked(Settings, values | keys, given | groups | keys))
 
     def _adopt(self, run: Run) -> Self:
         nodes, self.embeddings_ = read_embeddings(run.finished_embeddings())

@@ -12,13 +12,13 @@ import pyarrow as pa
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names
 from bigs2v.run.embeddings import source_of, write_embeddings
-from bigs2v.run.folder import Run
-from bigs2v.run.users import note_user
+from bigs2v.run.folder import Run, RunConfig
+from bigs2v.run.stores import note_user
 from bigs2v.run.vector_files import read_embeddings
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import replacing
 from bigs2v.tables.options import FILE_KEYS, DatasetOptions
-from bigs2v.training.settings import Settings, result_values
+from bigs2v.training.settings import Settings
 
 
 def put_first(run: Run, ids: pa.Array) -> None:
@@ -44,13 +44,13 @@ def copy_run(run: Run, folder: Path, overwrite: bool) -> None:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         if not overwrite:
             raise UserError(f"{folder} is not empty: name another folder, or pass overwrite=True")
-        Run(folder).read_config()  # only a run may be replaced
-    config = run.read_config()
-    config["settings"]["run"] = str(folder)
-    store = Path(config["store"]["path"])
+        RunConfig.read(Run(folder).config_file)  # only a run may be replaced
+    config = RunConfig.read(run.config_file)
+    config.settings["run"] = str(folder)
+    store = Path(config.store.path)
     if (source / "stores" / store.name).exists():
         store = folder / "stores" / store.name
-        config["store"]["path"], config["settings"]["stores"] = str(store), str(store.parent)
+        config.store.path, config.settings["stores"] = str(store), str(store.parent)
     with (
         Run(folder).locked(),
         tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as beside,
@@ -64,10 +64,8 @@ def copy_run(run: Run, folder: Path, overwrite: bool) -> None:
 
 def saved_parameters(run: Run) -> dict[str, Any]:
     """The parameters of BigS2V that would train this run again."""
-    run.require_maker("train")
-    saved = run.settings()
-    assert isinstance(saved, Settings)
-    values = result_values(saved.as_dict())
+    saved = run.settings(Settings)
+    values = saved.result_values()
     usual, left_out = asdict(DatasetOptions()), {"name", "scale", *FILE_KEYS}
     reading = {
         f"dataset.{key}": value

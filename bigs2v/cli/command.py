@@ -11,10 +11,10 @@ from typing import NoReturn, TypeVar
 
 from omegaconf import OmegaConf
 
-from bigs2v import __version__
-from bigs2v.cli.composing import Composer, Saved
-from bigs2v.support.configs import TYPED, built
+from bigs2v.cli.composing import Composer
+from bigs2v.support.configs import GIVEN, built
 from bigs2v.support.errors import Stopped, UserError, explain
+from bigs2v.support.version import __version__
 
 T = TypeVar("T")
 
@@ -48,7 +48,6 @@ def command(
     schema: type[T],
     usage: str,
     arguments: Sequence[str] | None,
-    saved: Saved | None = None,
     hashed: Collection[str] | None = None,
 ) -> None:
     """`hashed` is for a command that makes runs: the keys that its default folder is named by."""
@@ -65,11 +64,11 @@ def command(
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr, for an ASCII locale
     try:
         flags = _Flags().parse_intermixed_args(arguments)
-        composer = Composer(schema, flags.config_dir, flags.config_name, saved)
+        composer = Composer(schema, flags.config_dir, flags.config_name)
         jobs = composer.jobs(flags.words, flags.multirun, hashed)
         if flags.cfg:
             shown = (
-                OmegaConf.masked_copy(job, list({*map(str, job)} - {TYPED})) for _, job in jobs
+                OmegaConf.masked_copy(job, list({*map(str, job)} - {GIVEN})) for _, job in jobs
             )
             print("---\n".join(map(OmegaConf.to_yaml, shown)), end="")
             return
@@ -89,9 +88,9 @@ def command(
         _leave("interrupted", 130)
 
 
-def load(schema: type[T], words: Sequence[str] = (), saved: Saved | None = None) -> T:
+def load(schema: type[T], words: Sequence[str] = ()) -> T:
     """The settings that one job's key=value words give."""
-    return built(schema, Composer(schema, saved=saved).jobs(words)[0][1])
+    return built(schema, Composer(schema).jobs(words)[0][1])
 
 
 def _rank() -> int:

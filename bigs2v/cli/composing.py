@@ -1,7 +1,7 @@
 """Key=value words and the user's own configs, through Hydra, to the config of each job."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -31,19 +31,10 @@ from bigs2v.support.configs import (
 from bigs2v.support.errors import UserError
 from bigs2v.support.nested import dotted
 
-# Given the keys that the user gave, the saved settings that they are to change, if any.
-Saved = Callable[[Mapping[str, Any]], Mapping[str, Any] | None]
-
 
 class Composer:
-    def __init__(
-        self,
-        schema: type,
-        folder: str | None = None,
-        name: str | None = None,
-        saved: Saved | None = None,
-    ) -> None:
-        self.schema, self.types, self.saved = schema, user_keys(schema), saved
+    def __init__(self, schema: type, folder: str | None = None, name: str | None = None) -> None:
+        self.schema, self.types = schema, user_keys(schema)
         self.folder = Path(folder).expanduser().absolute() if folder else CONF
         self.file = self.folder / f"{(name or 'config').removesuffix('.yaml')}.yaml"
         if not self.folder.is_dir():
@@ -162,10 +153,7 @@ class Composer:
     def _config(self, given: dict[str, Any], values: dict[str, Any]) -> DictConfig:
         usual = defaults()  # a group, or any of the user's files, may set any key
         given = given | {key: value for key, value in values.items() if value != usual.get(key)}
-        saved = dotted(
-            (self.saved and self.saved(given | {k: values[k] for k in given if k in values})) or {}
-        )
-        return checked(self.schema, values | {k: v for k, v in saved if k not in given}, given)
+        return checked(self.schema, values, given)
 
 
 def _quoted(text: str) -> str:

@@ -18,6 +18,7 @@ it chooses among the paper's settings, centring and no change. Otherwise it uses
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from bigs2v.cli.command import command
 from bigs2v.denoiser.options import DenoiseOptions
@@ -26,13 +27,14 @@ from bigs2v.support.errors import UserError
 
 def execute(options: DenoiseOptions) -> None:
     from bigs2v.denoiser.job import denoise
+    from bigs2v.evaluation.job import retrained
     from bigs2v.training.job import joined
 
     device = options.device if options.run and options.retrain else "cpu"
     with joined(device, options.threads) as world:
         if world.size > 1:
             raise UserError("denoise is one process: start it without torchrun")
-        denoise(options, world)
+        denoise(options, partial(retrained, world=world))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

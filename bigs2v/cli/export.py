@@ -47,7 +47,7 @@ class ExportOptions:
 def execute(options: ExportOptions) -> None:
     run = Run(Path(str(options.run)).expanduser())
     embeddings = run.finished_embeddings()
-    out = output_path(str(options.out), embeddings, run.config, run.metrics)
+    out = output_path(str(options.out), embeddings, run.config_file, run.metrics)
     log.info(f"Wrote {' and '.join(map(str, export(embeddings, str(options.format), out)))}")
 
 

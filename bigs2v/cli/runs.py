@@ -17,6 +17,7 @@ from pathlib import Path
 from bigs2v.cli.command import command
 from bigs2v.evaluation.tables import Table
 from bigs2v.run.folder import Run
+from bigs2v.run.metrics import read_metrics
 from bigs2v.support.errors import UserError
 from bigs2v.support.nested import dotted
 
@@ -31,7 +32,7 @@ def execute(options: RunsOptions) -> None:
     for config in sorted(p for up in ("", "*/", "*/*/") for p in folder.glob(f"{up}config.yaml")):
         run = Run(config.parent)
         try:
-            saved = run.read_config()["settings"]
+            saved = run.config.settings
         except UserError as error:
             print(f"Left out: {error}")
             continue
@@ -48,9 +49,10 @@ def execute(options: RunsOptions) -> None:
 
 
 def _results(run: Run) -> dict[str, str]:
-    from bigs2v.training.metrics import read_metrics
-
-    found = {"command": run.maker(), "state": "finished" if run.finished_source() else "unfinished"}
+    found = {
+        "command": run.config.maker,
+        "state": "finished" if run.is_finished() else "unfinished",
+    }
     if steps := read_metrics(run.metrics):
         found["seconds"] = f"{sum(step['seconds'] for step in steps):.1f}"
     report = run.path / "report.json"

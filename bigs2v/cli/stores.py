@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bigs2v.cli.command import command
-from bigs2v.run.users import users_of
+from bigs2v.run.stores import users_of
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 

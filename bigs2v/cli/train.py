@@ -20,15 +20,10 @@ Train a graph's embeddings. The same command, run again, continues its run.
   -m                   a sweep: seed=1,2,3 trains three runs, which go under run=
 """
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 from bigs2v.cli.command import command
-from bigs2v.run.folder import Run
-from bigs2v.support.errors import UserError
 from bigs2v.training.settings import RESULT_KEYS, Settings
-from bigs2v.walks.settings import walk_values
 
 
 def execute(settings: Settings) -> None:
@@ -39,20 +34,5 @@ def execute(settings: Settings) -> None:
         train(settings, world)
 
 
-def saved_settings(typed: Mapping[str, Any], maker: str = "train") -> Mapping[str, Any] | None:
-    """`run=` with no dataset continues that run, with the settings that it saved."""
-    if "run" not in typed or any(key.startswith("dataset") for key in typed):
-        return None
-    if groups := {"recipe", "topology", "method"} & set(typed):
-        raise UserError(f"{min(groups)}= starts another run, so give its dataset keys too")
-    run = Run(Path(typed["run"]).expanduser())
-    if not run.config.exists():
-        return None
-    run.require_maker(maker)
-    settings = run.read_config()["settings"]
-    own = walk_values(settings) if maker == "walk" else ("epochs", *RESULT_KEYS)
-    return {key: settings[key] for key in ("dataset", "stores", *own)}
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, Settings, __doc__, arguments, saved_settings, RESULT_KEYS)
+    command(execute, Settings, __doc__, arguments, RESULT_KEYS)

@@ -19,10 +19,8 @@ Embed a graph's structure with DeepWalk, node2vec or NBNE, into a run folder.
 
 import os
 from collections.abc import Sequence
-from functools import partial
 
 from bigs2v.cli.command import command
-from bigs2v.cli.train import saved_settings
 from bigs2v.support.errors import UserError
 from bigs2v.walks.settings import RESULT_KEYS, WalkSettings
 
@@ -36,5 +34,4 @@ def execute(settings: WalkSettings) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    saved = partial(saved_settings, maker="walk")
-    command(execute, WalkSettings, __doc__, arguments, saved, RESULT_KEYS)
+    command(execute, WalkSettings, __doc__, arguments, RESULT_KEYS)

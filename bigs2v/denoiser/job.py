@@ -18,15 +18,14 @@ from bigs2v.denoiser.treatments import (
     candidates,
     fixed_treatment,
 )
-from bigs2v.denoiser.unseen import NoUnseenLinks, held_out_links, listed_links
-from bigs2v.distributed.world import World
-from bigs2v.evaluation.job import NO_DATASET, graph_store, require_a_row_for_each_node
+from bigs2v.denoiser.unseen import NoUnseenLinks, Retrained, held_out_links, listed_links
 from bigs2v.readers.graph import row_numbers
 from bigs2v.readers.nodes import table_of_nodes
 from bigs2v.run.embeddings import write_embeddings
 from bigs2v.run.exports import FORMAT_OF, export
-from bigs2v.run.folder import Run, is_from_train
-from bigs2v.run.vector_files import ids_file, read_embeddings
+from bigs2v.run.folder import Run, maker_of
+from bigs2v.run.stores import NO_DATASET, graph_store
+from bigs2v.run.vector_files import ids_file, read_embeddings, require_a_row_for_each_node
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import require
 from bigs2v.support.files import output_path
@@ -35,9 +34,9 @@ from bigs2v.tables.options import FILE_KEYS
 log = logging.getLogger(__name__)
 
 
-def denoise(options: DenoiseOptions, world: World) -> Treatment:
+def denoise(options: DenoiseOptions, retrained: Retrained) -> Treatment:
     """Write `options.out`, and return what was done to the vectors."""
-    run = Run(Path(options.run).expanduser()) if options.run else None
+    run = Run(options.run) if options.run else None
     path = run.finished_embeddings() if run else Path(str(options.embeddings)).expanduser()
     out = _output(options, run, path)
     nodes, raw = read_embeddings(path)
@@ -50,12 +49,12 @@ def denoise(options: DenoiseOptions, world: World) -> Treatment:
         if options.validation:
             trial, links = vectors, listed_links(options, nodes, vectors.known.numpy(), store)
         else:
-            residual, links = held_out_links(options, run, store, world)
+            residual, links = held_out_links(options, run, store, retrained)
             trial = Vectors(residual, options.steps, options.seed)
     except NoUnseenLinks as reason:
         chosen = fixed_treatment(options)
         log.warning(f"No unseen links to choose by: {reason}")
-        if is_from_train(path) and all(getattr(options, key) is None for key in GRID):
+        if maker_of(path) == "train" and all(getattr(options, key) is None for key in GRID):
             chosen = UNCHANGED
             log.info("Changing nothing: the fixed setting harms the vectors of bigs2v train")
         else:
@@ -80,7 +79,7 @@ def _has_graph(options: DenoiseOptions) -> bool:
 def _output(options: DenoiseOptions, run: Run | None, embeddings: Path) -> Path:
     text, suffixes = str(options.out), ", ".join(FORMAT_OF)
     require(Path(text).suffix.lower() in FORMAT_OF, "out", text, f"a file that ends in {suffixes}")
-    datasets = [options.dataset, *([run.settings().dataset] if run else [])]
+    datasets = [options.dataset, *([run.config.dataset] if run else [])]
     graph = (getattr(dataset, key) for dataset in datasets for key in FILE_KEYS)
     others = options.validation, options.residual_embeddings
     return output_path(text, embeddings, ids_file(embeddings), *others, *graph)

@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,10 +13,9 @@ from torch import Tensor
 
 from bigs2v.denoiser.options import DenoiseOptions
 from bigs2v.denoiser.selection import FEWEST_LINKS, Links
-from bigs2v.distributed.world import World
-from bigs2v.evaluation.job import aligned, retrained
 from bigs2v.readers.nodes import match, node_names
 from bigs2v.run.folder import Run
+from bigs2v.run.vector_files import aligned
 from bigs2v.store.build import ensure_store
 from bigs2v.store.holdout import Holdout, edges_of, non_edges
 from bigs2v.store.reader import Store
@@ -25,13 +25,16 @@ from bigs2v.tables.options import DatasetOptions
 
 log = logging.getLogger(__name__)
 
+# The embeddings that a run's settings give on another store, for the hold-out of a seed.
+Retrained = Callable[[Run, Store, int], Path]
+
 
 class NoUnseenLinks(Exception):
     """The message says why."""
 
 
 def held_out_links(
-    options: DenoiseOptions, run: Run | None, store: Store | None, world: World
+    options: DenoiseOptions, run: Run | None, store: Store | None, retrained: Retrained
 ) -> tuple[Tensor, Links]:
     """The links that `evaluate` holds out, and the vectors that the embedder gave without them."""
     if run and not options.retrain:
@@ -47,7 +50,7 @@ def held_out_links(
         raise NoUnseenLinks(f"fewer than {FEWEST_LINKS} edges can be held out")
     if run:
         log.info("Training again without some edges, to choose by them (retrain=false skips this)")
-        path = retrained(run, Store(holdout.residual_store(store.path.parent)), options.seed, world)
+        path = retrained(run, Store(holdout.residual_store(store.path.parent)), options.seed)
     else:
         path = Path(str(options.residual_embeddings)).expanduser()
     return aligned(path, store), Links(holdout.present, holdout.absent)
@@ -61,7 +64,7 @@ def listed_links(
     if "type" in nodes.column_names:
         names = nodes["type"].unique().to_pylist()
         types = (np.asarray(nodes["type"]) == names[-1]).astype(np.int8), names
-    reading = Run(Path(options.run).expanduser()).settings().dataset if options.run else None
+    reading = Run(options.run).config.dataset if options.run else None
     dataset = _edges_alone(reading or options.dataset, str(options.validation))
     with tempfile.TemporaryDirectory() as folder:
         listed = Store(ensure_store(dataset, Path(folder)))

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from bigs2v.model.batch import STRUCTURE
+from bigs2v.model.constants import Constants
 from bigs2v.model.inputs import Inputs, StreamedMatrix
 from bigs2v.model.projection import centre_, principal_directions, unit_
 from bigs2v.model.scaling import fit_scaling
@@ -15,7 +16,8 @@ def control_vectors(store: Store, dimensions: int, seed: int) -> dict[str, Tenso
 
     Without attributes, the averaging starts from the components of M.
     """
-    inputs, cpu = Inputs(store, fit_scaling(store, tf_idf=True)), torch.device("cpu")
+    constants, cpu = Constants(), torch.device("cpu")
+    inputs = Inputs(store, fit_scaling(store, True, constants), constants)
     structure = StreamedMatrix(inputs, STRUCTURE, cpu)
     source = StreamedMatrix(inputs, inputs.terms[-1], cpu)
     own = unit_(centre_(source.times(principal_directions(source, dimensions, seed))))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from bigs2v.distributed import hardware
@@ -19,32 +18,30 @@ from bigs2v.evaluation.links import predict_links
 from bigs2v.evaluation.options import EvaluateOptions
 from bigs2v.evaluation.reconstruction import reconstruct
 from bigs2v.evaluation.report import render_report
-from bigs2v.readers.nodes import match, node_names
 from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import Run
-from bigs2v.run.vector_files import read_embeddings
-from bigs2v.store.build import ensure_store
+from bigs2v.run.metrics import read_metrics
+from bigs2v.run.stores import graph_store
+from bigs2v.run.vector_files import aligned
 from bigs2v.store.holdout import Holdout
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import replacing
-from bigs2v.tables.options import DatasetOptions
 from bigs2v.training.job import train
-from bigs2v.training.metrics import read_metrics
 from bigs2v.training.settings import Settings
 from bigs2v.walks.job import walk
+from bigs2v.walks.settings import WalkSettings
 
 log = logging.getLogger(__name__)
 
 MODEL = "model"
-NO_DATASET = DatasetOptions(name="files")
 
 Scores = dict[str, Any]
 
 
 def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
     """All ranks retrain, and rank 0 alone scores. None where there is nothing to show."""
-    run = Run(Path(options.run).expanduser()) if options.run else None
+    run = Run(options.run) if options.run else None
     store = open_store(world, lambda: graph_store(options.dataset, options.stores, run))
     stores = store.path.parent
     holdout = None
@@ -78,49 +75,15 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
     return scores
 
 
-def graph_store(dataset: DatasetOptions, stores: str, run: Run | None) -> Path:
-    """The store of the graph that is given, or else of the one that the run was trained on."""
-    folder = Path(stores).expanduser()
-    if run and not run.finished_source():
-        raise UserError(
-            f"{run.path} is not finished: continue it with bigs2v {run.maker()} run={run.path}"
-        )
-    if run is None or dataset != NO_DATASET:
-        return ensure_store(dataset, folder)
-    return run.find_store(folder)
-
-
 def retrained(run: Run, residual: Store, seed: int, world: World) -> Path:
     """The embeddings that the run's settings give without the held-out edges."""
     folder = str(run.path / f"links-{seed}")
-    settings = replace(run.settings(), run=folder, on_change="restart")
-    if isinstance(settings, Settings):
+    if run.config.maker == Settings.MAKER:
+        settings = replace(run.settings(Settings), run=folder, on_change="restart")
         return train(settings, world, residual).embeddings
-    walks = replace(settings, threads=hardware.solo_threads())
+    threads = hardware.solo_threads()
+    walks = replace(run.settings(WalkSettings), run=folder, on_change="restart", threads=threads)
     return world.on_first(lambda: walk(walks, residual).embeddings)
-
-
-def require_a_row_for_each_node(path: Path, rows: int, store: Store) -> None:
-    if rows != store.nodes:
-        raise UserError(f"{path} has no ids and {rows:,} rows, for {store.nodes:,} nodes")
-
-
-def aligned(path: Path, store: Store) -> Tensor:
-    """A file's vectors in the store's order. A node that the file lacks gets zeros."""
-    nodes, vectors = read_embeddings(path)
-    if nodes is None:
-        require_a_row_for_each_node(path, len(vectors), store)
-        return torch.from_numpy(vectors[store.positions()])
-    rows = match(store.node_table(), nodes)
-    missing = rows < 0
-    if missing.any():
-        example = node_names(store.node_table())[int(missing.argmax())]
-        lack = f"{path} lacks {missing.sum():,} of the {store.nodes:,} nodes, such as {example}"
-        if missing.mean() > 0.5:
-            first = node_names(nodes)[0]
-            raise UserError(f"{lack}: its ids look like {first}, so is it this graph's?")
-        log.warning(f"{lack}: they are scored as zero vectors")
-    return torch.from_numpy(np.where(missing[:, None], 0, vectors[rows]))
 
 
 def _path(text: str | None) -> Path | None:
@@ -150,8 +113,8 @@ def _score_whole_graph(
             }
     if "reconstruction" in options.tasks:
         log.info("Reconstructing the network")
-        has_model = run and run.maker() == "train"
-        if run and has_model and run.read_config()["store"]["fingerprint"] == store.fingerprint:
+        has_model = run and run.config.maker == "train"
+        if run and has_model and run.config.store.fingerprint == store.fingerprint:
             codes = Encoder.of(run).tensor("codes").float()
             methods = {MODEL: vectors, "model, raw codes": codes} | methods
         structure = store.structure_rows(0, store.nodes)

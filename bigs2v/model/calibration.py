@@ -8,11 +8,8 @@ from bigs2v.model.autoencoder import Objective, Term
 from bigs2v.model.batch import STRUCTURE
 from bigs2v.model.inputs import Inputs
 from bigs2v.model.recipe import Recipe
-from bigs2v.model.scaling import SAMPLE_ROWS, Scaling, fit_scaling
+from bigs2v.model.scaling import Scaling, fit_scaling
 from bigs2v.store.reader import Store
-
-# Unless it is set, a term's β is its density to minus this power: 1 where it is dense.
-BETA_POWER = 0.3
 
 
 @dataclass(frozen=True)
@@ -21,10 +18,10 @@ class Calibration:
 
     @classmethod
     def measure(cls, store: Store, recipe: Recipe) -> "Calibration":
-        scaling = fit_scaling(store, recipe.tf_idf)
+        scaling = fit_scaling(store, recipe.tf_idf, recipe.constants)
         arrays = {f"scaling.{name}": array for name, array in scaling.items()}
-        sample = slice(0, min(store.nodes, SAMPLE_ROWS))
-        for term, rows in Inputs(store, scaling).read(sample).items():
+        sample = slice(0, min(store.nodes, recipe.constants.sample_rows))
+        for term, rows in Inputs(store, scaling, recipe.constants).read(sample).items():
             values = rows if isinstance(rows, np.ndarray) else rows.data
             squares, count = np.square(values, dtype=np.float64).sum(), np.count_nonzero(values)
             # An empty sample must not give its term an infinite weight.
@@ -47,7 +44,7 @@ class Calibration:
     def objective(self, recipe: Recipe, beta: float | None) -> Objective:
         terms = {}
         for term in self._under("row."):
-            boost = beta or round(self.density(term) ** -BETA_POWER, 1)
+            boost = beta or round(self.density(term) ** -recipe.constants.beta_power, 1)
             weight = 1 / (boost**2 * self.row_squares(term)) if recipe.balanced else 1
             terms[term] = Term(
                 boost, weight * (recipe.structure_weight if term == STRUCTURE else 1)

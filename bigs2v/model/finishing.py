@@ -20,13 +20,6 @@ from bigs2v.model.kernels import kernels_for
 from bigs2v.model.projection import gram, nearest_rotation, principal_axes, unit_
 from bigs2v.model.recipe import Recipe
 
-# Averaging over more neighbours than this leaves too few directions, and whitening restores them.
-# Over fewer, it leaves noise, which a negative power damps.
-NEUTRAL_DEGREE = 8
-MOST_WHITENING = 0.5
-# A node with this multiple of the mean degree has half the largest popularity.
-POPULAR_DEGREE = 3
-
 State = dict[str, Tensor]
 # Given k and the nodes' vectors after k hops, their vectors after one more.
 Hop = Callable[[int, Tensor], Tensor]
@@ -71,24 +64,26 @@ def finish(
     vectors = torch.cat([vectors, *(part.mul_(recipe.own_weight) for part in own)], 1)
 
     mean_degree = float(fitted("mean_degree", degrees.mean))
-    power = min(recipe.whitening * math.log(mean_degree / NEUTRAL_DEGREE), MOST_WHITENING)
+    constants = recipe.constants
+    power = recipe.whitening * math.log(mean_degree / constants.neutral_degree)
+    whitening = min(power, constants.most_whitening), constants.whitening_floor
     width = linked.shape[1] - (recipe.popularity > 0)
     projection = fitted(
-        "projection", lambda: _projection(vectors, len(codes), width, power, anchors)
+        "projection", lambda: _projection(vectors, len(codes), width, *whitening, anchors)
     )
     vectors = unit_(kernels_for(vectors.device).matmul(vectors, projection))
     if not recipe.popularity:
         return vectors
-    popularity = recipe.popularity * degrees / (degrees + POPULAR_DEGREE * mean_degree)
+    popularity = recipe.popularity * degrees / (degrees + constants.popular_degree * mean_degree)
     return unit_(torch.cat([vectors, popularity[:, None]], 1))
 
 
 def _projection(
-    vectors: Tensor, parts: int, width: int, power: float, anchors: Anchors | None
+    vectors: Tensor, parts: int, width: int, power: float, floor: float, anchors: Anchors | None
 ) -> Tensor:
     covariance = gram(vectors)
     variances, axes = principal_axes(covariance, width)
-    scaled = axes * (variances / variances[0].clamp_min(1e-30) + 1e-4) ** (-power / 2)
+    scaled = axes * (variances / variances[0].clamp_min(1e-30) + floor) ** (-power / 2)
     # Rounding can swap or flip axes. Turned towards fixed vectors, only their span matters.
     if anchors is None:
         overlap = covariance.unflatten(1, (parts, -1)).sum(1)  # with the sum of the parts

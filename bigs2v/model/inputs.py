@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE, Rows
+from bigs2v.model.constants import Constants
 from bigs2v.model.kernels import kernels_for
 from bigs2v.model.scaling import CHUNK_ROWS, Scaling, scale
 from bigs2v.model.sparse import Csr
@@ -21,6 +22,7 @@ KEPT_BYTES = 1 << 30
 class Inputs:
     store: Store
     scaling: Scaling
+    constants: Constants
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -32,7 +34,8 @@ class Inputs:
     def read_term(self, term: str, rows: slice) -> Rows:
         if term == STRUCTURE:
             return self.store.structure_rows(rows.start, rows.stop)
-        return scale(self.store.attribute_rows(rows.start, rows.stop), self.scaling)
+        raw = self.store.attribute_rows(rows.start, rows.stop)
+        return scale(raw, self.scaling, self.constants.largest_value)
 
     def read(self, rows: slice) -> dict[str, Rows]:
         return {term: self.read_term(term, rows) for term in self.terms}

@@ -5,16 +5,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.inputs import StreamedMatrix
 from bigs2v.model.kernels import kernels_for
 from bigs2v.support.ranges import blocks
 from bigs2v.support.seeds import generator
 
-# M's spectrum is flatter than that of attributes, so its directions take longer to stand out.
-ITERATIONS = {STRUCTURE: 8, ATTRIBUTES: 4}
-SPARE_DIRECTIONS = 16
-EXACT_WIDTH = 2048
 # Directions with less of the largest one's variance than this are rounding noise.
 NEGLIGIBLE = 1e-6
 
@@ -24,14 +19,15 @@ def principal_directions(matrix: StreamedMatrix, count: int, seed: int) -> Tenso
 
     Where the rows span fewer, the rest are zero.
     """
-    if matrix.dense and matrix.width <= EXACT_WIDTH:
+    constants = matrix.inputs.constants
+    if matrix.dense and matrix.width <= constants.exact_width:
         # Dense attributes are centred already. One pass gives their exact covariance.
         return principal_axes(sum(map(gram, matrix.dense_chunks())), count)[1]  # type: ignore[arg-type]
     # Subspace iteration.
-    shape = matrix.width, min(matrix.width, count + SPARE_DIRECTIONS)
+    shape = matrix.width, min(matrix.width, count + constants.spare_directions)
     drawn = generator(seed, "projection").standard_normal(shape, np.float32)
     basis = torch.from_numpy(drawn).to(matrix.device)
-    for _ in range(ITERATIONS[matrix.term]):
+    for _ in range(getattr(constants, f"{matrix.term}_iterations")):
         basis = _orthonormal(matrix.transposed_times(centre_(matrix.times(basis))))
     _, axes = principal_axes(gram(centre_(matrix.times(basis))), count)
     return basis @ axes

@@ -1,8 +1,12 @@
-"""The `recipe.*` keys: what is added to the plain autoencoder. The values are in conf/recipe/."""
+"""The `recipe.*` keys: what is added to the plain autoencoder. The values are in conf/recipe/.
+
+A new key needs a default here: the value that runs had before it.
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from bigs2v.model.constants import Constants
 from bigs2v.support.errors import require
 
 
@@ -41,6 +45,8 @@ class Recipe:
     """How strongly the vectors' directions are evened out as the graph gets denser."""
     popularity: float
     """The largest value of the last dimension, which grows with the degree. 0 leaves it out."""
+
+    constants: Constants = field(default_factory=Constants)
 
     def __post_init__(self) -> None:
         for key in ("steps_per_epoch", "structure_weight", "gram_columns", "gram_rank"):

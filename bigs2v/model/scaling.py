@@ -6,25 +6,20 @@ import numpy as np
 import scipy.sparse as sp
 
 from bigs2v.model.batch import Rows
+from bigs2v.model.constants import Constants
 from bigs2v.store.reader import Store
 from bigs2v.support.ranges import blocks
 
-# The store is shuffled, so its first rows are a fair sample.
-SAMPLE_ROWS = 8192
 CHUNK_ROWS = 1 << 14
-# A column has a heavy tail if it strays this many median deviations; a normal one stays under 8.
-HEAVY_TAIL = 20
-# No standardised value is larger: the sample may have missed an outlier.
-LIMIT = 10
 
 # Each array has an entry for every attribute.
 Scaling = Mapping[str, np.ndarray]
 
 
-def fit_scaling(store: Store, tf_idf: bool) -> dict[str, np.ndarray]:
-    sample = store.attribute_rows(0, min(store.nodes, SAMPLE_ROWS))
+def fit_scaling(store: Store, tf_idf: bool, constants: Constants) -> dict[str, np.ndarray]:
+    sample = store.attribute_rows(0, min(store.nodes, constants.sample_rows))
     if isinstance(sample, np.ndarray):
-        return _fit_dense(sample[sample.any(1)] if sample.any() else sample)
+        return _fit_dense(sample[sample.any(1)] if sample.any() else sample, constants.heavy_tail)
     numeric = store.numeric_attributes()
     scaling = _fit_measurements(sample, numeric) if numeric.any() else {}
     if not (tf_idf and store.attributes):
@@ -39,7 +34,7 @@ def fit_scaling(store: Store, tf_idf: bool) -> dict[str, np.ndarray]:
     return scaling | {"idf": idf.astype(np.float32)}
 
 
-def scale(rows: Rows, scaling: Scaling) -> Rows:
+def scale(rows: Rows, scaling: Scaling, limit: float) -> Rows:
     """The scaled rows. `rows` itself may be overwritten. A node without attributes stays zero."""
     if isinstance(rows, np.ndarray):
         doubtful = np.flatnonzero(rows[:, -1] == 0)
@@ -48,12 +43,12 @@ def scale(rows: Rows, scaling: Scaling) -> Rows:
         rows -= scaling["mean"]
         rows *= scaling["gain"]
         rows[blank] = 0
-        return np.clip(rows, -LIMIT, LIMIT, out=rows)
+        return np.clip(rows, -limit, limit, out=rows)
     values = rows.data.astype(np.float64)
     if "numeric" in scaling:
         at = np.flatnonzero(scaling["numeric"][rows.indices])
         spread, mean, gain = (scaling[key][rows.indices[at]] for key in ("spread", "mean", "gain"))
-        values[at] = np.clip((np.arcsinh(values[at] / spread) - mean) * gain, -LIMIT, LIMIT)
+        values[at] = np.clip((np.arcsinh(values[at] / spread) - mean) * gain, -limit, limit)
     if "idf" in scaling:
         values *= scaling["idf"][rows.indices]
         owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
@@ -76,14 +71,14 @@ def _fit_measurements(sample: sp.csr_array, numeric: np.ndarray) -> dict[str, np
     return {"numeric": numeric, "spread": spread, "mean": mean, "gain": gain}
 
 
-def _fit_dense(sample: np.ndarray) -> dict[str, np.ndarray]:
+def _fit_dense(sample: np.ndarray, heavy_tail: float) -> dict[str, np.ndarray]:
     columns = np.sort(sample.T.copy())
     median = columns[:, len(sample) // 2]
     deviations = np.sort(np.abs(columns - median[:, None]))
     # The median of the deviations that are not zero, or a column of mostly one value had none.
     zeros = (deviations == 0).sum(1)
     typical = deviations[np.arange(len(columns)), (zeros + len(sample) - 1) // 2]
-    heavy = deviations[:, -1] > HEAVY_TAIL * typical
+    heavy = deviations[:, -1] > heavy_tail * typical
     scaling = {"heavy": heavy, "median": median.copy(), "spread": typical}
     _tame(sample, scaling)
     spread = sample.std(0, dtype=np.float64)

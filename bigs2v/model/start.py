@@ -18,20 +18,8 @@ from bigs2v.model.calibration import Calibration
 from bigs2v.model.inputs import Inputs, StreamedMatrix
 from bigs2v.model.projection import centre_, principal_directions, unit_
 from bigs2v.model.randomness import fill_uniform
-from bigs2v.model.scaling import SAMPLE_ROWS
 from bigs2v.support.ranges import cut
 from bigs2v.support.seeds import generator
-
-# The root mean square of each input's part of a code. This small, tanh is nearly linear.
-SIZES = {"structure_input": 0.1, "attributes_input": 0.16}
-# Learning rates as multiples of the run's, each times the natural size of the matrix's entries.
-RATE_MULTIPLIERS = {
-    "structure_input": 2.5,
-    "attributes_input": 1.0,
-    "layer": 0.03,
-    "output": 5.5,
-    "bias": 0.02,
-}
 
 # Runs its argument on one rank, and gives all ranks the result.
 Alone = Callable[[Callable[[], Any]], Any]
@@ -58,7 +46,11 @@ def start_warm(
     seed: int,
     alone: Alone,
 ) -> None:
-    widths, world = model.architecture.widths, model.world
+    widths, world, constants = model.architecture.widths, model.world, inputs.constants
+    rates = {
+        "structure_input": constants.structure_rate,
+        "attributes_input": constants.attributes_rate,
+    }
     rank, first_layer = min(widths), {}
 
     def project() -> dict[str, float]:
@@ -72,23 +64,21 @@ def start_warm(
         parts = cut(len(whole), world.size) if matrix.layout.shard else [slice(None)] * world.size
         own = torch.from_numpy(world.exchange([whole[rows] for rows in parts])[0])
         torch.mm(own.to(world.device), bases[0], out=matrix.value)
-        matrix.rate_multiplier = size * RATE_MULTIPLIERS.get(name, 1)
+        matrix.rate_multiplier = size * rates.get(name, 1)
     for number, (before, after) in enumerate(pairwise(bases + bases[-2::-1]), 1):
         matrix = model.weights[f"layer_{number}"]
         matrix.value.copy_(before.T @ after * (rank / before.shape[1]))
-        matrix.rate_multiplier = _rms(matrix.value) * RATE_MULTIPLIERS["layer"]
+        matrix.rate_multiplier = _rms(matrix.value) * constants.layer_rate
 
     for name, matrix in model.weights.items():
         if name.startswith("bias"):
-            matrix.rate_multiplier = RATE_MULTIPLIERS["bias"]
+            matrix.rate_multiplier = constants.bias_rate
         elif (term := matrix.layout.term) and not name.endswith("_input"):
             # What the best constant output is, per unit of target, follows from β and the density.
             beta, density = objective.terms[term].beta, calibration.density(term)
             target = (calibration.row_squares(term) / inputs.columns(term)) ** 0.5
             gain = beta / (1 + beta**2 * density) ** 0.5
-            matrix.rate_multiplier = (
-                RATE_MULTIPLIERS["output"] * gain * target * rank**0.5 / widths[0]
-            )
+            matrix.rate_multiplier = constants.output_rate * gain * target * rank**0.5 / widths[0]
         matrix.refresh()
 
 
@@ -97,16 +87,16 @@ def _narrow_first_layer(
 ) -> dict[str, Tensor]:
     """The first layer's matrices, as if it had `rank` units."""
     # On the CPU for every device: where directions tie, rounding chooses among them.
-    device, matrices = torch.device("cpu"), {}
+    device, constants, matrices = torch.device("cpu"), inputs.constants, {}
     source = StreamedMatrix(inputs, inputs.terms[-1], device)
     directions = principal_directions(source, rank, seed)
     own = source.times(directions)
     mean = own.mean(0, keepdim=True)
-    gain = SIZES["attributes_input"] / _rms(centre_(own))
+    gain = constants.attributes_size / _rms(centre_(own))
     if model.architecture.reads_attributes:
         matrices = {"attributes_input": gain * directions, "bias_0": -gain * mean}
-    sample = StreamedMatrix(inputs, STRUCTURE, device, SAMPLE_ROWS).times(unit_(own))
-    return matrices | {"structure_input": own.mul_(SIZES["structure_input"] / _rms(sample))}
+    sample = StreamedMatrix(inputs, STRUCTURE, device, constants.sample_rows).times(unit_(own))
+    return matrices | {"structure_input": own.mul_(constants.structure_size / _rms(sample))}
 
 
 def _basis(rank: int, width: int, seed: int, layer: int) -> Tensor:

@@ -1,16 +1,15 @@
 """A matrix of weights with its Adam state: either a rank's shard of a table, or a replica."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from bigs2v.model.constants import Constants
 from bigs2v.model.kernels import AdamRates, kernels_for
 from bigs2v.support.ranges import blocks, length
-
-FIRST_MOMENT_DECAY, SECOND_MOMENT_DECAY, EPSILON = 0.9, 0.999, 1e-8
 
 
 @dataclass(frozen=True)
@@ -21,15 +20,17 @@ class Update:
     learning_rate: float
     gamma: float  # the part of γ that this batch carries
     weight_decay: float = 0.0  # the share that the first and last layers' weights lose
+    constants: Constants = field(default_factory=Constants)
 
     def rates(self, rate_multiplier: float, decays: bool) -> AdamRates:
-        first_bias = 1 - FIRST_MOMENT_DECAY ** (self.step + 1)
-        second_bias = (1 - SECOND_MOMENT_DECAY ** (self.step + 1)) ** 0.5
+        first, second = self.constants.first_moment_decay, self.constants.second_moment_decay
+        first_bias = 1 - first ** (self.step + 1)
+        second_bias = (1 - second ** (self.step + 1)) ** 0.5
         return AdamRates(
             step_size=self.learning_rate * rate_multiplier * second_bias / first_bias,
-            first_gain=1 - FIRST_MOMENT_DECAY,
-            second_gain=1 - SECOND_MOMENT_DECAY,
-            epsilon=EPSILON * second_bias,
+            first_gain=1 - first,
+            second_gain=1 - second,
+            epsilon=self.constants.epsilon * second_bias,
             l2_penalty=2.0 * self.gamma,
             weight_decay=float(self.weight_decay * decays),
         )

@@ -13,12 +13,13 @@ import torch
 from torch import Tensor
 
 from bigs2v.model.architecture import Architecture
+from bigs2v.model.recipe import Recipe
 from bigs2v.run.embeddings import source_of
 from bigs2v.run.folder import ENCODER, Run, checkpoint_name, finished_checkpoints
 from bigs2v.support.checksums import checksum
 from bigs2v.support.errors import UserError
 from bigs2v.support.nested import build
-from bigs2v.training.settings import Settings
+from bigs2v.tables.options import DatasetOptions
 
 
 def write_encoder(
@@ -61,7 +62,7 @@ class Encoder:
 
     @classmethod
     def of(cls, run: Run) -> "Encoder":
-        run.read_config()
+        run.require_maker("train")
         if encoder := cls.find(run):
             return encoder
         raise UserError(
@@ -70,8 +71,12 @@ class Encoder:
         )
 
     @cached_property
-    def settings(self) -> Settings:
-        return build(Settings, self.about["settings"])
+    def recipe(self) -> Recipe:
+        return build(Recipe, self.about["settings"]["recipe"])
+
+    @cached_property
+    def dataset(self) -> DatasetOptions:
+        return build(DatasetOptions, self.about["settings"]["dataset"])
 
     def tensor(self, name: str) -> Tensor:
         try:

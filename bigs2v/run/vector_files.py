@@ -1,14 +1,22 @@
 """Reading finished embeddings, whichever tool wrote them: Parquet, .npy or word2vec."""
 
+import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from bigs2v.readers.nodes import node_names, table_of_nodes
+from bigs2v.readers.nodes import match, node_names, table_of_nodes
+from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+log = logging.getLogger(__name__)
 
 
 def ids_file(array: Path) -> Path:
@@ -39,6 +47,31 @@ def read_embeddings(path: Path) -> tuple[pa.Table | None, np.ndarray]:
         repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))[0]
         raise UserError(f"{path} has more than one vector for the id {repeated}")
     return nodes, vectors
+
+
+def require_a_row_for_each_node(path: Path, rows: int, store: Store) -> None:
+    if rows != store.nodes:
+        raise UserError(f"{path} has no ids and {rows:,} rows, for {store.nodes:,} nodes")
+
+
+def aligned(path: Path, store: Store) -> "Tensor":
+    """A file's vectors in the store's order. A node that the file lacks gets zeros."""
+    import torch  # on demand: exports and searches do without it
+
+    nodes, vectors = read_embeddings(path)
+    if nodes is None:
+        require_a_row_for_each_node(path, len(vectors), store)
+        return torch.from_numpy(vectors[store.positions()])
+    rows = match(store.node_table(), nodes)
+    missing = rows < 0
+    if missing.any():
+        example = node_names(store.node_table())[int(missing.argmax())]
+        lack = f"{path} lacks {missing.sum():,} of the {store.nodes:,} nodes, such as {example}"
+        if missing.mean() > 0.5:
+            first = node_names(nodes)[0]
+            raise UserError(f"{lack}: its ids look like {first}, so is it this graph's?")
+        log.warning(f"{lack}: they are scored as zero vectors")
+    return torch.from_numpy(np.where(missing[:, None], 0, vectors[rows]))
 
 
 def _parquet(path: Path) -> tuple[pa.Table | None, np.ndarray]:

@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 def ensure_store(options: DatasetOptions, stores: Path, earlier: Known = None) -> Path:
     """The path of the store for these options. The `earlier` columns keep their types."""
+    if options.store is not None:
+        return Store(Path(options.store).expanduser()).path
     source = locate(options, earlier)
     before = _file_states(source)
 

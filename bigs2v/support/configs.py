@@ -21,7 +21,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 GROUPS = "dataset", "topology", "recipe"
-TYPED = "typed"  # the field in which a run's settings list the keys that the user chose
+GIVEN = "given"  # the field in which a run's settings hold the keys that the user chose
 
 
 def defaults(topology: str = "shallow", recipe: str = "default") -> dict[str, Any]:
@@ -36,10 +36,10 @@ def defaults(topology: str = "shallow", recipe: str = "default") -> dict[str, An
 
 
 def user_keys(schema: type) -> dict[str, Any]:
-    return {key: kind for key, kind in keys_of(schema) if key != TYPED}
+    return {key: kind for key, kind in keys_of(schema) if key != GIVEN}
 
 
-def checked(schema: type, values: Mapping[str, Any], given: Collection[str]) -> DictConfig:
+def checked(schema: type, values: Mapping[str, Any], given: Mapping[str, Any]) -> DictConfig:
     """`values`, by dotted key, as the types of `schema`. The user chose those that are `given`."""
     types = user_keys(schema)
     groups = [key for key, kind in types.items() if is_dataclass(kind)]
@@ -55,8 +55,8 @@ def checked(schema: type, values: Mapping[str, Any], given: Collection[str]) -> 
         except OmegaConfBaseException as error:
             word = f"{key}={'null' if value is None else value}"
             raise UserError(f"bad value in {word}: {str(error).splitlines()[0]}") from error
-    if TYPED in config:
-        config[TYPED] = list(given)
+    if GIVEN in config:
+        config[GIVEN] = {key: literal(str(value)) for key, value in given.items()}
     return config
 
 

@@ -2,25 +2,42 @@
 
 import typing
 from collections.abc import Iterator, Mapping
-from dataclasses import is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
+from functools import reduce
 from typing import Any, TypeVar
+
+from bigs2v.support.errors import UserError
 
 T = TypeVar("T")
 
 
 def keys_of(schema: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Every dotted key, with its type."""
-    for name, annotation in typing.get_type_hints(schema).items():
-        yield prefix + name, annotation
-        if is_dataclass(annotation):
-            yield from keys_of(annotation, f"{prefix}{name}.")
+    types = typing.get_type_hints(schema)
+    for name in (each.name for each in fields(schema)):
+        yield prefix + name, types[name]
+        if is_dataclass(types[name]):
+            yield from keys_of(types[name], f"{prefix}{name}.")
+
+
+def defaults_of(schema: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The dataclasses' own defaults, by dotted key."""
+    types = typing.get_type_hints(schema)
+    for each in fields(schema):
+        if is_dataclass(types[each.name]):
+            yield from defaults_of(types[each.name], f"{prefix}{each.name}.")
+        else:
+            made = each.default_factory
+            yield prefix + each.name, each.default if made is MISSING else made()
 
 
 def build(schema: type[T], values: Mapping[str, Any]) -> T:
     types = typing.get_type_hints(schema)
+    if unknown := values.keys() - types.keys():
+        raise UserError(f"the saved key {min(unknown)} is unknown to this version: upgrade bigs2v")
     return schema(
         **{
-            name: build(types[name], value) if isinstance(value, Mapping) else value
+            name: build(types[name], value) if is_dataclass(types[name]) else value
             for name, value in values.items()
         }
     )
@@ -33,3 +50,12 @@ def dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield from dotted(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value
+
+
+def nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of `dotted`."""
+    whole: dict[str, Any] = {}
+    for key, value in values.items():
+        *groups, name = key.split(".")
+        reduce(lambda inner, group: inner.setdefault(group, {}), groups, whole)[name] = value
+    return whole

@@ -12,7 +12,8 @@ PUBLISHED = (
     *("reddit", "reddit_full", "ogbn-arxiv", "ogbn-products"),
 )
 DATASETS = ("files", *GENERATED, *PUBLISHED)
-FILE_KEYS = ("path", "edges", "attributes", "labels", "second_attributes", "second_labels")
+TABLE_KEYS = ("edges", "attributes", "labels", "second_attributes", "second_labels")
+FILE_KEYS = ("store", "path", *TABLE_KEYS)
 KIND_PREFIXES = ("", "second_")
 # They change where the work is done, and not the store.
 EXECUTION_KEYS = ("scheduler",)
@@ -37,6 +38,8 @@ class DatasetOptions:
     """With two `node_types`, `attributes` is for the first kind and this for the second."""
     second_labels: str | None = None
     """The same for labels."""
+    store: str | None = None
+    """A finished store, in place of the files that it was built from."""
     scheduler: str | None = None
     """The address of a Dask scheduler to build the store on. By default, this machine's cores."""
     scale: float = 1.0
@@ -120,17 +123,17 @@ class DatasetOptions:
         for key in given:
             if not getattr(self, key):
                 raise UserError(f"dataset.{key} is empty; give it a path")
-            if key not in allowed:
+            if key not in ("store", *allowed):
                 raise UserError(
                     f"dataset={self.name} does not read dataset.{key}; pass dataset=files"
                 )
-        if self.path and len(given) > 1:
+        if (self.store or self.path) and len(given) > 1:
             raise UserError(
-                f"dataset.path holds a whole graph, so it cannot go with dataset.{given[1]}"
+                f"dataset.{given[0]} holds a whole graph, so it cannot go with dataset.{given[1]}"
             )
         if self.scale != 1 and allowed:
             raise UserError(f"dataset.scale is for demo and reddit_like, not for {self.name}")
-        if self.name != "files" or self.path:
+        if self.name != "files" or self.store or self.path:
             for key in (
                 "source_column",
                 "weight_column",

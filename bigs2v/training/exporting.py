@@ -19,9 +19,6 @@ from bigs2v.support.errors import Diverged
 from bigs2v.support.files import replacing
 from bigs2v.training.settings import Settings
 
-# So many nodes, a fair sample, keep a copy of their vector for an update to align itself with.
-ANCHOR_ROWS = 1 << 14
-
 
 @dataclass(frozen=True)
 class Export:
@@ -30,7 +27,6 @@ class Export:
     settings: Settings
     architecture: Architecture
     precision: torch.dtype
-    source: str
 
     def write(self, codes: Sequence[Tensor], inputs: Inputs, anchors: Anchors | None) -> None:
         store, device = inputs.store, codes[0].device
@@ -47,10 +43,10 @@ class Export:
         if not vectors.sum().isfinite():
             raise Diverged("the embeddings are not finite")
         kept |= {f"finishing.{name}": tensor for name, tensor in state.items()}
-        kept["anchors"] = vectors[:ANCHOR_ROWS]
+        kept["anchors"] = vectors[: self.settings.recipe.constants.anchor_rows]
         nodes = store.node_table()
         about = {
-            "source": self.source,
+            "source": self.run.config.source,
             "settings": self.settings.as_dict(),
             "architecture": asdict(self.architecture),
             "columns": store.known_columns(),
@@ -62,5 +58,5 @@ class Export:
             replacing(self.checkpoint / ENCODER) as encoder,
         ):
             order = np.argsort(store.positions())
-            write_embeddings(embeddings, nodes, vectors.numpy(), order, self.source)
+            write_embeddings(embeddings, nodes, vectors.numpy(), order, self.run.config.source)
             write_encoder(encoder, kept, nodes, about)

@@ -3,9 +3,8 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -20,9 +19,8 @@ from bigs2v.model.inputs import Inputs
 from bigs2v.model.start import start_at_random, start_warm
 from bigs2v.run.checkpoints import Checkpoints
 from bigs2v.run.encoder import Encoder
-from bigs2v.run.folder import Run, source
-from bigs2v.run.users import note_user
-from bigs2v.store.build import ensure_store
+from bigs2v.run.folder import Run, RunConfig, finished_checkpoints
+from bigs2v.run.placing import Placement, place
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import Diverged, UserError
 from bigs2v.support.ranges import length
@@ -50,19 +48,25 @@ def joined(device: str, threads: int | None, timeout_minutes: float = 10) -> Ite
 
 def train(settings: Settings, world: World, store: Store | None = None) -> Run:
     """Train or continue the run that `settings` describe, on `store` or else on their dataset."""
-    if store is None:
-        stores = Path(settings.stores).expanduser()
-        earlier = world.on_first(lambda: updating.earlier_columns(settings))
-        store = open_store(world, lambda: ensure_store(settings.dataset, stores, earlier))
-    job = Job(settings, store, world)
+    placement = world.on_first(lambda: _place(settings, store))
+    run, settings = placement.run, placement.settings
+    store = open_store(world, lambda: placement.store.path)
+    if world.on_first(placement.is_finished):
+        log.info(f"{run.path} is already finished: see {run.embeddings}")
+        return run
+    precision = world.on_first(lambda: hardware.choose_precision(settings.precision, world.device))
+    plan = Plan.of(settings, store, hardware.PRECISIONS[precision])
+    cached_rows = min(world.on_each(lambda: plan.check_memory(store, world)))
     with ExitStack() as lock:
-        if world.on_first(job.is_finished):
-            log.info(f"{job.run.path} is already finished: see {job.run.embeddings}")
-            return job.run
-        cached_rows = min(world.on_each(job.check_memory))
-        world.on_first(lambda: lock.enter_context(job.run.locked()))
-        check_shared(job.run.path, world)
-        job.claim_run()
+        world.on_first(lambda: lock.enter_context(run.locked()))
+        check_shared(run.path, world)
+        run.config = world.on_first(lambda: _claim(placement, plan))
+        job = Job(run, settings.with_values(run.config.choices), store, plan, world)
+        log.info(
+            f"Training {plan.architecture} in {run.path}: {hardware.describe(world.device)}, "
+            f"{precision}, {world.size} rank(s) of {torch.get_num_threads()} thread(s), "
+            f"{plan.epochs} epochs of {plan.schedule.steps_per_epoch} steps"
+        )
         try:
             job.export(*job.train(cached_rows))
         except Diverged as error:
@@ -71,83 +75,115 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
                 f"the checkpoint of step {kept[0]} is kept" if kept else "nothing was saved"
             )
             raise Diverged(f"{error}, and {checkpoint}: lower learning_rate or beta") from error
-    return job.run
+    return run
 
 
-class Job:
-    def __init__(self, settings: Settings, store: Store, world: World) -> None:
-        self.epochs = settings.epochs_for(store.nonzeros + store.attribute_nonzeros)
-        settings = replace(settings, epochs=self.epochs)
-        self.settings, self.store, self.world = settings, store, world
-        self.run = Run.of(settings, store)
-        self.schedule = Schedule(store.nodes, settings.rows_per_batch(store.nodes), settings.seed)
-        self.steps = self.epochs * self.schedule.steps_per_epoch
-        self.source = source(settings, store.fingerprint)
-        self.precision_name = world.on_first(
-            lambda: hardware.choose_precision(settings.precision, world.device)
-        )
-        self.precision = hardware.PRECISIONS[self.precision_name]
-        self.architecture = Architecture(
+def _place(settings: Settings, store: Store | None) -> Placement[Settings]:
+    placement = place(settings, store)
+    settings, store = placement.settings, placement.store
+    epochs = settings.epochs_for(store.nonzeros + store.attribute_nonzeros)
+    if placement.run.exists() and not (settings.is_given("epochs") or placement.changes()):
+        epochs = max(epochs, placement.run.config.settings["epochs"])
+    return replace(placement, settings=replace(settings, epochs=epochs))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is to be trained, and for how long."""
+
+    architecture: Architecture
+    schedule: Schedule
+    epochs: int
+    precision: torch.dtype
+
+    @classmethod
+    def of(cls, settings: Settings, store: Store, precision: torch.dtype) -> "Plan":
+        architecture = Architecture(
             nodes=store.nodes,
             attributes=store.attributes,
             dense_attributes=store.attribute_layout == "dense",
             widths=settings.widths,
             attribute_route=settings.recipe.attribute_route,
         )
+        schedule = Schedule(store.nodes, settings.rows_per_batch(store.nodes), settings.seed)
+        return cls(architecture, schedule, settings.epochs or 0, precision)
 
-    def is_finished(self) -> bool:
-        return self.run.config.exists() and self.run.finished_source() == self.source
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.schedule.steps_per_epoch
 
-    def check_memory(self) -> int:
+    def check_memory(self, store: Store, world: World) -> int:
         estimate = memory.Estimate.of(
-            self.store, self.architecture, self.schedule.batch_size, self.world, self.precision
+            store, self.architecture, self.schedule.batch_size, world, self.precision
         )
-        return memory.check_fits(estimate, self.store.nodes, self.world)
+        return memory.check_fits(estimate, store.nodes, world)
 
-    def claim_run(self) -> None:
-        config = self.world.on_first(self._claim)
-        self.checkpoints = Checkpoints(self.run.checkpoints, config["generation"], self.world)
-        self.updates = config["updates"]
 
-    def _claim(self) -> dict[str, Any]:
-        settings, earlier = self.settings, None
-        anew = bool(self.run.changes(settings, self.store, self.steps))
-        if anew and settings.on_change == "update":
-            if earlier := Encoder.find(self.run):
-                updating.check_updatable(earlier, settings, self.architecture, self.store)
-            elif self.run.embeddings.exists():
-                raise UserError(
-                    f"the model behind {self.run.embeddings} is gone from its checkpoints, so it "
-                    "cannot be updated: pass on_change=restart for vectors in a new space"
-                )
-        config = self.run.claim(settings, self.store, anew, updates=earlier is not None)
-        note_user(self.store.path, self.run.path)
-        return config
+def _claim(placement: Placement[Settings], plan: Plan) -> RunConfig:
+    run, settings, earlier = placement.run, placement.settings, None
+    beyond = [f"it has trained for more than epochs={plan.epochs}"] * _is_beyond(run, plan)
+    anew = placement.begins_anew(beyond)
+    if anew and settings.on_change == "update":
+        if earlier := Encoder.find(run):
+            updating.check_updatable(earlier, settings, plan.architecture, placement.store)
+        elif run.embeddings.exists():
+            raise UserError(
+                f"the model behind {run.embeddings} is gone from its checkpoints, so it "
+                "cannot be updated: pass on_change=restart for vectors in a new space"
+            )
+    return placement.claim(anew, earlier is not None, plan.schedule.batch_size)
+
+
+def _is_beyond(run: Run, plan: Plan) -> bool:
+    if not run.exists():
+        return False
+    saved = run.config
+    if max(finished_checkpoints(run.checkpoints), default=(0, 0)) > (saved.generation, plan.steps):
+        return True
+    return run.is_finished() and saved.settings["epochs"] > plan.epochs
+
+
+class Job:
+    """The work on a run whose folder is claimed."""
+
+    def __init__(
+        self, run: Run, settings: Settings, store: Store, plan: Plan, world: World
+    ) -> None:
+        self.run, self.settings, self.store, self.plan, self.world = (
+            run,
+            settings,
+            store,
+            plan,
+            world,
+        )
+        self.checkpoints = Checkpoints(run.checkpoints, run.config.generation, world)
+
+    def choose(self, values: dict[str, Any]) -> None:
+        """Settle keys that were null. A resumed or updated run finds them in its settings."""
+        config = replace(self.run.config, choices=self.run.config.choices | values)
+        self.world.on_first(lambda: self.run.write_config(config))
+        self.settings = self.settings.with_values(values)
 
     def train(self, cached_rows: int) -> tuple[list[torch.Tensor], Inputs]:
         """Returns the codes. The model ends with this call, which leaves room for the export."""
-        settings, world = self.settings, self.world
-        log.info(
-            f"Training {self.architecture} in {self.run.path}: {hardware.describe(world.device)}, "
-            f"{self.precision_name}, {world.size} rank(s) of {torch.get_num_threads()} thread(s), "
-            f"{settings.epochs} epochs of {self.schedule.steps_per_epoch} steps"
-        )
-        model = Autoencoder(self.architecture, world, self.precision)
+        plan, world = self.plan, self.world
+        model = Autoencoder(plan.architecture, world, plan.precision)
         if restored := self.checkpoints.restore(model.weights):
             first_step, calibration = restored[0], Calibration(restored[1])
             log.info(f"Resuming from step {first_step}")
         else:
             first_step, calibration = self._start(model)
-        inputs = Inputs(self.store, calibration.scaling)
+        settings = self.settings  # with what the start chose
+        inputs = Inputs(self.store, calibration.scaling, settings.recipe.constants)
         objective = calibration.objective(settings.recipe, settings.beta)
 
         def save(step: int) -> None:
             self.checkpoints.save(step, model.weights, calibration.arrays)
 
-        stream = Stream(inputs, world, self.precision, cached_rows)
-        if steps := range(first_step, self.steps):
+        stream = Stream(inputs, world, plan.precision, cached_rows)
+        if steps := range(first_step, plan.steps):
             take_steps(
-                model, objective, stream, self.schedule, steps, settings, self.run.metrics, save
+                model, objective, stream, plan.schedule, steps, settings, self.run.metrics, save
             )
         elif not restored:
             save(0)
@@ -156,10 +192,10 @@ class Job:
     def export(self, codes: list[torch.Tensor], inputs: Inputs) -> None:
         def write() -> None:
             anchors = None
-            if self.updates:
+            if self.run.config.updates:
                 anchors = updating.anchors_of(Encoder.of(self.run), self.store, self.world.device)
-            checkpoint = self.checkpoints.path(self.steps)
-            about = self.settings, self.architecture, self.precision, self.source
+            checkpoint = self.checkpoints.path(self.plan.steps)
+            about = self.settings, self.plan.architecture, self.plan.precision
             Export(self.run, checkpoint, *about).write(codes, inputs, anchors)
             self.checkpoints.prune_after_export()
 
@@ -170,14 +206,15 @@ class Job:
         """Give the model its first weights. Returns the step that they stand for."""
         settings, store = self.settings, self.store
         calibration = self._alone(lambda: Calibration.measure(store, settings.recipe))
-        if self.updates:
+        if self.run.config.updates:
             calibration = self.world.on_each(
                 lambda: updating.inherit(model, Encoder.of(self.run), store, calibration)
             )[0]
-            skipped = self.epochs - updating.update_epochs(self.epochs)
-            return skipped * self.schedule.steps_per_epoch, calibration
+            epochs, share = self.plan.epochs, settings.recipe.constants.update_share
+            skipped = max(0, epochs - max(1, int(epochs * share)))
+            return skipped * self.plan.schedule.steps_per_epoch, calibration
         if settings.recipe.warm_start:
-            inputs = Inputs(store, calibration.scaling)
+            inputs = Inputs(store, calibration.scaling, settings.recipe.constants)
             objective = calibration.objective(settings.recipe, settings.beta)
             start_warm(model, inputs, calibration, objective, settings.seed, self._alone)
         else:
@@ -196,9 +233,9 @@ class Job:
     def _codes(self, model: Autoencoder, stream: Stream) -> list[torch.Tensor]:
         """Every node's codes, on rank 0."""
         shape = self.store.nodes if self.world.rank == 0 else 0, self.settings.dimensions
-        views = 1 + self.architecture.reads_attributes
+        views = 1 + self.plan.architecture.reads_attributes
         codes = list(torch.empty(views, *shape, device=self.world.device))
-        for batch in stream.read(self.schedule.batches):
+        for batch in stream.read(self.plan.schedule.batches):
             for whole, share in zip(codes, model.encode(batch), strict=True):
                 gathered = self.world.gather(share, length(batch.rows))
                 if len(whole):

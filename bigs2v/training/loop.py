@@ -48,7 +48,8 @@ def take_steps(
             rows = length(batch.rows)
             share = rows / schedule.nodes
             weight_decay = 1 - (1 - recipe.decay) ** share
-            update = Update(step, settings.learning_rate, settings.gamma * share, weight_decay)
+            gamma = settings.gamma * share
+            update = Update(step, settings.learning_rate, gamma, weight_decay, recipe.constants)
             dropout = Dropout(recipe.dropout, settings.seed, step, *without)
             losses = model.step(batch, objective, dropout, update)
 

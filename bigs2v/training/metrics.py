@@ -5,19 +5,15 @@ import logging
 import math
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from bigs2v.model.autoencoder import PENALTY
+from bigs2v.run.metrics import Record, read_metrics
 from bigs2v.support.files import replacing
 from bigs2v.support.nested import dotted
 from bigs2v.support.progress import Progress
 
 log = logging.getLogger(__name__)
-
-
-Record = dict[str, Any]
 
 
 def record(
@@ -40,15 +36,6 @@ def record(
 
 def is_finite(step: Record) -> bool:
     return math.isfinite(sum(step["loss"].values()))
-
-
-def read_metrics(path: Path) -> list[Record]:
-    """The whole lines. A crash may have left part of one at the end."""
-    steps = []
-    with suppress(FileNotFoundError, ValueError):
-        for line in path.read_bytes().splitlines():
-            steps.append(json.loads(line))
-    return steps
 
 
 class Reporter:

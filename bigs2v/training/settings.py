@@ -1,36 +1,31 @@
 """Everything that configures a run. The defaults are in conf/."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from bigs2v.model.recipe import Recipe
+from bigs2v.run.settings import RunSettings
 from bigs2v.support.errors import UserError, require
-from bigs2v.support.nested import dotted
-from bigs2v.tables.options import FILE_KEYS, DatasetOptions
+from bigs2v.support.nested import defaults_of, dotted
 
 CHOICES = {
     "device": ("auto", "cpu", "cuda"),
     "precision": ("auto", "fp32", "bf16"),
-    "on_change": ("error", "restart", "update"),
 }
-# Of M and Z. A step on a larger graph sees so much that fewer are needed.
-SMALL_GRAPH_NONZEROS = 5_000_000
-# The keys that decide what a run learns. The graph counts by its contents, not by its keys.
-RESULT_KEYS = (
-    "topology",
-    "recipe",
-    "dimensions",
-    "batch_size",
-    "learning_rate",
-    "beta",
-    "gamma",
-    "seed",
-    "precision",
-)
+RECIPE_KEYS = "recipe", "learning_rate", "beta", "gamma"
+RESULT_KEYS = *RECIPE_KEYS, "topology", "dimensions", "batch_size", "seed", "precision"
+# `recipe=default` in format 1. Runs that it made are found by these, so they never change.
+FIRST_RECIPE = {
+    "learning_rate": 0.04,
+    "beta": None,
+    "gamma": 0.0,
+    "recipe": {"steps_per_epoch": 16, "tf_idf": True, "attribute_route": True, "warm_start": True}
+    | {"balanced": True, "structure_weight": 2.0, "dropout": 0.3, "without_structure": 0.5}
+    | {"without_attributes": 0.3, "decay": 0.3, "gram_columns": 16384, "gram_rank": 128}
+    | {"hops": 4, "own_weight": 0.8, "whitening": 0.2, "popularity": 1.2},
+}
 
 
 @dataclass
@@ -39,20 +34,16 @@ class Topology:
     """The encoder's layers before the embedding, widest first."""
 
 
-@dataclass
-class Settings:
-    dataset: DatasetOptions
+@dataclass(kw_only=True)
+class Settings(RunSettings):
+    MAKER = "train"
+    RESULT_KEYS = RESULT_KEYS
+    OWN_KEYS = *RunSettings.OWN_KEYS, "epochs"
+    ON_CHANGE: ClassVar = {"update": "to start from it"} | RunSettings.ON_CHANGE
+
     topology: Topology
     recipe: Recipe
 
-    run: str | None
-    """The run folder. By default it is named after the graph and the settings."""
-    stores: str
-    """The folder for stores."""
-    on_change: str
-    """What to do when `run` holds something else."""
-
-    dimensions: int
     epochs: int | None
     """By default 10, falling to 3 as the graph grows."""
     batch_size: int | None
@@ -61,12 +52,9 @@ class Settings:
     beta: float | None
     """By default each term's is set from its density."""
     gamma: float
-    seed: int
 
     device: str
     precision: str
-    threads: int | None
-    """Threads for each rank. By default the ranks share the machine's cores evenly."""
     checkpoint_minutes: float
     timeout_minutes: float
     """How long a rank may be silent before the others give up on it."""
@@ -74,19 +62,13 @@ class Settings:
     """Also log the losses to the run's tensorboard/ folder."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for key, choices in CHOICES.items():
             require(getattr(self, key) in choices, key, getattr(self, key), " or ".join(choices))
-        require(self.dimensions > 1, "dimensions", self.dimensions, "2 or more")
-        for key in (
-            "batch_size",
-            "learning_rate",
-            "beta",
-            "threads",
-            "timeout_minutes",
-        ):
+        for key in ("batch_size", "learning_rate", "beta", "timeout_minutes"):
             value = getattr(self, key)
             require(value is None or 0 < value < math.inf, key, value, "above 0")
-        for key in ("epochs", "gamma", "seed", "checkpoint_minutes"):
+        for key in ("epochs", "gamma", "checkpoint_minutes"):
             value = getattr(self, key)
             require(value is None or 0 <= value < math.inf, key, value, "0 or more")
         hidden = self.topology.hidden
@@ -94,9 +76,6 @@ class Settings:
         require(widths, "topology.hidden", hidden, "a list of widths above 0")
         if self.tensorboard and not find_spec("tensorboard"):
             raise UserError("tensorboard=true needs that package: pip install tensorboard")
-        for key in ("run", "stores"):
-            if getattr(self, key) == "":
-                raise UserError(f"{key} is empty: give it a folder")
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -105,23 +84,29 @@ class Settings:
     def epochs_for(self, nonzeros: int) -> int:
         if self.epochs is not None:
             return self.epochs
-        return max(3, round(10 * min(1, SMALL_GRAPH_NONZEROS / nonzeros) ** (1 / 3)))
+        rule = self.recipe.constants
+        share = min(1, rule.small_graph_nonzeros / nonzeros) ** (1 / 3)
+        return max(rule.fewest_epochs, round(rule.most_epochs * share))
 
     def rows_per_batch(self, nodes: int) -> int:
         return min(nodes, self.batch_size or -(-nodes // self.recipe.steps_per_epoch))
 
-    def as_dict(self) -> dict[str, Any]:
-        return with_absolute_paths(asdict(self))
+    @property
+    def extent(self) -> str:
+        return f"epochs {self.epochs}"
 
+    def first_defaults(self) -> dict[str, Any]:
+        now = self.result_values()
+        unchanged = "topology.hidden", "dimensions", "batch_size", "seed", "precision"
+        return {key: now[key] for key in unchanged} | dict(dotted(FIRST_RECIPE))
 
-def with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
-    """So that saved settings hold from any working directory."""
-    for holder, key in ((values, "stores"), *((values["dataset"], key) for key in FILE_KEYS)):
-        if holder[key] is not None:
-            holder[key] = str(Path(holder[key]).expanduser().absolute())
-    return values
-
-
-def result_values(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The values that decide the result, by dotted key."""
-    return dict(dotted({key: settings[key] for key in RESULT_KEYS}))
+    def follows(self, key: str, value: Any) -> bool:
+        """A group's choice sets all of its keys, but `recipe=default` stays what it was."""
+        groups = self.given or {}
+        if key in ("topology.hidden", "dimensions") and "topology" in groups:
+            return False
+        if key.split(".")[0] in RECIPE_KEYS and "recipe" in groups:
+            first = dict(defaults_of(type(self))) | self.first_defaults()
+            if groups["recipe"] != "default" or value != first[key]:
+                return False
+        return super().follows(key, value)

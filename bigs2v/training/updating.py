@@ -1,8 +1,6 @@
 """`on_change=update`: starting from a run's last model, on a graph that has changed since."""
 
 import logging
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,30 +15,14 @@ from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import match
 from bigs2v.run.checkpoints import Checkpoint
 from bigs2v.run.encoder import Encoder
-from bigs2v.run.folder import Run
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from bigs2v.training.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# An update takes this last part of a fresh run's epochs, and at least one.
-EPOCHS_SHARE = 0.2
 # These decide what the weights mean.
 FIXED_RECIPE_KEYS = "attribute_route", "tf_idf", "warm_start"
-
-
-def update_epochs(epochs: int) -> int:
-    return min(epochs, max(1, int(epochs * EPOCHS_SHARE)))
-
-
-def earlier_columns(settings: Settings) -> dict[str, Any] | None:
-    """How the model that this job updates, or goes on updating, read its tables."""
-    run = Run(Path(settings.run or "").expanduser())
-    if not (settings.run and run.config.exists()) or settings.on_change == "restart":
-        return None
-    encoder = (settings.on_change == "update" or run.read_config()["updates"]) and Encoder.find(run)
-    return encoder.about["columns"] if encoder else None
 
 
 def check_updatable(
@@ -54,8 +36,7 @@ def check_updatable(
         "only one has dense attributes": before.dense_attributes != architecture.dense_attributes,
         "the two graphs have no node in common": (_origins(earlier, store)[STRUCTURE] < 0).all(),
     } | {
-        f"recipe.{key} differs": getattr(earlier.settings.recipe, key)
-        != getattr(settings.recipe, key)
+        f"recipe.{key} differs": getattr(earlier.recipe, key) != getattr(settings.recipe, key)
         for key in FIXED_RECIPE_KEYS
     }
     for difference, holds in differences.items():

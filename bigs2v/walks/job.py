@@ -2,16 +2,14 @@
 
 import logging
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
 
 from bigs2v.distributed.hardware import rank_threads, using_threads
 from bigs2v.run.embeddings import write_embeddings
-from bigs2v.run.folder import Run, source
-from bigs2v.run.users import note_user
-from bigs2v.store.build import ensure_store
+from bigs2v.run.folder import Run
+from bigs2v.run.placing import place
 from bigs2v.store.holdout import edges_of
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import Diverged, UserError
@@ -28,21 +26,20 @@ def walk(settings: WalkSettings, store: Store | None = None) -> Run:
     """Make the run that `settings` describe, of `store` or else of their dataset."""
     if settings.skipgram == "gensim" and not find_spec("gensim"):
         raise UserError("gensim is not installed: pip install gensim, or pass skipgram=shared")
-    store = store or Store(ensure_store(settings.dataset, Path(settings.stores).expanduser()))
-    run, mark = Run.of(settings, store), source(settings, store.fingerprint)
-    if run.config.exists() and run.finished_source() == mark:
+    placement = place(settings, store)
+    run, settings, store = placement.run, placement.settings, placement.store
+    if placement.is_finished():
         log.info(f"{run.path} is already finished: see {run.embeddings}")
         return run
     if store.nonzeros == store.nodes:
         raise UserError("the graph has no edges to walk on: bigs2v train can use its attributes")
     with run.locked():
-        run.claim(settings, store, anew=bool(run.changes(settings, store)))
-        note_user(store.path, run.path)
+        config = placement.claim(placement.begins_anew())
         log.info(f"Training {settings.method} in {run.path}")
         vectors = embed(edges_of(store), settings)
         with replacing(run.embeddings) as draft:
             order = np.argsort(store.positions())
-            write_embeddings(draft, store.node_table(), vectors, order, mark)
+            write_embeddings(draft, store.node_table(), vectors, order, config.source)
     log.info(f"Wrote {run.embeddings}")
     return run
 

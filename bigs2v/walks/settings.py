@@ -1,13 +1,11 @@
 """The keys of `bigs2v walk`."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
+from bigs2v.run.settings import RunSettings
 from bigs2v.support.errors import UserError, require
-from bigs2v.tables.options import DatasetOptions
-from bigs2v.training.settings import with_absolute_paths
 
 _WALKS = {"walks": 10, "length": 80, "window": 10}
 # Each method's own keys, with their defaults.
@@ -21,20 +19,14 @@ RESULT_KEYS = "method", *METHOD_KEYS, "skipgram", "negatives", "alpha", "dimensi
 CHOICES = {
     "method": tuple(METHODS),
     "skipgram": ("gensim", "shared"),
-    "on_change": ("error", "restart"),
 }
 LONGEST_SENTENCE = 10_000  # gensim would cut a longer one
 
 
-@dataclass
-class WalkSettings:
-    dataset: DatasetOptions
-    run: str | None
-    stores: str
-    on_change: str
-    dimensions: int
-    seed: int
-    threads: int | None
+@dataclass(kw_only=True)
+class WalkSettings(RunSettings):
+    MAKER = "walk"
+    RESULT_KEYS = RESULT_KEYS
 
     method: str = "deepwalk"
     walks: int | None = None
@@ -58,6 +50,7 @@ class WalkSettings:
     """The skip-gram's first learning rate, which falls linearly."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for key, choices in CHOICES.items():
             require(getattr(self, key) in choices, key, getattr(self, key), " or ".join(choices))
         own = METHODS[self.method]
@@ -66,27 +59,34 @@ class WalkSettings:
                 setattr(self, key, own.get(key))
             elif key not in own:
                 raise UserError(f"method={self.method} has no {key}: its keys are {', '.join(own)}")
-        for key in (*own, "negatives", "alpha", "threads"):
+        for key in (*own, "negatives", "alpha"):
             value = getattr(self, key)
             require(value is None or 0 < value < math.inf, key, value, "above 0")
         for key, least in (("length", 2), ("window", 1), ("k", 1)):
             value = getattr(self, key)
             fits = value is None or least <= value < LONGEST_SENTENCE
             require(fits, key, value, f"from {least} to {LONGEST_SENTENCE - 1}")
-        require(self.dimensions > 1, "dimensions", self.dimensions, "2 or more")
-        require(self.seed >= 0, "seed", self.seed, "0 or more")
-        for key in ("run", "stores"):
-            require(getattr(self, key) != "", key, "empty", "a folder")
 
     @property
     def reach(self) -> int:
         """The skip-gram's window."""
         return self.window or self.k or 0
 
-    def as_dict(self) -> dict[str, Any]:
-        return with_absolute_paths(asdict(self))
+    @property
+    def extent(self) -> str:
+        return self.method
 
+    def first_defaults(self) -> dict[str, Any]:
+        first = dict.fromkeys(("walks", "length", "window", "p", "q", "permutations", "k"))
+        if self.method == "nbne":
+            first |= {"permutations": 10, "k": 5}
+        else:
+            first |= {"walks": 10, "length": 80, "window": 10}
+            first |= {"p": 1.0, "q": 1.0} if self.method == "node2vec" else {}
+        shared = {"skipgram": "shared", "negatives": 5, "alpha": 0.025, "dimensions": 128}
+        return first | shared | {"method": self.method, "seed": 0}
 
-def walk_values(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The values that decide the result."""
-    return {key: settings[key] for key in RESULT_KEYS}
+    def follows(self, key: str, value: Any) -> bool:
+        """A method's keys do not suit another."""
+        suits = key not in METHOD_KEYS or (value is None) != (key in METHODS[self.method])
+        return (suits or not self.is_given("method")) and super().follows(key, value)

@@ -13,9 +13,9 @@ from sklearn.linear_model import LogisticRegression
 from bigs2v.cli.command import load
 from bigs2v.cli.infer import InferOptions, execute
 from bigs2v.readers.generated import demo
+from bigs2v.run.metrics import read_metrics
 from bigs2v.store.structure import adjacency_of
 from bigs2v.support.errors import UserError
-from bigs2v.training.metrics import read_metrics
 from tests.graphs import ATTRIBUTE_KINDS, Graph, random_graph, run_command, train_here, vectors_of
 
 SMALL = "dimensions=8", "epochs=1", "batch_size=20", "precision=fp32", "run=mine"

@@ -13,8 +13,8 @@ import bigs2v
 from bigs2v import BigS2V
 from bigs2v.__main__ import main
 from bigs2v.cli.command import load
+from bigs2v.run.metrics import read_metrics
 from bigs2v.support.configs import CONF
-from bigs2v.training.metrics import read_metrics
 from bigs2v.training.settings import Settings
 from tests.graphs import CHECKOUT, random_graph
 

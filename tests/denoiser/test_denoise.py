@@ -1,5 +1,6 @@
 """`bigs2v denoise`: what it does to vectors, and how it chooses."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from bigs2v.denoiser.job import denoise
 from bigs2v.denoiser.options import DenoiseOptions, Search
 from bigs2v.denoiser.treatments import CENTRED, UNCHANGED, Vectors, candidates
 from bigs2v.distributed.world import World
+from bigs2v.evaluation.job import retrained
 from bigs2v.run.embeddings import write_embeddings
 from bigs2v.run.vector_files import read_embeddings
 from bigs2v.support.errors import UserError
@@ -35,7 +37,10 @@ def save(name, vectors, **columns):
 
 
 def denoise_here(*overrides):
-    return denoise(load(DenoiseOptions, [*ONE_NETWORK, "out=out.parquet", *overrides]), World())
+    return denoise(
+        load(DenoiseOptions, [*ONE_NETWORK, "out=out.parquet", *overrides]),
+        partial(retrained, world=World()),
+    )
 
 
 def separation(vectors):
@@ -50,7 +55,7 @@ def test_trained_vectors_are_not_changed_unchecked_and_walks_are():
     runs = train_here("dataset.edges=edges.csv", "dimensions=8", "epochs=1"), walk_here()
     for run, unchanged in zip(runs, (True, False), strict=True):
         keys = f"embeddings={run.embeddings}", "out=out.parquet", "steps=5"
-        denoise(load(DenoiseOptions, keys), World())
+        denoise(load(DenoiseOptions, keys), partial(retrained, world=World()))
         assert np.array_equal(read_embeddings(Path("out.parquet"))[1], vectors_of(run)) == unchanged
 
 

@@ -76,9 +76,7 @@ def test_a_run_is_scored_under_torchrun_beside_its_controls():
     assert shown.count("Link prediction") == 1
     assert f"{scores['links']['model']['auc']:.1f}" in shown
 
-    whole, residual = (
-        Store(each.read_config()["store"]["path"]) for each in (run, Run(run.path / "links-0"))
-    )
+    whole, residual = (Store(each.config.store.path) for each in (run, Run(run.path / "links-0")))
     assert whole.nonzeros - residual.nonzeros == 2 * scores["held_out_edges"]
 
     page = Page("mine/report.html")

@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 import pytest
 
-from bigs2v.training.metrics import read_metrics
+from bigs2v.run.metrics import read_metrics
 from tests.graphs import command, train_here, vectors_of
 from tests.processes import running, steps_taken, wait_until
 

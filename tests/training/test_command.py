@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from bigs2v.cli.command import load
+from bigs2v.run.metrics import read_metrics
 from bigs2v.support.errors import UserError
-from bigs2v.training.metrics import read_metrics
 from bigs2v.training.settings import Settings
 from tests.graphs import command, environment, random_graph, run_command, train_here, vectors_of
 

@@ -85,7 +85,7 @@ def test_a_second_job_is_refused_until_the_first_dies():
 
 
 def test_a_damaged_chunk_stops_all_ranks_and_is_named():
-    store = Path(train_here(*JOB, "epochs=1").read_config()["store"]["path"])
+    store = Path(train_here(*JOB, "epochs=1").config.store.path)
     chunk = store / "structure/data/c.0"
     chunk.write_bytes(chunk.read_bytes()[:-1])
     result = run_command(*JOB, "epochs=2", ranks=2, check=False)
@@ -130,7 +130,7 @@ def test_a_full_disk_leaves_what_was_there_whole(small_disk, stage):
 
 def test_stores_that_no_run_needs_are_listed_and_removed():
     random_graph(1).save("other.npz")
-    kept = Path(train_here(*JOB).read_config()["store"]["path"])
+    kept = Path(train_here(*JOB).config.store.path)
     shutil.rmtree(train_here("dataset.path=other.npz", "epochs=0").path)
     Path("stores/theirs.zarr").mkdir()
     listed = run_command("stores", module="bigs2v").stdout

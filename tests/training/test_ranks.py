@@ -11,10 +11,11 @@ import torch
 
 from bigs2v.model.autoencoder import Term
 from bigs2v.model.calibration import Calibration
+from bigs2v.model.constants import Constants
 from bigs2v.model.inputs import Inputs
 from bigs2v.run.folder import Run
+from bigs2v.run.metrics import read_metrics
 from bigs2v.store.reader import Store
-from bigs2v.training.metrics import read_metrics
 from tests import oracle
 from tests.graphs import random_graph, run_command, vectors_of
 
@@ -77,10 +78,10 @@ def test_gradients_before_adam_match_the_oracle(folder, ranks, case):
     run = Run(folder / ranks / case)
     before, constants = load_checkpoint(f"{run.path} start")
     after, _ = load_checkpoint(run.path)
-    store = Store(run.read_config()["store"]["path"])
-    rows = Inputs(store, Calibration(constants).scaling).read(slice(0, NODES))
+    store = Store(run.config.store.path)
+    rows = Inputs(store, Calibration(constants).scaling, Constants()).read(slice(0, NODES))
     targets = {term: x.toarray() if sp.issparse(x) else x for term, x in rows.items()}
-    terms = dict.fromkeys(targets, Term(run.read_config()["settings"]["beta"]))
+    terms = dict.fromkeys(targets, Term(run.config.settings["beta"]))
     losses, gradients = oracle.losses_and_gradients(before["value"], targets, terms, 0.7)
     assert read_metrics(run.metrics)[0]["loss"] == pytest.approx(losses, rel=1e-5)
     for name, gradient in gradients.items():

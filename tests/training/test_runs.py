@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from bigs2v.run.metrics import read_metrics
 from bigs2v.support.errors import Diverged, UserError
-from bigs2v.training.metrics import read_metrics
 from tests.graphs import (
     ATTRIBUTE_KINDS,
     environment,

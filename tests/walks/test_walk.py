@@ -11,7 +11,9 @@ import yaml
 from scipy.special import expit
 
 from bigs2v.cli import evaluate, export, infer, similar, stores, train, walk
+from bigs2v.run.embeddings import source_of
 from bigs2v.run.folder import Run
+from bigs2v.run.stores import find_store
 from bigs2v.run.vector_files import read_embeddings
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
@@ -86,7 +88,7 @@ def test_the_other_commands_work_on_the_run(capsys):
     scores = json.loads(Path("mine/report.json").read_text())
     assert scores["links"]["model"]["auc"] > 85
     assert min(trial["micro"] for trial in scores["classification"]["model"].values()) > 75
-    whole, residual = (Store(Run(Path(p)).find_store(Path())) for p in ("mine", "mine/links-0"))
+    whole, residual = (Store(find_store(Run(p), Path())) for p in ("mine", "mine/links-0"))
     assert whole.nonzeros - residual.nonzeros == 2 * scores["held_out_edges"]
 
     similar.main(["run=mine", "id=007", "k=5", "exclude_edges=true", "out=near.parquet"])
@@ -104,7 +106,7 @@ def test_the_other_commands_work_on_the_run(capsys):
         (train, *graph, "on_change=restart", "device=cpu"),
     ):
         assert "mine is from bigs2v walk" in error_of(command, capsys, "run=mine", *keys)
-    assert Run(Path("mine")).finished_source()
+    assert source_of(Path("mine/embeddings.parquet")) == Run("mine").config.source
 
 
 def test_a_run_is_kept_until_a_restart_is_asked_for(capsys):
@@ -125,13 +127,13 @@ def test_a_run_is_kept_until_a_restart_is_asked_for(capsys):
 
 def test_a_trained_run_from_before_walks_opens_and_is_never_replaced():
     run = train_here("dataset.edges=edges.csv", "dimensions=4", "epochs=0", "run=mine")
-    config = run.read_config()
+    config = yaml.safe_load(run.config_file.read_bytes())
     del config["maker"]
-    run.config.write_text(yaml.safe_dump(config))
-    with pytest.raises(UserError, match="holds a model from bigs2v train"):
+    run.config_file.write_text(yaml.safe_dump(config))
+    with pytest.raises(UserError, match="is from bigs2v train"):
         walk_here("run=mine", "on_change=restart")
-    assert run.finished_source()
-    assert run.settings().epochs == 0
+    assert source_of(run.embeddings) == run.config.source
+    assert Run("mine").config.maker == "train"
 
 
 @pytest.mark.parametrize(

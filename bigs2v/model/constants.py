@@ -1,0 +1,54 @@
+"""The `recipe.constants.*` keys: numbers that nobody needs to set, but that shape the vectors.
+
+Runs save them. These defaults are what a run without the key had, so change one in conf/recipe/.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Constants:
+    # A step on a graph with more entries in M and Z sees so much that fewer epochs are needed.
+    small_graph_nonzeros: int = 5_000_000
+    most_epochs: int = 10
+    fewest_epochs: int = 3
+    # An update takes this last part of a fresh run's epochs, and at least one.
+    update_share: float = 0.2
+    # So many nodes keep a copy of their vector, for an update to align itself with.
+    anchor_rows: int = 1 << 14
+
+    # The store is shuffled, so its first rows are a fair sample.
+    sample_rows: int = 8192
+    # A column has a heavy tail if it strays this many median deviations; a normal one, under 8.
+    heavy_tail: float = 20.0
+    # No standardised value is larger: the sample may have missed an outlier.
+    largest_value: float = 10.0
+    # Unless it is set, a term's β is its density to minus this power: 1 where it is dense.
+    beta_power: float = 0.3
+
+    # M's spectrum is flatter than that of attributes, so its directions take longer to stand out.
+    structure_iterations: int = 8
+    attributes_iterations: int = 4
+    spare_directions: int = 16
+    exact_width: int = 2048
+    # The root mean square of each input's part of a first code. This small, tanh is nearly linear.
+    structure_size: float = 0.1
+    attributes_size: float = 0.16
+
+    # Learning rates as multiples of the run's, each times the natural size of the matrix's entries.
+    structure_rate: float = 2.5
+    attributes_rate: float = 1.0
+    layer_rate: float = 0.03
+    output_rate: float = 5.5
+    bias_rate: float = 0.02
+    first_moment_decay: float = 0.9
+    second_moment_decay: float = 0.999
+    epsilon: float = 1e-8
+
+    # Averaging over more neighbours leaves too few directions, and whitening restores them.
+    # Over fewer, it leaves noise, which a negative power damps.
+    neutral_degree: float = 8.0
+    most_whitening: float = 0.5
+    whitening_floor: float = 1e-4
+    # A node with this multiple of the mean degree has half the largest popularity.
+    popular_degree: float = 3.0
