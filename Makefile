@@ -14,7 +14,7 @@ demo: $(READY)
 	$(BIN)/bigs2v train dataset=demo $(value ARGS)
 
 test: lint
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(value ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(value ARGS)
 
 chaos: $(READY)
 	$(BIN)/python -m pytest -m "" tests/training/test_chaos.py tests/training/test_hosts.py

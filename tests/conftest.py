@@ -1,9 +1,28 @@
+import gc
 import os
+from pathlib import Path
 
 import pytest
 
 # As the commands do: test processes share the cores, so idle threads must not spin.
 os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+# On tiny graphs a second thread only doubles the work. Tests of threads ask for them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Other processes start in a test's folder, and must find this checkout.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).parent.parent), os.environ.get("PYTHONPATH")])
+)
+# These start first, so that no core is left to finish one alone.
+SLOW_FILES = {"test_docs", "test_failures", "test_large_paths", "test_package", "test_ranks"}
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
+
+
+def pytest_collection_finish():
+    """Spare each full collection of garbage a walk through all of torch."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from bigs2v.cli.command import load
 from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
+from tests.forking import run_forked
 
 CHECKOUT = Path(__file__).parent.parent
 ATTRIBUTE_KINDS = "none", "sparse", "negative", "dense"
@@ -62,18 +63,18 @@ def command(*arguments, ranks=None, module="bigs2v.train"):
 
 
 def environment(**more):
-    path = os.pathsep.join(filter(None, [str(CHECKOUT), os.environ.get("PYTHONPATH")]))
-    return os.environ | {"PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": ""} | more
+    return os.environ | {"CUDA_VISIBLE_DEVICES": ""} | more
 
 
-def run_command(*arguments, check=True, env=None, **options):
-    result = subprocess.run(
-        command(*arguments, **options),
-        capture_output=True,
-        text=True,
-        timeout=300,
-        env=env or environment(),
-    )
+def run_command(*arguments, check=True, env=None, ranks=None, module="bigs2v.train"):
+    """In a forked process. With `env` it is a new interpreter, which takes seconds longer."""
+    if env is None:
+        # Several ranks work out their start with all cores, and so must one that they are to equal.
+        env = environment(OMP_NUM_THREADS="") if ranks else environment()
+        result = run_forked(module, list(map(str, arguments)), ranks, env, timeout=300)
+    else:
+        words = command(*arguments, ranks=ranks, module=module)
+        result = subprocess.run(words, capture_output=True, text=True, timeout=300, env=env)
     assert not check or result.returncode == 0, result.stderr
     return result
 

@@ -4,12 +4,13 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 
 from bigs2v.run.metrics import read_metrics
+from tests.forking import kill_with_children
 from tests.graphs import environment
 
 
@@ -51,7 +52,5 @@ def running(arguments, log="job.log", **variables):
         yield job
     finally:
         if job.poll() is None:
-            for process in (*psutil.Process(job.pid).children(recursive=True), job):
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
+            kill_with_children(job.pid)
         job.wait()

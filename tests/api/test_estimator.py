@@ -266,7 +266,7 @@ def global_state():
 def test_global_state_is_left_alone(capsys, fitted):
     before = global_state()
     with torch.no_grad():
-        estimator = model(threads=1, verbose=True).fit(GRAPH.adjacency, GRAPH.attributes)
+        estimator = model(threads=3, verbose=True).fit(GRAPH.adjacency, GRAPH.attributes)
     estimator.transform(GRAPH.adjacency[[5]])
     assert global_state() == before
     assert "loss ratios" in capsys.readouterr().err

@@ -20,7 +20,8 @@ from tests import oracle
 from tests.graphs import random_graph, run_command, vectors_of
 
 NODES = 101
-DEEP = "topology=deep", "precision=fp32", "device=cpu"
+# Wider than the graph, as the usual 1000 is, at a 25th of the work for each Gram matrix.
+DEEP = "topology=deep", "topology.hidden=[200]", "precision=fp32", "device=cpu"
 # Each case is a list of overrides. One torchrun job runs them all, to pay for its start once.
 FIRST_STEP = "recipe=paper", "gamma=0.7", "epochs=1"
 FIFTY_STEPS = "batch_size=25", "epochs=10"

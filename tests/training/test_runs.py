@@ -1,5 +1,6 @@
 """What a run folder holds, and what happens when a job meets one."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -78,13 +79,17 @@ def test_a_finished_run_is_left_alone_and_more_epochs_extend_it():
     ]
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_newly_compiled_kernels_give_the_bits_of_cached_ones(precision, tmp_path):
-    job = "dataset=demo", "dataset.scale=0.1", "epochs=1", f"precision={precision}"
+def test_newly_compiled_kernels_give_the_bits_of_cached_ones(tmp_path):
+    job, precisions = (
+        ("dataset=demo", "dataset.scale=0.1", "epochs=1", "threads=2"),
+        ("fp32", "bf16"),
+    )
     own_cache = environment(NUMBA_CACHE_DIR=str(tmp_path / "numba"))
     for run in ("compiled", "cached"):
-        run_command(*job, f"run={run}", env=own_cache)
-    assert np.array_equal(vectors_of("compiled"), vectors_of("cached"))
+        jobs = [[*job, f"precision={each}", f"run={run}/{each}"] for each in precisions]
+        run_command(json.dumps(jobs), env=own_cache, module="tests.training.several_runs")
+    for each in precisions:
+        assert np.array_equal(vectors_of(f"compiled/{each}"), vectors_of(f"cached/{each}"))
 
 
 def test_lost_embeddings_are_exported_again():
