@@ -11,6 +11,8 @@ interface=$(ip -o address show to "$address" | awk '{ print $2; exit }')
 [ "$address" = "$head" ] && is_head=true || is_head=false
 
 export GLOO_SOCKET_IFNAME="${GLOO_SOCKET_IFNAME:-$interface}"
+# NCCL takes a name as a prefix, unless it starts with =.
+export NCCL_SOCKET_IFNAME="${NCCL_SOCKET_IFNAME:-=$interface}"
 # Restarts can fail to connect when workers reuse the launcher's store.
 export TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1
 # The seconds that ranks get to save after a signal.

@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Iterator
+from typing import Any
 
-import faiss
 import numpy as np
 import scipy.sparse as sp
 
@@ -14,6 +14,8 @@ EXACT_PAIRS = 2_000_000_000
 # The approximate search widens until it finds this share of a sample's exact neighbours.
 WANTED_RECALL, SAMPLE_QUERIES = 0.98, 1000
 BLOCK_RESULTS = 1 << 22
+# So few need no index, nor faiss, whose OpenMP clashes with torch's on macOS and hangs in a fork.
+FEW_QUERIES = 16
 
 # For each query, the cosines and rows of its neighbours, best first. Missing ones have row -1.
 Found = tuple[np.ndarray, np.ndarray]
@@ -24,6 +26,10 @@ def nearest(
 ) -> Found:
     """The vectors have unit length. `barred` marks the candidates that a query may not find."""
     k = min(k, len(candidates))
+    if len(queries) <= FEW_QUERIES:
+        return _search(_Scan(candidates), queries, k, barred)
+    import faiss
+
     flat = faiss.IndexFlatIP(candidates.shape[1])
     flat.add(candidates)
     if exact or len(queries) * len(candidates) <= EXACT_PAIRS:
@@ -45,7 +51,23 @@ def nearest(
     return cosines, rows
 
 
-def _inverted_lists(candidates: np.ndarray) -> faiss.IndexIVFFlat:
+class _Scan:
+    """faiss's flat index, in NumPy."""
+
+    def __init__(self, candidates: np.ndarray) -> None:
+        self.candidates, self.ntotal = candidates, len(candidates)
+
+    def search(self, queries: np.ndarray, depth: int) -> Found:
+        distances = -(queries @ self.candidates.T)
+        rows = np.sort(np.argpartition(distances, depth - 1)[:, :depth])
+        order = np.take_along_axis(distances, rows, 1).argsort(kind="stable")
+        rows = np.take_along_axis(rows, order, 1)
+        return -np.take_along_axis(distances, rows, 1), rows
+
+
+def _inverted_lists(candidates: np.ndarray) -> Any:
+    import faiss
+
     count, width = candidates.shape
     lists = max(1, min(int(2 * count**0.5), count // 40))
     index = faiss.IndexIVFFlat(faiss.IndexFlatIP(width), width, lists, faiss.METRIC_INNER_PRODUCT)
@@ -55,7 +77,7 @@ def _inverted_lists(candidates: np.ndarray) -> faiss.IndexIVFFlat:
     return index
 
 
-def _search(index: faiss.Index, queries: np.ndarray, k: int, barred: sp.csr_array) -> Found:
+def _search(index: Any, queries: np.ndarray, k: int, barred: sp.csr_array) -> Found:
     cosines = np.empty((len(queries), k), np.float32)
     rows = np.empty((len(queries), k), np.int64)
     for group, depth in _groups(np.minimum(k + np.diff(barred.indptr), index.ntotal)):

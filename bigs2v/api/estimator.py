@@ -1,11 +1,8 @@
 """BigS2V: train, infer and similar, in scikit-learn's manner."""
 
-import logging
 import os
 import tempfile
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self, overload
@@ -18,8 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from bigs2v.answers.inference import Inferred, infer
 from bigs2v.answers.neighbours import Neighbours
 from bigs2v.api.graphs import new_graph, store_for
+from bigs2v.api.messages import speaking, warn, warn_about
 from bigs2v.api.runs import copy_run, put_first, saved_parameters
 from bigs2v.distributed.hardware import rank_threads, using_threads
+from bigs2v.distributed.world import World
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names
 from bigs2v.run.encoder import Encoder
@@ -28,7 +27,7 @@ from bigs2v.run.placing import earlier_columns
 from bigs2v.run.vector_files import read_embeddings
 from bigs2v.store.reader import Store
 from bigs2v.support.configs import built, checked, defaults
-from bigs2v.support.errors import Stopped
+from bigs2v.support.errors import Stopped, UserError
 from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
 
@@ -77,27 +76,26 @@ class BigS2V(BaseEstimator):
         self.settings, self.verbose = settings, verbose
 
     def fit(self, graph: Any, attributes: Any = None, *, second_attributes: Any = None) -> Self:
-        """Train on a path, an adjacency, an edge table, a NetworkX graph or PyG's `Data`.
+        """Train on a path, an adjacency, a table or pairs of ids, a NetworkX graph or PyG's `Data`.
 
         `attributes` is a matrix with a row for each node, a table or file with ids, or for
         NetworkX a list of names of node data.
         """
         scratch = None if self.run else tempfile.TemporaryDirectory(prefix="bigs2v-")
-        settings = self._settings(Path(scratch.name if scratch else self.run or "").expanduser())
-        with _speaking(self.verbose):
-            stores, earlier = Path(settings.stores), earlier_columns(settings)
-            store, dataset, order = store_for(
-                graph, attributes, second_attributes, settings.dataset, stores, earlier
-            )
-            try:
-                with joined(settings.device, settings.threads, settings.timeout_minutes) as world:
-                    run = train(replace(settings, dataset=dataset), world, Store(store))
-                    if order is not None:
-                        world.on_first(lambda: put_first(run, order))
-            except Stopped as stop:
-                raise KeyboardInterrupt(str(stop) if self.run else "") from None
+        own = Path(scratch.name if scratch else self.run or "").expanduser()
+        settings = self._settings(own)
+        hardware = settings.device, settings.threads, settings.timeout_minutes
+        try:
+            with speaking(self.verbose), joined(*hardware) as world:
+                if (shared := world.on_first(lambda: own)) != own:
+                    settings = self._settings(shared)
+                run = _fit(settings, world, graph, attributes, second_attributes)
+                if scratch:  # rank 0's goes when its model does
+                    world.on_each(lambda: copy_run(run, own, overwrite=False))
+        except Stopped as stop:
+            raise KeyboardInterrupt(str(stop) if self.run else "") from None
         self._scratch = scratch
-        return self._adopt(run)
+        return self._adopt(Run(own) if scratch else run)
 
     def fit_transform(
         self, graph: Any, attributes: Any = None, *, second_attributes: Any = None
@@ -140,14 +138,15 @@ class BigS2V(BaseEstimator):
         """
         check_is_fitted(self)
         encoder = Encoder.of(self._run)
-        with _speaking(self.verbose), using_threads(rank_threads(self.threads)):
+        with speaking(self.verbose), using_threads(rank_threads(self.threads)):
             new, wanted = new_graph(encoder, self._nodes, graph, attributes, second_attributes)
+            warn_about(new.notes)
             found = infer(self._run, encoder, new, every=wanted is not None)
         if wanted is not None:
             rows = find(wanted, node_names(found.nodes))
             found = Inferred(found.nodes.take(rows), found.vectors[rows])
         if found.unknown.any():
-            warnings.warn(f"NaN vectors: {found.describe_unknown()}", stacklevel=2)
+            warn(f"NaN vectors: {found.describe_unknown()}")
         return (found.vectors, _texts(node_names(found.nodes))) if return_ids else found.vectors
 
     def most_similar(
@@ -212,17 +211,16 @@ def _texts(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 
-@contextmanager
-def _speaking(verbose: bool) -> Iterator[None]:
-    logger, handler = logging.getLogger("bigs2v"), logging.StreamHandler()
-    level, propagate = logger.level, logger.propagate
-    if verbose:
-        logger.addHandler(handler)
-        logger.setLevel(logging.INFO)
-        logger.propagate = False
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
-        logger.propagate = propagate
+def _fit(settings: Settings, world: World, graph: Any, attributes: Any, second: Any) -> Run:
+    stores, earlier = Path(settings.stores), earlier_columns(settings)
+    found = world.on_each(
+        lambda: store_for(graph, attributes, second, settings.dataset, stores, earlier)
+    )
+    path, dataset, order = found[0]
+    if any(other != path for other, _, _ in found):
+        raise UserError("the ranks train one model together, so each must pass the same graph")
+    warn_about((store := Store(path)).summary)
+    run = train(replace(settings, dataset=dataset), world, store)
+    if order is not None:
+        world.on_first(lambda: put_first(run, order))
+    return run

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 from bigs2v.answers.inference import read_new
 from bigs2v.api.objects import Matrices, as_matrices, is_matrix, is_path, plain
+from bigs2v.api.pairs import pairs_as_table
 from bigs2v.readers.graph import Graph, as_csr, graph_from_arrays
 from bigs2v.readers.nodes import node_names
 from bigs2v.readers.sources import holds_whole_graph
@@ -29,7 +30,7 @@ def store_for(
     graph: Any, attributes: Any, second: Any, options: DatasetOptions, stores: Path, earlier: Any
 ) -> tuple[Path, DatasetOptions, pa.Array | None]:
     """The store, the options with any files in them, and the ids where their order is not its."""
-    order = None
+    graph, order = pairs_as_table(plain(graph)), None
     if matrices := as_matrices(graph, attributes):
         adjacency, attributes, ids = matrices
         if second is not None or len(options.node_types) > 1:
@@ -70,7 +71,7 @@ def new_graph(
     encoder: Encoder, trained: pa.Table, graph: Any, attributes: Any, second_attributes: Any
 ) -> tuple[Graph, pa.Array | None]:
     """The graph to embed, and the ids of the rows to return, where the input has rows."""
-    attributes = plain(attributes)
+    graph, attributes = pairs_as_table(plain(graph), len(trained)), plain(attributes)
     if graph is None and is_matrix(attributes):
         return _below(encoder, trained, None, attributes)
     matrices = as_matrices(graph, attributes)

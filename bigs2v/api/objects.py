@@ -1,4 +1,4 @@
-"""SciPy, NetworkX and PyG graphs as plain matrices. The last two are known by their shape alone."""
+"""SciPy, NetworkX and PyG graphs as plain matrices. Neither of the last two is imported."""
 
 import os
 from typing import Any, NamedTuple
@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
+import torch
 
+from bigs2v.api.messages import warn
 from bigs2v.readers.graph import as_csr, checked_ids
 from bigs2v.support.errors import UserError
 
@@ -40,9 +42,10 @@ def is_matrix(given: Any) -> bool:
 
 def plain(given: Any) -> Any:
     """A torch tensor as a NumPy or SciPy array, and anything else as it is."""
-    if not hasattr(given, "detach"):
+    if not isinstance(given, torch.Tensor):
         return given
-    tensor = given.detach().cpu()
+    # PyG's EdgeIndex is a subclass that NumPy cannot take.
+    tensor = (given.as_tensor() if hasattr(given, "as_tensor") else given).detach().cpu()
     if tensor.is_floating_point() and tensor.element_size() < 4:
         tensor = tensor.float()
     if tensor.is_sparse or tensor.is_sparse_csr:
@@ -61,10 +64,27 @@ def as_matrices(graph: Any, attributes: Any) -> Matrices | None:
     if hasattr(graph, "node_types"):
         raise UserError("pass HeteroData as tables, with settings={'dataset.node_types': [a, b]}")
     if hasattr(graph, "edge_index") and hasattr(graph, "num_nodes"):
-        ends, weights = plain(graph.edge_index), plain(getattr(graph, "edge_weight", None))
-        own = plain(getattr(graph, "x", None)) if attributes is None else attributes
-        return Matrices(_adjacency(ends, weights, graph.num_nodes), own)
+        return _from_pyg(graph, plain(graph.x) if attributes is None else attributes)
     return None
+
+
+def _from_pyg(data: Any, attributes: Any) -> Matrices:
+    if data.edge_index is None:
+        if not is_matrix(transposed := plain(getattr(data, "adj_t", None))):
+            raise UserError("the Data has no edge_index, and no adj_t that is a torch tensor")
+        return Matrices(transposed.T, attributes)
+    weights, others = plain(data.edge_weight), plain(data.edge_attr)
+    if others is not None and weights is None and np.shape(others)[1:] in ((), (1,)):
+        weights = others
+        if not (np.asarray(weights) > 0).all():
+            raise UserError(
+                "edge_attr has one column, but not all of it is above 0 as weights would be: "
+                "set edge_weight, or set edge_attr to None"
+            )
+    elif others is not None:
+        warn(f"left out: edge_attr of shape {np.shape(others)}; an edge has only a weight")
+    weights = None if weights is None else np.ravel(weights)
+    return Matrices(_adjacency(plain(data.edge_index), weights, data.num_nodes), attributes)
 
 
 def _from_networkx(graph: Any, attributes: Any) -> Matrices:

@@ -7,13 +7,15 @@ import os
 import sys
 import time
 from collections.abc import Callable, Collection, Sequence
+from contextlib import redirect_stdout
 from typing import NoReturn, TypeVar
 
 from omegaconf import OmegaConf
 
 from bigs2v.cli.composing import Composer
 from bigs2v.support.configs import GIVEN, built
-from bigs2v.support.errors import Stopped, UserError, explain
+from bigs2v.support.errors import Stopped, UserError, explain, naming_lack_of_memory
+from bigs2v.support.terminal import PrintableStream, printable, printable_record
 from bigs2v.support.version import __version__
 
 T = TypeVar("T")
@@ -77,7 +79,8 @@ def command(
         for number, (swept, settings) in enumerate(checked, 1):
             if swept:
                 log.info(f"Job {number} of {len(jobs)}: {swept}")
-            execute(settings)
+            with naming_lack_of_memory(), redirect_stdout(PrintableStream(sys.stdout)):
+                execute(settings)
     except Stopped as stop:
         _leave(str(stop), STOPPED_STATUS)
     except UserError as error:
@@ -99,6 +102,7 @@ def _rank() -> int:
 
 def _log_to_stderr() -> None:
     log.handlers = [logging.StreamHandler()]
+    log.handlers[0].addFilter(printable_record)
     log.setLevel(logging.INFO if _rank() == 0 else logging.ERROR)
     log.propagate = False
 
@@ -108,7 +112,7 @@ def _leave(message: str, status: int) -> NoReturn:
         # Where all ranks have this message, rank 0 prints it and torchrun ends the others.
         time.sleep(SECONDS_FOR_RANK_0_TO_SPEAK)
         message = f"rank {_rank()}: {message}"
-    print(" ".join(message.splitlines()), file=sys.stderr, flush=True)
+    print(printable(" ".join(message.splitlines())), file=sys.stderr, flush=True)
     if "RANK" in os.environ:
         # A normal exit would wait for transfers to ranks that are gone.
         os._exit(status)

@@ -8,8 +8,8 @@ it chooses among the paper's settings, centring and no change. Otherwise it uses
 
   run=                  a finished run; it is trained again without 10% of the edges, to choose by
   retrain=false         skip that, and use the fixed setting
-  embeddings=           or any tool's .parquet, .npy or word2vec file
-  out=                  the file to write: .parquet, .npy, word2vec .txt or .bin, or .tsv
+  embeddings=           or any tool's .parquet, .csv, .npy or word2vec file
+  out=                  the file to write: .parquet, .csv, .npy, word2vec .txt or .bin, or .tsv
   validation=           an edge list of links that the embedder did not see
   residual_embeddings=  or the embedder's vectors of `evaluate residual=`, with the dataset keys
   noise= dropout= layers= output= mirror=

@@ -6,7 +6,7 @@ Score vectors beside two training-free controls. Prints tables, and writes repor
   bigs2v evaluate embeddings=vectors.txt dataset.edges=edges.csv dataset.labels=labels.csv
 
   run=                  a finished run
-  embeddings=           or any tool's .parquet, .npy or word2vec file, with its dataset keys
+  embeddings=           or any tool's .parquet, .csv, .npy or word2vec file, with its dataset keys
   tasks=                some of [classification,reconstruction,map]
   retrain=true          also predict links, by training the run again without 10% of the edges
   residual=             write the other 90% to this .csv or .parquet, for another tool

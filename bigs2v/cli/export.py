@@ -9,6 +9,7 @@ Write a run's vectors for another tool.
   format=   by default, what the file's suffix says:
               parquet           .parquet
               npy               .npy, with the ids in NAME.ids.txt
+              csv               .csv, with the ids in its first column
               word2vec          .txt, .vec or .emb
               word2vec_binary   .bin
               tsv               .tsv for TensorBoard's projector, with the ids in NAME.metadata.tsv

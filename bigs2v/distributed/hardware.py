@@ -5,17 +5,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
 import torch
 from threadpoolctl import ThreadpoolController
 
+from bigs2v.distributed.limits import local_ranks, machine_cores
 from bigs2v.support.errors import UserError
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
-
-
-def local_ranks() -> int:
-    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+# What to do about a torch that does not suit the GPU or its driver.
+OTHER_BUILD = (
+    "CUDA 13 builds need driver 580 and a Turing or later GPU. make setup TORCH=cuda picks the "
+    "build; with pip, older ones need 'torch<2.15' from https://download.pytorch.org/whl/cu126"
+)
+# The processes that have run OpenMP's threads: this one, and any that it was forked from.
+_threaded: set[int] = set()
 
 
 def choose_device(wanted: str) -> torch.device:
@@ -25,7 +28,7 @@ def choose_device(wanted: str) -> torch.device:
         if _has_nvidia_gpu():
             raise UserError(
                 f"this machine has an NVIDIA GPU that torch {torch.__version__} cannot use: "
-                "install a matching CUDA build (make setup TORCH=cuda), or pass device=cpu"
+                f"pass device=cpu, or install another build. {OTHER_BUILD}"
             )
         if wanted == "cuda":
             raise UserError("device=cuda, but no GPU is visible: pass device=cpu")
@@ -58,14 +61,6 @@ def choose_precision(wanted: str, device: torch.device) -> str:
     return "bf16" if native else "fp32"
 
 
-def machine_cores() -> int:
-    """The cores that this job may use here. Hyper-threads do not speed up matrix products."""
-    physical = psutil.cpu_count(logical=False) or os.cpu_count() or 1
-    if hasattr(os, "sched_getaffinity"):
-        return min(physical, len(os.sched_getaffinity(0)))
-    return physical
-
-
 def rank_threads(wanted: int | None) -> int:
     """An even part of the cores. Under torchrun, OMP_NUM_THREADS=1 is not the user's choice."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
@@ -83,13 +78,29 @@ def solo_threads() -> int:
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
-    torch.set_num_threads(count)
+    # A fork leaves OpenMP's threads behind, and it would wait for them for ever.
+    _threaded.add(os.getpid())
+    torch.set_num_threads(count if len(_threaded) == 1 else 1)
     try:
         # Products go through torch. Idle OpenBLAS threads would only spin on its cores.
         with ThreadpoolController().select(internal_api="openblas").limit(limits=1):
             yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def summing_in_fp32() -> Iterator[None]:
+    """Unless told not to, cuBLAS may add the parts of a bf16 product in bf16."""
+    matmul = torch.backends.cuda.matmul
+    allowed = matmul.allow_bf16_reduced_precision_reduction
+    if allowed:
+        matmul.allow_bf16_reduced_precision_reduction = False
+    try:
+        yield
+    finally:
+        if allowed:
+            matmul.allow_bf16_reduced_precision_reduction = True
 
 
 def describe(device: torch.device) -> str:

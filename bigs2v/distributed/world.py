@@ -32,14 +32,16 @@ HEARTBEAT_SECONDS = 1
 
 
 @contextmanager
-def _contact() -> Iterator[None]:
+def _contact(problem: str = "lost contact with a rank that stopped or stalled") -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError:
         raise
     except RuntimeError as error:
-        cause = str(error).splitlines()[0]
-        raise UserError(f"lost contact with a rank that stopped or stalled: {cause}") from error
+        # NCCL gives the cause on its last lines, and torch may add a C++ backtrace.
+        cause = " ".join(str(error).partition("Exception raised from")[0].split())
+        hint = " (in Docker, pass --shm-size=1g or --ipc=host)" * ("/dev/shm" in cause)
+        raise UserError(f"{problem}: {cause}{hint}") from error
 
 
 def _connect(timeout: timedelta) -> None:
@@ -92,6 +94,15 @@ class World:
             # Tearing down would wait for ranks that are waiting for this one.
             atexit.unregister(_disconnect)
             raise
+
+    def try_exchanges(self) -> None:
+        """NCCL connects at the first use of each kind of exchange, which would be in step 1."""
+        if self.distributed:
+            ones = torch.ones(self.size, device=self.device)
+            with _contact("the ranks cannot exchange tensors"):
+                dist.all_to_all_single(torch.empty_like(ones), ones, group=self.tensors)
+                dist.broadcast(ones, 0, self.tensors)
+                ones.cpu()
 
     @property
     def distributed(self) -> bool:

@@ -44,21 +44,26 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
     run = Run(options.run) if options.run else None
     store = open_store(world, lambda: graph_store(options.dataset, options.stores, run))
     stores = store.path.parent
-    holdout = None
-    if world.rank == 0 and (options.retrain or options.residual or options.residual_embeddings):
+    holdout: Holdout | None = None
+
+    def hold_out() -> None:
+        nonlocal holdout
         holdout = Holdout.draw(store, options.seed)
-    if holdout and options.residual:
-        _write_residual(holdout, Path(options.residual).expanduser())
+        if options.residual:
+            _write_residual(holdout, Path(options.residual).expanduser())
+
+    if options.retrain or options.residual or options.residual_embeddings:
+        world.on_first(hold_out)
     unseen = _path(options.residual_embeddings)
     if options.retrain or unseen:
         residual = open_store(world, lambda: holdout.residual_store(stores))  # type: ignore[union-attr]
     if run and options.retrain:
         unseen = retrained(run, residual, options.seed, world)
     whole = run.embeddings if run else _path(options.embeddings)
-    if world.rank or not (subject := whole or unseen):
+    if not (subject := whole or unseen):
         return None
 
-    with hardware.using_threads(hardware.solo_threads()):
+    def score() -> Scores:
         scores: Scores = {"graph": store.name, "nodes": store.nodes, "embeddings": str(subject)}
         vectors = aligned(whole, store) if whole else None
         if vectors is not None:
@@ -70,9 +75,14 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
             scores["links"] = {name: predict_links(v, holdout) for name, v in methods.items()}
         mapped = vectors if "map" in options.tasks else None
         page = render_report(scores, read_metrics(run.metrics) if run else [], mapped, store)
-    default = run.path / "report.html" if run else subject.with_name(f"{subject.name}.report.html")
-    _write(_path(options.out) or default, page, scores)
-    return scores
+        beside = subject.with_name(f"{subject.name}.report.html")
+        _write(_path(options.out) or (run.path / "report.html" if run else beside), page, scores)
+        return scores
+
+    # The other ranks wait in on_first, whose heartbeat keeps them from timing out.
+    with hardware.using_threads(hardware.solo_threads()):
+        scores = world.on_first(score)
+    return None if world.rank else scores
 
 
 def retrained(run: Run, residual: Store, seed: int, world: World) -> Path:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bigs2v.readers.nodes import node_names
-from bigs2v.run.vector_files import ids_file
+from bigs2v.run.vector_files import ids_file, metadata_file
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import replacing
 
@@ -76,6 +76,14 @@ def _tsv(source: Source, file: BinaryIO) -> None:
         _write_lines(_joined(vectors, "\t"), file)
 
 
+def _csv(source: Source, file: BinaryIO) -> None:
+    file.write(b"id%b\n" % b"".join(b",v%d" % column for column in range(source.shape[1])))
+    for names, vectors in source.blocks():
+        quoted = pc.replace_substring(names, '"', '""')
+        lines = pc.binary_join_element_wise('"', quoted, '",', _joined(vectors, ","), "")
+        _write_lines(lines, file)
+
+
 def _joined(vectors: pa.FixedSizeListArray, separator: str) -> pa.Array:
     """Arrow writes the shortest digits that read back as the same float."""
     return pc.binary_join(
@@ -100,9 +108,8 @@ FORMATS = {
     "npy": Format(_npy, (".npy",), (LINE_BREAK,), ids_file),
     "word2vec": Format(_word2vec, (".txt", ".vec", ".emb"), (SPACE,)),
     "word2vec_binary": Format(_word2vec_binary, (".bin",), (SPACE,)),
-    "tsv": Format(
-        _tsv, (".tsv",), (LINE_BREAK, TAB, QUOTE, FORMULA), lambda p: p.with_suffix(".metadata.tsv")
-    ),
+    "tsv": Format(_tsv, (".tsv",), (LINE_BREAK, TAB, QUOTE, FORMULA), metadata_file),
+    "csv": Format(_csv, (".csv",), (FORMULA,)),
 }
 FORMAT_OF = {suffix: name for name, form in FORMATS.items() for suffix in form.suffixes}
 

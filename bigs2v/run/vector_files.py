@@ -1,8 +1,9 @@
-"""Reading finished embeddings, whichever tool wrote them: Parquet, .npy or word2vec."""
+"""Reading finished embeddings, whichever tool wrote them: Parquet, CSV, NumPy or word2vec."""
 
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
+from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bigs2v.readers.nodes import match, node_names, table_of_nodes
+from bigs2v.run.vector_tables import read_vector_table
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 
@@ -24,6 +26,11 @@ def ids_file(array: Path) -> Path:
     return array.with_suffix(".ids.txt")
 
 
+def metadata_file(table: Path) -> Path:
+    """The same for a table in the form of TensorBoard's projector."""
+    return table.with_suffix(".metadata.tsv")
+
+
 def read_ids(path: Path) -> list[str]:
     """One on each line that is not blank."""
     lines = path.read_text(encoding="utf-8-sig").split("\n")
@@ -33,10 +40,11 @@ def read_ids(path: Path) -> list[str]:
 def read_embeddings(path: Path) -> tuple[pa.Table | None, np.ndarray]:
     """The nodes, or None where the file has only an order, and a float32 row for each."""
     readers = {".parquet": _parquet, ".npy": _npy, ".bin": _word2vec_binary}
+    readers |= {".csv": _table, ".tsv": _table, ".npz": _npz}
     try:
         nodes, vectors = readers.get(path.suffix.lower(), _word2vec_text)(path)
         vectors = np.require(vectors, np.float32, ["C", "W"])
-    except (ValueError, TypeError, EOFError, pa.ArrowException) as error:
+    except (ValueError, TypeError, EOFError, BadZipFile, pa.ArrowException) as error:
         raise UserError(f"cannot read embeddings from {path}: {error}") from error
     if vectors.ndim != 2 or not vectors.size:
         raise UserError(f"{path} must hold a vector for each node, not shape {vectors.shape}")
@@ -90,12 +98,33 @@ def _parquet(path: Path) -> tuple[pa.Table | None, np.ndarray]:
 
 def _npy(path: Path) -> tuple[pa.Table | None, np.ndarray]:
     vectors = np.load(path, allow_pickle=False)
-    if not ids_file(path).exists():
-        return None, vectors
-    ids = read_ids(ids_file(path))
-    if len(ids) != len(vectors):
-        raise ValueError(f"it has {len(vectors):,} rows, and {ids_file(path)} {len(ids):,} ids")
-    return table_of_nodes(pa.array(ids, pa.string())), vectors
+    return _listed(ids_file(path), len(vectors)) if ids_file(path).exists() else None, vectors
+
+
+def _listed(path: Path, rows: int) -> pa.Table:
+    if len(ids := read_ids(path)) != rows:
+        raise ValueError(f"it has {rows:,} rows, and {path} {len(ids):,} ids")
+    return table_of_nodes(pa.array(ids, pa.string()))
+
+
+def _npz(path: Path) -> tuple[pa.Table | None, np.ndarray]:
+    """One matrix and one list of ids, by any names: PecanPy's are data and IDs."""
+    with np.load(path, allow_pickle=False) as file:
+        arrays = sorted(file.values(), key=np.ndim)
+    ranks = [array.ndim for array in arrays]
+    if ranks == [2]:
+        return None, arrays[0]
+    if ranks != [1, 2] or len(arrays[0]) != len(arrays[1]) or arrays[0].dtype.kind == "f":
+        raise ValueError("it must hold a matrix, an id for each of its rows, and nothing else")
+    return table_of_nodes(pa.array(arrays[0]).cast(pa.string())), arrays[1]
+
+
+def _table(path: Path) -> tuple[pa.Table | None, np.ndarray]:
+    delimiter = "," if path.suffix.lower() == ".csv" else "\t"
+    if delimiter == "\t" and metadata_file(path).exists():
+        vectors = np.loadtxt(path, np.float32, delimiter="\t", ndmin=2, encoding="utf-8-sig")
+        return _listed(metadata_file(path), len(vectors)), vectors
+    return read_vector_table(path, delimiter) or _word2vec_text(path)
 
 
 def _word2vec_text(path: Path) -> tuple[pa.Table | None, np.ndarray]:
@@ -116,7 +145,7 @@ def _word2vec_text(path: Path) -> tuple[pa.Table | None, np.ndarray]:
         if not width or len(numbers) != width:
             raise ValueError(
                 f"line {number} is not an id and {width or 'its'} numbers with spaces between "
-                "them; the formats are .parquet, .npy, and word2vec text or .bin"
+                "them; the formats are .parquet, .csv, .npy, .npz, and word2vec text or .bin"
             )
         try:
             vectors[row] = numbers

@@ -10,6 +10,7 @@ from threading import Event
 from tqdm import tqdm
 
 from bigs2v.support.background import in_background
+from bigs2v.support.terminal import printable
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ class Progress:
         if self.total and done:
             left = tqdm.format_interval(seconds * (self.total - self.done) / done)
             state = f"{self.done:,}/{self.total:,}, {left} left"
-        return f"{self.title}: {state}" + f"; {self.detail}" * bool(self.detail)
+        return printable(f"{self.title}: {state}" + f"; {self.detail}" * bool(self.detail))
 
 
 # Work within work speaks for both.

@@ -16,6 +16,7 @@ from bigs2v.model.architecture import Architecture
 from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.calibration import Calibration
 from bigs2v.model.inputs import Inputs
+from bigs2v.model.kernels import try_kernels
 from bigs2v.model.start import start_at_random, start_warm
 from bigs2v.run.checkpoints import Checkpoints
 from bigs2v.run.encoder import Encoder
@@ -41,8 +42,12 @@ def joined(device: str, threads: int | None, timeout_minutes: float = 10) -> Ite
     chosen = hardware.choose_device(device)
     with (
         hardware.using_threads(hardware.rank_threads(threads)),
+        hardware.summing_in_fp32(),
         World.join(chosen, timedelta(minutes=timeout_minutes)) as world,
     ):
+        if chosen.type == "cuda":
+            world.on_each(lambda: try_kernels(chosen))
+        world.try_exchanges()
         yield world
 
 
@@ -56,7 +61,7 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
         return run
     precision = world.on_first(lambda: hardware.choose_precision(settings.precision, world.device))
     plan = Plan.of(settings, store, hardware.PRECISIONS[precision])
-    cached_rows = min(world.on_each(lambda: plan.check_memory(store, world)))
+    cached_rows = min(world.on_each(lambda: plan.check_memory(settings, store, world)))
     with ExitStack() as lock:
         world.on_first(lambda: lock.enter_context(run.locked()))
         check_shared(run.path, world)
@@ -112,9 +117,10 @@ class Plan:
     def steps(self) -> int:
         return self.epochs * self.schedule.steps_per_epoch
 
-    def check_memory(self, store: Store, world: World) -> int:
+    def check_memory(self, settings: Settings, store: Store, world: World) -> int:
+        batch_size, sample_rows = self.schedule.batch_size, settings.recipe.constants.sample_rows
         estimate = memory.Estimate.of(
-            store, self.architecture, self.schedule.batch_size, world, self.precision
+            store, self.architecture, batch_size, world, self.precision, sample_rows
         )
         return memory.check_fits(estimate, store.nodes, world)
 

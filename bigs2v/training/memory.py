@@ -1,36 +1,43 @@
 """Estimating a job's memory before it allocates any, and sizing its batch cache."""
 
+import gc
 from dataclasses import dataclass
-from pathlib import Path
 
-import psutil
 import torch
 
-from bigs2v.distributed.hardware import local_ranks
+from bigs2v.distributed.limits import GIB, free_host_bytes, local_ranks, require_room
 from bigs2v.distributed.world import World
 from bigs2v.model.architecture import Architecture
+from bigs2v.model.inputs import KEPT_BYTES
+from bigs2v.model.scaling import CHUNK_ROWS
 from bigs2v.store.reader import Store
-from bigs2v.support.errors import UserError
 from bigs2v.support.ranges import length
 
-GIB = 1 << 30
 # What a rank still needs after its imports: kernels, blocks of gradient, checkpoint pieces.
 OVERHEAD_BYTES = GIB // 5
 # Indices, values and places of a non-zero, by row and by column.
 ENTRY_BYTES = 16
 # On a CPU, reading a batch again is cheap beside a step. On a GPU it would be the whole time.
 CPU_CACHE_BYTES = GIB * 2 // 3
+# In float32 arrays of N × dimensions: the start's are shared out, and rank 0 has the export's.
+START_ARRAYS, EXPORT_ARRAYS = 5, 8
+# Copies of the sampled rows of dense attributes, while their scaling is fitted.
+SAMPLE_COPIES = 6
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """Bytes for one rank, apart from `export`, which only rank 0 needs."""
+    """Bytes for one rank, apart from the last three."""
 
     model: int
     batch: int
+    start: int
     export: int
-    # The whole graph as batches, over all ranks.
+    """For rank 0."""
+    reading: int
+    """For rank 0's host, which samples and streams the store in the start and the export."""
     graph: int
+    """The whole graph as batches, over all ranks."""
 
     @classmethod
     def of(
@@ -40,6 +47,7 @@ class Estimate:
         batch_size: int,
         world: World,
         precision: torch.dtype,
+        sample_rows: int,
     ) -> "Estimate":
         layouts = architecture.layouts(world).values()
         weights = sum(length(layout.rows) * layout.width for layout in layouts)
@@ -50,51 +58,48 @@ class Estimate:
         whole = batch_size * architecture.widths[0] * (8 + 2 * precision.itemsize)
         shared = batch_size * (24 * sum(architecture.widths) + 24 * dense)
         shared += 4 * graph * batch_size // store.nodes
+        vectors = 4 * store.nodes * architecture.widths[-1]
+        sample, chunk = (4 * dense * min(store.nodes, rows) for rows in (sample_rows, CHUNK_ROWS))
+        kept = min(KEPT_BYTES, 8 * entries + 4 * dense * store.nodes)
         return cls(
             model=weights * (14 if precision == torch.bfloat16 else 12),
             batch=whole + shared // world.size + OVERHEAD_BYTES,
-            export=store.nodes * architecture.widths[-1] * 32,
+            start=START_ARRAYS * vectors // world.size,
+            export=EXPORT_ARRAYS * vectors,
+            reading=max(SAMPLE_COPIES * sample, kept + 2 * chunk),
             graph=graph,
         )
 
 
 def check_fits(estimate: Estimate, nodes: int, world: World) -> int:
     """Refuse a job that cannot fit. Returns how many rows this rank could keep in its cache."""
+    ranks, free = local_ranks(), free_host_bytes()
     on_gpu = world.device.type == "cuda"
-    ranks = 1 if on_gpu else local_ranks()
-    free = torch.cuda.mem_get_info(world.device)[0] if on_gpu else free_host_bytes()
+    start, reading = ranks * estimate.start, estimate.reading
+    if on_gpu:
+        # The host reads batches, may compute the start, and writes the export's vectors.
+        written = 2 * estimate.export // EXPORT_ARRAYS
+        on_host = ranks * OVERHEAD_BYTES + reading + max(start, written)
+        require_room(on_host, free, "machine", "use fewer attributes, or lower dimensions")
+        # What an earlier job of this process left in torch's cache is free.
+        gc.collect()
+        torch.cuda.empty_cache()
+        ranks, free = 1, torch.cuda.mem_get_info(world.device)[0]
+        start, reading = estimate.start, min(reading, KEPT_BYTES)
     model, batch = ranks * estimate.model, ranks * estimate.batch
-    needed = model + max(batch, estimate.export)
-    if needed > free:
+    arrays = max(start, estimate.export)
+    needed = model + max(batch, arrays + reading)
+    if model + arrays + reading <= free:
+        advice = "lower batch_size"
+    elif reading > model + arrays:
+        advice = "most is for reading the attributes, so use fewer of them or a larger machine"
+    else:
         advice = (
-            "lower batch_size"
-            if batch > max(model, estimate.export) and model + estimate.export < free
-            else "use narrower layers (topology=shallow, or lower dimensions or topology.hidden), "
+            "use narrower layers (topology=shallow, or lower dimensions or topology.hidden), "
             f"or spread the model over more {'GPUs' if on_gpu else 'machines'} with torchrun"
         )
-        raise UserError(
-            f"this job needs about {needed / GIB:,.1f} GiB ({model / GIB:,.1f} for the model), and "
-            f"the {'GPU' if on_gpu else 'machine'} has {free / GIB:,.1f} GiB free: {advice}"
-        )
+    require_room(needed, free, "GPU" if on_gpu else "machine", advice)
     spare = (free - needed) // 2
     if not on_gpu:
         spare = min(spare, CPU_CACHE_BYTES)
     return int(nodes * spare * world.size // ranks // estimate.graph)
-
-
-def free_host_bytes() -> int:
-    """What the system has free, or what is left of a container's or a Slurm job's limit."""
-    free = int(psutil.virtual_memory().available)
-    for group in _control_groups():
-        limit = (group / "memory.max").read_text().strip()
-        if limit != "max":
-            usage = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
-            free = min(free, int(limit) - int(usage["anon"]))
-    return free
-
-
-def _control_groups() -> list[Path]:
-    listing = Path("/proc/self/cgroup")
-    lines = listing.read_text().splitlines() if listing.exists() else []
-    own = [Path("/sys/fs/cgroup" + line[3:]) for line in lines if line.startswith("0::")]
-    return [p for group in own for p in (group, *group.parents) if (p / "memory.max").exists()]

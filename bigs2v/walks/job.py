@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from bigs2v.distributed.hardware import rank_threads, using_threads
+from bigs2v.distributed.limits import free_host_bytes, require_room
 from bigs2v.run.embeddings import write_embeddings
 from bigs2v.run.folder import Run
 from bigs2v.run.placing import place
@@ -33,6 +34,9 @@ def walk(settings: WalkSettings, store: Store | None = None) -> Run:
         return run
     if store.nonzeros == store.nodes:
         raise UserError("the graph has no edges to walk on: bigs2v train can use its attributes")
+    # Two tables and the copy that is written; the negatives' lots; the edges as they are sorted.
+    needed = store.nodes * (12 * settings.dimensions + 128) + 32 * store.nonzeros
+    require_room(needed, free_host_bytes(), "machine", "lower dimensions, or use a larger machine")
     with run.locked():
         config = placement.claim(placement.begins_anew())
         log.info(f"Training {settings.method} in {run.path}")

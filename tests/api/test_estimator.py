@@ -10,7 +10,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -21,6 +20,7 @@ import scipy.sparse as sp
 import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from torch_geometric.data import Data
 
 from bigs2v import BigS2V, UserError
 from tests.graphs import environment, random_graph, run_command, train_here, vectors_of
@@ -44,14 +44,12 @@ def attribute_frame():
 
 
 def as_data(adjacency=GRAPH.adjacency, attributes=GRAPH.attributes):
-    """The parts of PyG's Data that are read, and a label that must not be."""
     edges = adjacency.tocoo()
-    return SimpleNamespace(
+    return Data(
         edge_index=torch.tensor(np.array(edges.coords)),
         edge_weight=torch.tensor(edges.data),
         x=torch.tensor(attributes),
-        y=None,
-        num_nodes=len(attributes),
+        y=torch.arange(len(attributes)),
     )
 
 

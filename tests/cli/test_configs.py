@@ -180,3 +180,13 @@ def test_python_and_the_command_line_give_the_same_settings(group):
 
 def test_the_version_is_printed(typed):
     assert typed("--version").out == f"bigs2v {bigs2v.__version__}\n"
+
+
+def test_escape_codes_in_users_text_do_not_reach_the_terminal(typed, capsys):
+    code = "\x1b]0;title\x07\x9b2J"
+    Path("e.csv").write_text(f"source,target,{code}\na,b,x\nb,c,y\n")
+    said = typed("preprocess dataset.edges=e.csv", f"stores={code}")
+    with pytest.raises(SystemExit):
+        typed("preprocess", f"dataset.edges={code}.csv")
+    for text in (said.out, said.err, capsys.readouterr().err):
+        assert r"\x1b]0;title\x07\x9b2J" in text and text.replace("\n", "").isprintable()

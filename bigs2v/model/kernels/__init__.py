@@ -9,7 +9,9 @@ from typing import NamedTuple, Protocol, cast
 import torch
 from torch import Tensor
 
+from bigs2v.distributed.hardware import OTHER_BUILD
 from bigs2v.model.sparse import Csr
+from bigs2v.support.errors import UserError
 
 
 class AdamRates(NamedTuple):
@@ -61,3 +63,21 @@ class Kernels(Protocol):
 
 def kernels_for(device: torch.device) -> Kernels:
     return cast(Kernels, import_module(f"{__name__}.{device.type}"))
+
+
+def try_kernels(device: torch.device) -> None:
+    """Find out before a download or a build that torch's kernels or ours cannot run here."""
+    problem = f"torch {torch.__version__} cannot run on this GPU", OTHER_BUILD
+    try:
+        ones = torch.ones(1, 16, device=device)
+        (ones @ ones.T).cpu()
+        problem = "Triton cannot run a kernel", "It needs gcc, and Python.h from python3-dev"
+        indptr = torch.arange(2, device=device)
+        one = Csr(indptr, indptr[:1].int(), ones[0, :1])
+        kernels_for(device).spmm(one, ones, out := torch.zeros_like(ones))
+        out.cpu()
+    except Exception as error:  # Triton passes on whatever its tools raise
+        cause = str(error).strip().partition("\n")[0]
+        if "out of memory" in cause:
+            raise UserError(f"the GPU is full ({cause}): free it, or pass device=cpu") from error
+        raise UserError(f"{problem[0]} ({cause}). {problem[1]}; or pass device=cpu") from error

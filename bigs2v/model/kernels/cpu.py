@@ -3,8 +3,10 @@
 Each output row has one writer, so the thread count never changes a result.
 """
 
+import os
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -35,7 +37,7 @@ _PREFERS_ONEDNN = (
 intrinsic: Any = extending.intrinsic
 
 # numba's first launch resets the OpenMP thread count, which torch shares.
-_threads = torch.get_num_threads()
+_PROCESS, _threads = os.getpid(), torch.get_num_threads()
 numba.get_num_threads()
 torch.set_num_threads(_threads)
 
@@ -75,11 +77,23 @@ def adam(
     _launch(_adam, value, copy, first_moment, second_moment, gradient, decayed, scalars, norms)
 
 
-def _launch(kernel: Callable[..., None], *tensors: Tensor) -> None:
+def _launch(kernel: Any, *tensors: Tensor) -> None:
+    arrays = [(t.view(torch.uint16) if t.dtype == torch.bfloat16 else t).numpy() for t in tensors]
+    if os.getpid() != _PROCESS:  # after a fork, numba's OpenMP layer would end the process
+        _serial(kernel.py_func)(*arrays)
+        return
     before = numba.get_num_threads()
     numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-    kernel(*((t.view(torch.uint16) if t.dtype == torch.bfloat16 else t).numpy() for t in tensors))
+    kernel(*arrays)
     numba.set_num_threads(before)
+
+
+@cache
+def _serial(function: Any) -> Callable[..., None]:
+    # numba's cache goes by a function's name, and not by its options.
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ += "_serial"
+    return compiled(twin)
 
 
 @intrinsic
