@@ -14,11 +14,13 @@ import pyarrow.compute as pc
 
 from bigs2v.dataflow.spill import Array, Partitioned, grouping, starts
 from bigs2v.dataflow.workspace import Workspace
+from bigs2v.support.errors import UserError
 from bigs2v.support.ranges import blocks
 
 BUCKET_BITS = 10
 BUCKETS = 1 << BUCKET_BITS
 TEXTS_PER_TASK = 1 << 21
+MAX_TEXT_BYTES = 2**31 - 1
 MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -49,6 +51,12 @@ def buffers_of(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     _, offsets, utf8 = texts.buffers()
     offsets = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
     return offsets - offsets[0], np.frombuffer(utf8, np.uint8)[offsets[0] : offsets[-1]]
+
+
+def concatenated(texts: list[pa.Array]) -> pa.Array:
+    if sum(len(buffers_of(part)[1]) for part in texts) > MAX_TEXT_BYTES:
+        raise UserError("the ids take over 2 GiB together, which is the limit; use shorter ones")
+    return pa.concat_arrays(texts)
 
 
 def _buckets(offsets: np.ndarray, utf8: np.ndarray) -> np.ndarray:
@@ -100,7 +108,7 @@ def number_texts(work: Workspace, parts: list[Scattered], title: str) -> tuple[p
     spans = blocks(BUCKETS, max(1, BUCKETS * TEXTS_PER_TASK // max(total, 1)))
     results = work.map(partial(_number_buckets, work, parts), spans, title)
     work.discard(*(array for block in parts for array in (block.offsets, block.utf8)))
-    distinct = pa.concat_arrays([texts for texts, _ in results])
+    distinct = concatenated([texts for texts, _ in results])
     order = natural_sort(distinct)
     places = np.empty(len(order), np.int32)
     places[order] = np.arange(len(order))
@@ -114,7 +122,7 @@ def _number_buckets(
     work: Workspace, parts: list[Scattered], span: slice
 ) -> tuple[pa.Array, Partitioned]:
     pieces = [block.texts(span) for block in parts]
-    encoded = pa.concat_arrays(pieces).dictionary_encode()
+    encoded = concatenated(pieces).dictionary_encode()
     bounds = starts([len(piece) for piece in pieces])
     return encoded.dictionary, Partitioned(bounds, [work.spill(encoded.indices.to_numpy())])
 

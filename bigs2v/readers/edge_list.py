@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from bigs2v.dataflow.numbering import concatenated
 from bigs2v.dataflow.spill import starts
 from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.attributes.files import read_attributes
@@ -39,7 +40,7 @@ class Kind:
         if attributes is None:
             return cls(edge_ids)
         others = edge_ids.filter(find(edge_ids, attributes.ids) < 0)
-        return cls(pa.concat_arrays([attributes.ids, others]), attributes)
+        return cls(concatenated([attributes.ids, others]), attributes)
 
 
 def read_edge_list(
@@ -55,7 +56,7 @@ def read_edge_list(
     for prefix, ids in zip(KIND_PREFIXES, edges.ids, strict=False):
         attributes, labels = inputs.get(f"{prefix}attributes"), inputs.get(f"{prefix}labels")
         schema = schemas_of(earlier).get(len(kinds))
-        kinds.append(_read_kind(ids, attributes, labels, options, inputs["edges"], schema))
+        kinds.append(_read_kind(ids, attributes, labels, options, edges, schema))
         _check_kind(kinds[-1], prefix, inputs, options)
     if options.label_column is not None and not any(kind.labels for kind in kinds):
         raise UserError(
@@ -76,7 +77,7 @@ def _read_kind(
     attributes: Input | None,
     labels: Input | None,
     options: DatasetOptions,
-    edges: Input,
+    edges: Edges,
     earlier: TableSchema | None,
 ) -> Kind:
     label_table = None
@@ -89,13 +90,13 @@ def _read_kind(
     if attributes is not None:
         found = read_attributes(attributes, options, edge_ids, label_table, earlier)
     kind = Kind.of(edge_ids, found)
-    if is_matrix_file(edges):
+    if edges.is_numbered:
         # Matrix Market counts from 1, so a table that goes with it may be one off.
-        numbered_nodes(edges, len(edge_ids), kind.ids)
+        numbered_nodes(Input(edges.origin), len(edge_ids), kind.ids)
     if label_table is not None:
         kind.labels, kind.notes, listed = read_labels(label_table, kind.ids)
-        if is_matrix_file(edges):
-            numbered_nodes(edges, len(edge_ids), listed)
+        if edges.is_numbered:
+            numbered_nodes(Input(edges.origin), len(edge_ids), listed)
     elif labels is not None:
         matrix, classes = as_labels(load_matrix(labels), labels.name)
         rows = find(kind.ids, numbered_nodes(labels, matrix.shape[0], kind.ids))
@@ -134,7 +135,7 @@ def joined(origin: str, edges: Edges, kinds: list[Kind], type_names: list[str]) 
         first + find(ids, kind.ids)
         for ids, kind, first in zip(edges.ids, kinds, firsts, strict=False)
     ]
-    ids = pa.concat_arrays([kind.ids for kind in kinds])
+    ids = concatenated([kind.ids for kind in kinds])
     graph = Graph(origin, ids, edges.blocks(positions), notes=list(edges.notes))
     prefixes = [f"{name}." for name in type_names] if len(kinds) > 1 else [""]
     if len(kinds) > 1:

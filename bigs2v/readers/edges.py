@@ -1,7 +1,6 @@
 """Edge lists."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -9,19 +8,27 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy.sparse as sp
 
 from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
 from bigs2v.dataflow.spill import Array
 from bigs2v.dataflow.workspace import Workspace
-from bigs2v.readers.graph import EdgeBlock, adjacency_edges, row_numbers
-from bigs2v.readers.matrix_files import is_matrix_file, load_adjacency
+from bigs2v.readers import edge_columns as columns
+from bigs2v.readers.graph import EdgeBlock, adjacency_edges, checked_ids
+from bigs2v.readers.matrix_files import is_matrix_file, load_adjacency, pairs_table
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
 from bigs2v.tables.header import Role
 from bigs2v.tables.inputs import Input
+from bigs2v.tables.lists import items_of
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import Rows, Table
 from bigs2v.tables.table_formats import open_table
+
+NEGATIVE = (
+    "is negative; pass dataset.weight_column=none to count every row as an edge, "
+    "or remove the rows that are no links"
+)
 
 
 @dataclass
@@ -35,35 +42,59 @@ class Edges:
     origin: str = ""
     notes: list[str] = field(default_factory=list)
     reading: dict[str, Any] | None = None
+    is_numbered: bool = False
+    """Whether the ids are the row numbers of a matrix."""
 
 
 def read_edges(
     source: Input, options: DatasetOptions, earlier: Mapping[str, Any] | None = None
 ) -> Edges:
     """`earlier` is the `reading` of the edge list that this one adds to, empty for a matrix."""
-    if is_matrix_file(source):
-        return _matrix_edges(source, options)
     outline = None if earlier is None else earlier or {"names": None, "width": 0, "decimal": None}
-    role = Role("edges", options.edges_header, id_cells=2, earlier=outline)
-    table = open_table(source, role, options)
+    if earlier is not None:
+        layout = None if options.edges_layout == "matrix" else options.edges_layout
+        options = replace(options, edges_skip=None, edges_layout=layout)
+    if is_matrix_file(source) and (source.suffix, options.edges_layout) != (".mtx", "pairs"):
+        matrix = load_adjacency(source.work, source.one_file())
+        if (table := pairs_table(source, matrix, options.edges_layout)) is None:
+            return _matrix_edges(source, matrix, options)
+    else:
+        role = Role("edges", options.edges_header, 2, earlier=outline, skip=options.edges_skip)
+        table = open_table(source, role, options)
+    if options.edges_layout == "neighbours" and not table.has_lone_ids:
+        raise UserError(f"dataset.edges_layout=neighbours reads text, and {source} is none")
+    if options.edges_layout == "matrix":
+        return _written_matrix_edges(source, table, options)
     if earlier is not None and table.names is None and len(table.columns) == 2:
         options = replace(options, source_column=None, target_column=None)
-    weight = _weight_column(table, options)
-    ends = _in_order_of_kinds(table, _end_columns(table, options, weight), options.node_types)
-    _check_spelling(table, *ends)
+    return _listed_edges(table, options, is_new=earlier is None)
 
-    found = table.map(partial(_read_block, table, ends, weight), [] if weight is None else [weight])
+
+def _listed_edges(table: Table, options: DatasetOptions, is_new: bool) -> Edges:
+    ends, weight = columns.edge_columns(table, options)
+    if is_new and options.edges_layout is None and not table.has_lone_ids:
+        columns.check_single_ids(table, ends)
+    if not options.node_types and any(line.split()[:2] == ["%", "bip"] for line in table.comments):
+        raise UserError(
+            f"{table.path} says `% bip`, so its two columns number two kinds of node; "
+            "name them, as in dataset.node_types=[user,item]"
+        )
+    read = partial(_read_block, table, ends, weight, options.edges_layout == "lists")
+    found = table.map(read, [] if weight is None else [weight])
     sources, targets, weights = map(list, zip(*found, strict=True))
     groups = [sources, targets] if len(options.node_types) == 2 else [sources + targets]
-    numbered = [number_texts(source.work, group, "Numbering nodes") for group in groups]
+    numbered = [number_texts(table.work, group, "Numbering nodes") for group in groups]
     ids, codes = [own for own, _ in numbered], [own for _, own in numbered]
     if table.names and not options.node_types:
         _check_one_kind(table, ends, codes[0], len(found), ids[0])
+    is_open = options.edges_skip is None and options.edges_header is None and is_new
+    if is_open and table.names is None and table.unit == "line" and not table.has_lone_ids:
+        columns.check_first_row(table, sum(len(block.order) for block in targets), ids)
 
     def blocks(positions: list[np.ndarray]) -> list[EdgeBlock]:
         placed = [own.renumbered(new) for own, new in zip(codes, positions, strict=True)]
         items = list(enumerate(weights))
-        edges = source.work.map(partial(_place_block, placed, len(items)), items, "Placing edges")
+        edges = table.work.map(partial(_place_block, placed, len(items)), items, "Placing edges")
         for own in placed:
             own.discard()
         return edges
@@ -73,18 +104,35 @@ def read_edges(
     if unused := [column for column in table.columns if column not in used]:
         note += f"; left out: {table.listed(unused)}"
     notes = [*table.notes, note, *(odd for own in ids for odd in _odd_ids(own))]
-    return Edges(ids, blocks, source.name, notes, table.outline())
+    return Edges(ids, blocks, table.path, notes, table.outline())
 
 
 def _read_block(
-    table: Table, ends: tuple[int, int], weight: int | None, rows: Rows
+    table: Table, ends: tuple[int, int], weight: int | None, has_lists: bool, rows: Rows
 ) -> tuple[Scattered, Scattered, Array | None]:
-    sources, targets = (scatter(table.work, table.ids(rows, end)) for end in ends)
-    return (
-        sources,
-        targets,
-        None if weight is None else table.work.spill(_weights(table, rows, weight)),
-    )
+    """Nodes that are alone on their row come last among the sources, and have no target."""
+    sources = table.ids(rows, ends[0])
+    if has_lists or table.has_lone_ids:
+        owners, targets = (_listed_targets if has_lists else _filled)(table, rows, ends[1])
+        alone = np.setdiff1d(np.arange(len(sources)), owners)
+        sources, rows = sources.take(np.r_[owners, alone]), rows.take(owners)
+        rows.columns[ends[1]] = targets
+    texts = scatter(table.work, sources), scatter(table.work, table.ids(rows, ends[1]))
+    return *texts, None if weight is None else table.work.spill(_weights(table, rows, weight))
+
+
+def _filled(table: Table, rows: Rows, column: int) -> tuple[np.ndarray, pa.Array]:
+    owners = np.flatnonzero(pc.binary_length(rows.columns[column]))
+    return owners, rows.columns[column].take(owners)
+
+
+def _listed_targets(table: Table, rows: Rows, column: int) -> tuple[np.ndarray, pa.Array]:
+    """Spaces part the items only where nothing else does."""
+    if any(set(cell) & set(",;|[{") for cell in table.sample[column]):
+        return items_of(table, rows, column)
+    lists = pc.utf8_split_whitespace(table.texts(rows, column))
+    filled = np.flatnonzero(pc.binary_length(lists.flatten()))
+    return pc.list_parent_indices(lists).to_numpy()[filled], lists.flatten().take(filled)
 
 
 def _place_block(codes: list[Codes], count: int, block: tuple[int, Array | None]) -> EdgeBlock:
@@ -92,21 +140,34 @@ def _place_block(codes: list[Codes], count: int, block: tuple[int, Array | None]
     # With one kind of node, the blocks of targets were numbered after those of sources.
     targets = codes[1].of_block(number) if len(codes) == 2 else codes[0].of_block(count + number)
     spill = codes[0].work.spill
-    return EdgeBlock(spill(codes[0].of_block(number)), spill(targets), weights)
+    return EdgeBlock(spill(codes[0].of_block(number)[: len(targets)]), spill(targets), weights)
 
 
-def _matrix_edges(source: Input, options: DatasetOptions) -> Edges:
+def _written_matrix_edges(source: Input, table: Table, options: DatasetOptions) -> Edges:
+    first = int(columns.has_row_names(table))
+    values = list(table.columns[first:])
+    matrix = sp.vstack(table.map(partial(_matrix_rows, table, values), values), "csr")
+    edges = _matrix_edges(source, matrix, options, table.names and table.names[first:])
+    return replace(edges, notes=table.notes)
+
+
+def _matrix_rows(table: Table, values: list[int], rows: Rows) -> sp.csr_array:
+    return sp.csr_array(np.nan_to_num([table.numbers(rows, column) for column in values]).T)
+
+
+def _matrix_edges(
+    source: Input, matrix: Any, options: DatasetOptions, ids: list[str] | None = None
+) -> Edges:
     if len(options.node_types) == 2:
         raise UserError(f"dataset.node_types needs an edge list, and {source} is a matrix")
-    work = source.work
-    nodes, edges = adjacency_edges(work, load_adjacency(work, source.one_file()), source.name)
+    work, is_weighted = source.work, (options.weight_column or "").lower() != "none"
+    nodes, edges = adjacency_edges(work, matrix, source.name, is_weighted)
 
     def blocks(positions: list[np.ndarray]) -> list[EdgeBlock]:
-        return work.map(
-            partial(_move_block, work, work.spill(positions[0])), edges, "Placing edges"
-        )
+        move = partial(_move_block, work, work.spill(positions[0]))
+        return work.map(move, edges, "Placing edges")
 
-    return Edges([row_numbers(nodes)], blocks, source.name)
+    return Edges([checked_ids(ids, nodes, source.name)], blocks, source.name, is_numbered=not ids)
 
 
 def _move_block(work: Workspace, positions: Array, block: EdgeBlock) -> EdgeBlock:
@@ -114,95 +175,24 @@ def _move_block(work: Workspace, positions: Array, block: EdgeBlock) -> EdgeBloc
     return EdgeBlock(sources, targets, block.weights)
 
 
-def _in_order_of_kinds(table: Table, ends: tuple[int, int], kinds: list[str]) -> tuple[int, int]:
-    """`node_types=[user,item]` also fits the header `item_id,user_id`."""
-
-    def matches(order: tuple[int, int]) -> int:
-        return sum(map(names.mentions, map(table.name, order), kinds))
-
-    return max(ends, (ends[1], ends[0]), key=matches) if len(kinds) == 2 else ends
-
-
-def _odd_ids(ids: pa.Array) -> list[str]:
-    """Any text is an id, but a NaN or 1E+05 among whole numbers is worth a look."""
-    odd = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
-    if not 0 < len(odd) < len(ids) / 2:
-        return []
-    return [f"check: unlike the rest, {len(odd):,} ids are not numbers, such as {odd[0].as_py()!r}"]
-
-
-def _weight_column(table: Table, options: DatasetOptions) -> int | None:
-    if options.weight_column is not None:
-        if options.weight_column.lower() == "none":
-            return None
-        return table.column(options.weight_column, "weight_column")
-    if table.names is None and len(table.columns) > 2:
-        raise UserError(
-            f"{table.path} has {len(table.columns)} columns and no header, so column 3 "
-            f"({table.sample[2][0]!r}, …) could be a weight or something else; "
-            "pass dataset.weight_column=3 or dataset.weight_column=none"
-        )
-    found = table.named(lambda name: name.lower() in names.WEIGHT)
-    if len(found) > 1:
-        raise UserError(
-            f"{table.path} has {len(found)} weight columns; give the number of one as "
-            "dataset.weight_column"
-        )
-    return found[0] if found else None
-
-
-def _end_columns(table: Table, options: DatasetOptions, weight: int | None) -> tuple[int, int]:
-    if options.source_column is not None and options.target_column is not None:
-        ends = [
-            table.column(options.source_column, "source_column"),
-            table.column(options.target_column, "target_column"),
-        ]
-    else:
-        ends = _likely_ends(table, [column for column in table.columns if column != weight])
-    if len({*ends} - {weight}) != 2:
-        raise UserError(
-            f"{table.path}: cannot tell which two of the columns {table.listed(table.columns)} "
-            "are the ends of an edge; name them with dataset.source_column and "
-            "dataset.target_column"
-        )
-    return ends[0], ends[1]
-
-
-def _likely_ends(table: Table, columns: list[int]) -> list[int]:
-    columns = [column for column in columns if column not in table.named(names.is_time)]
-    if table.names is None or len(columns) == 2:
-        return columns[:2]
-    details = table.named(names.is_edge_detail)
-    details += table.named(lambda name: name.lower() in ("id", "index"))
-    columns = [column for column in columns if column not in details]
-    words = {column: names.words(table.name(column)) for column in columns}
-    sources = [column for column in columns if names.SOURCE.intersection(words[column])]
-    targets = [column for column in columns if names.TARGET.intersection(words[column])]
-    if len(sources) == len(targets) == 1:
-        return sources + targets
-    identifiers = [column for column in columns if words[column][-1:] == ["id"]]
-    if len(identifiers) == 2:
-        return identifiers
-    twins = [column for column in columns if words[column] == words[columns[0]]]
-    return twins if len(twins) == 2 else columns
-
-
-def _check_spelling(table: Table, source: int, target: int) -> None:
-    """pandas writes 7.0 in a column that had a gap, and 7.0 is another id than 7."""
-    for whole, decimal in ((source, target), (target, source)):
-        if all(cell.isdecimal() for cell in table.sample[whole]) and all(
-            re.fullmatch(r"\d+\.0+", cell) for cell in table.sample[decimal]
-        ):
-            raise UserError(
-                f"{table.path}: column {table.name(decimal)} has ids like "
-                f"{table.sample[decimal][0]} and column {table.name(whole)} like "
-                f"{table.sample[whole][0]}; ids are text, so write both without decimals"
-            )
+def _odd_ids(ids: pa.Array) -> Iterator[str]:
+    """Any text is an id, but a NaN among whole numbers, or `ANN` beside `ann`, is worth a look."""
+    texts = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
+    if 0 < len(texts) < len(ids) / 2:
+        example = texts[0].as_py()
+        yield f"check: unlike the rest, {len(texts):,} ids are not numbers, such as {example!r}"
+    is_ascii = pc.all(pc.string_is_ascii(texts)).as_py()
+    plain = pc.utf8_lower(texts if is_ascii else pc.utf8_normalize(texts, "NFKC"))
+    codes = pc.utf8_rtrim(plain, ".").dictionary_encode().indices.to_numpy()
+    if len(twins := np.flatnonzero(np.bincount(codes) > 1)):
+        one, other = texts.filter(codes == twins[0])[:2].to_pylist()
+        yield f"check: {len(twins):,} ids have another spelling, such as {one!a} and {other!a}"
 
 
 def _weights(table: Table, rows: Rows, column: int) -> np.ndarray:
     weights = table.numbers(rows, column)
-    table.require(rows, column, weights >= 0, "is not a finite number from 0 up")
+    table.require(rows, column, ~np.isnan(weights), "is not a finite number")
+    table.require(rows, column, weights >= 0, NEGATIVE)
     return weights
 
 

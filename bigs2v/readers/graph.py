@@ -34,7 +34,7 @@ class EdgeBlock(NamedTuple):
     def unweighted(self, work: Workspace) -> "EdgeBlock":
         if self.weights is None:
             return self
-        listed = self.weights[:] > 0
+        listed = self.weights[:] != 0
         return EdgeBlock(work.spill(self.sources[:][listed]), work.spill(self.targets[:][listed]))
 
 
@@ -184,7 +184,9 @@ class StoredMatrix(NamedTuple):
     compressed: bool = False
 
 
-def adjacency_edges(work: Workspace, adjacency: Any, origin: str) -> tuple[int, list[EdgeBlock]]:
+def adjacency_edges(
+    work: Workspace, adjacency: Any, origin: str, weighted: bool = True
+) -> tuple[int, list[EdgeBlock]]:
     """The number of nodes and the edges of a matrix, whose values are weights unless all are 1."""
     if not isinstance(adjacency, StoredMatrix):
         matrix = as_csr(adjacency, f"{origin}: the adjacency")
@@ -206,24 +208,29 @@ def adjacency_edges(work: Workspace, adjacency: Any, origin: str) -> tuple[int, 
         shape, work.spill(rows), work.spill(columns), work.spill(values), compressed
     )
     spans = blocks(len(values), EDGES_PER_BLOCK)
-    found = work.map(partial(_stored_edges, work, stored, origin), spans, "Checking edges")
-    if any(weighted for _, weighted in found):
-        return shape[0], [block for block, _ in found]
+    found = work.map(
+        partial(_stored_edges, work, stored, origin, weighted), spans, "Checking edges"
+    )
+    if any(has_weights for _, has_weights in found):
+        return shape[0], [block if weighted else block.unweighted(work) for block, _ in found]
     return shape[0], [block._replace(weights=None) for block, _ in found]
 
 
 def _stored_edges(
-    work: Workspace, matrix: StoredMatrix, origin: str, span: slice
+    work: Workspace, matrix: StoredMatrix, origin: str, is_used: bool, span: slice
 ) -> tuple[EdgeBlock, bool]:
     sources = owners(matrix.rows[:], span) if matrix.compressed else matrix.rows[span]
     targets, weights = matrix.columns[span], matrix.values[span]
     if any(end.min() < 0 or end.max() >= matrix.shape[0] for end in (sources, targets)):
         raise UserError(f"{origin}: the adjacency is not a valid matrix: an index is out of range")
     weighted = not (weights == 1).all()
-    for at in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1] if weighted else ():
+    for at in (
+        np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1] if weighted and is_used else ()
+    ):
         raise UserError(
             f"{origin}: the edge from row {sources[at]} to row {targets[at]} has weight "
-            f"{weights[at]}; weights must be finite and not negative"
+            f"{weights[at]}; weights must be finite and not negative, so mend them, or give "
+            "the matrix as dataset.edges with dataset.weight_column=none"
         )
     rows = work.spill(sources) if matrix.compressed else view(matrix.rows, span)
     return EdgeBlock(rows, view(matrix.columns, span), view(matrix.values, span)), weighted

@@ -8,22 +8,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 
 from bigs2v.dataflow.spill import Array, DiskArray
 from bigs2v.dataflow.workspace import SPILL_FROM_BYTES, Workspace
 from bigs2v.readers.graph import StoredMatrix
 from bigs2v.support.errors import UserError
+from bigs2v.tables.arrow_table import open_frame
 from bigs2v.tables.failures import reading
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import (
     Member,
     check_nodes,
     check_unpacked,
+    only_member,
     open_archive,
     open_bytes,
     plain_suffix,
 )
+from bigs2v.tables.table import Table
 
 CSR_PARTS = ("data", "indices", "indptr")
 
@@ -34,14 +38,12 @@ def is_matrix_file(source: Input) -> bool:
 
 def load_array(work: Workspace, file: Member) -> Array:
     """A large array stays on disk, or goes there from its archive."""
-    if not isinstance(file, Path) or file.suffix.lower() != ".npy":
-        with open_bytes(file) as stream:
-            if (copy := work.scratch_file()) is None:
-                return np.lib.format.read_array(stream)
-            with copy.open("wb") as target:
-                shutil.copyfileobj(stream, target, 1 << 20)
+    if isinstance(file, Path) and file.suffix.lower() == ".npy":
+        return _array_at(file.absolute(), file)
+    if copy := _copied(work, file):
         return _array_at(copy, file)
-    return _array_at(file.absolute(), file)
+    with open_bytes(file) as stream:
+        return np.lib.format.read_array(stream)
 
 
 def _array_at(path: Path, origin: Member) -> Array:
@@ -93,8 +95,9 @@ class Arrays(Mapping[str, Array]):
         if layout == "csr":
             rows, columns = self[f"{prefix}indptr"], self[f"{prefix}indices"]
             return StoredMatrix(shape, rows, columns, values, compressed=True)
-        if layout == "coo" and "row" in self:
-            return StoredMatrix(shape, self["row"], self["col"], values)
+        if layout == "coo":
+            rows, columns = self.whole("coords") if "coords" in self else (self["row"], self["col"])
+            return StoredMatrix(shape, rows, columns, values)
         if layout != "csc":
             raise ValueError(f"save its matrix as CSR, CSC or COO, not as {layout}")
         check_nodes(max(shape), "the matrix")
@@ -106,13 +109,44 @@ class Arrays(Mapping[str, Array]):
 
 @contextmanager
 def open_arrays(work: Workspace, file: Member) -> Iterator[Arrays]:
-    with open_archive(file) as archive:
+    # An archive is read out of order, and each step back in a member of another inflates it again.
+    copy = None if isinstance(file, Path) else _copied(work, file)
+    with open_archive(file, copy) as archive:
         yield Arrays(work, archive)
+    if copy:
+        copy.unlink()
+
+
+def _copied(work: Workspace, file: Member) -> Path | None:
+    if copy := work.scratch_file():
+        with open_bytes(file) as stream, copy.open("wb") as target:
+            shutil.copyfileobj(stream, target, 1 << 20)
+    return copy
+
+
+def pairs_table(source: Input, array: Any, layout: str | None) -> Table | None:
+    """An array with an edge in each row or in each column, unless it is an adjacency."""
+    if isinstance(array, StoredMatrix) or len(array.shape) != 2 or layout == "matrix":
+        return None
+    if layout is None and array.shape == (2, 2):
+        raise UserError(
+            f"{source} could be two edges, one a row, or an adjacency; pass "
+            "dataset.edges_layout=pairs or dataset.edges_layout=matrix"
+        )
+    if layout is None and (array.shape[0] == array.shape[1] or min(array.shape) > 3):
+        return None
+    is_wide = 2 <= array.shape[0] < array.shape[1] or array.shape[1] == 1
+    columns = list(map(pa.array, array[:] if is_wide else array[:].T))
+    table = open_frame(source, pa.table(columns, [""] * len(columns)))
+    table.names = None
+    return table
 
 
 def load_adjacency(work: Workspace, file: Member) -> Any:
     """A matrix as it is stored: a sparse one may not fit in memory."""
     suffix = plain_suffix(file)
+    if suffix != ".npy" and only_member(file):
+        raise UserError(f"{file} must be read out of order, so unpack it first")
     if suffix == ".mtx":
         return _matrix_market(file)
     if suffix == ".npy":
@@ -154,8 +188,11 @@ def _matrix_market(file: Member) -> Any:
             # SciPy sets memory aside for as many entries as the header promises.
             check_unpacked(entries, file.stat().st_size, file)
             matrix = scipy.io.mmread(file)
-        except (OverflowError, RuntimeError) as error:
-            raise ValueError(error) from error
+        except (OverflowError, RuntimeError, ValueError) as error:
+            raise ValueError(
+                f"{str(error).rstrip('.')}; if it is an edge list without the line of sizes, give "
+                "it as dataset.edges with dataset.edges_layout=pairs"
+            ) from error
     if isinstance(matrix, np.ndarray):
         return matrix
     return StoredMatrix(matrix.shape, matrix.row, matrix.col, matrix.data)

@@ -17,6 +17,7 @@ from bigs2v.support.errors import UserError
 from bigs2v.tables.failures import reading
 from bigs2v.tables.inputs import Input, existing, find_input, refuse_pickle
 from bigs2v.tables.limits import COMPRESSIONS, Member, open_archive, plain_suffix
+from bigs2v.tables.networkx_files import GRAPH_FORMATS
 from bigs2v.tables.options import FILE_KEYS, GENERATED, DatasetOptions
 
 FILE_READERS = {".npz": read_npz, ".mat": read_matlab, ".mtx": read_adjacency}
@@ -33,6 +34,8 @@ class Source:
     """Every file whose contents matter, by its role."""
     revision: str = ""
     """What stands for the contents where there are no files."""
+    forms: object = None
+    """Whatever in the files' names changes how they are read."""
 
 
 def locate(options: DatasetOptions, earlier: Known = None) -> Source:
@@ -54,7 +57,7 @@ def locate(options: DatasetOptions, earlier: Known = None) -> Source:
 def holds_whole_graph(path: Path) -> bool:
     """Whether a path goes in dataset.path, and not in dataset.edges."""
     if not path.is_dir():
-        return plain_suffix(path) in (*FILE_READERS, ".zip", *LINQS.values())
+        return path.exists() and plain_suffix(path) in (*FILE_READERS, ".zip", *LINQS.values())
     folders = path, *path.iterdir()
     marks = (folder / layout.members[0] for folder in folders for layout in layouts.LAYOUTS)
     return any(mark.exists() for mark in marks) or bool(_linqs_files(path))
@@ -71,7 +74,11 @@ def _tables(inputs: Mapping[str, Input], options: DatasetOptions, earlier: Known
     }
     named = Path(inputs["edges"].name).absolute()
     name = _stem(named if named.exists() else files["edges"].absolute().parent)
-    return Source(name, partial(read_edge_list, inputs, options, earlier), files)
+    forms = {
+        key: [source.suffix, source.partitions, [source.same_as(own) for own in inputs.values()]]
+        for key, source in inputs.items()
+    }
+    return Source(name, partial(read_edge_list, inputs, options, earlier), files, forms=forms)
 
 
 def _published_graph(options: DatasetOptions) -> Source:
@@ -82,7 +89,7 @@ def _published_graph(options: DatasetOptions) -> Source:
         graph.check(found)
         return found
 
-    source = Source(name, downloaded, revision=graph.download.sha256 or graph.download.url)
+    source = Source(name, downloaded, revision=graph.revision)
     if options.path is not None:
         source = _whole_graph(existing(options.path, "dataset.path"), options)
 
@@ -110,6 +117,8 @@ def _whole_graph(path: Path, options: DatasetOptions) -> Source:
             return _folder(path, options.name)
     refuse_pickle(path)
     suffix = plain_suffix(path)
+    if suffix in GRAPH_FORMATS:
+        return _tables({"edges": Input(str(path), [path])}, options)
     if suffix == ".zip":
         with open_archive(path) as archive:
             layout, _ = layouts.archive_layout(path, archive, options.name)
@@ -117,7 +126,8 @@ def _whole_graph(path: Path, options: DatasetOptions) -> Source:
         return Source(name, partial(layouts.read_archive, path, options.name), {"graph": path})
     if suffix not in FILE_READERS:
         raise UserError(
-            f"dataset.path takes a folder or a {', '.join(FILE_READERS)} or .zip file, not {path}; "
+            f"dataset.path takes a folder, its archive, or a file that ends in "
+            f"{', '.join([*FILE_READERS, *GRAPH_FORMATS])}, not {path}; "
             "an edge list goes in dataset.edges"
         )
     return Source(_stem(path), partial(FILE_READERS[suffix], path), {"graph": path})

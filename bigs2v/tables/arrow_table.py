@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 import ijson
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bigs2v.support.errors import UserError
@@ -31,13 +32,13 @@ class ArrowTable(Table):
 
     def __init__(self, source: Input, names: list[str], blocks: Blocks, unit: str = "row") -> None:
         head = next(blocks(), None)
-        if head is None or len(names) < 2:
-            raise UserError(f"{source} needs at least one row and two columns")
+        if head is None or not names:
+            raise UserError(f"{source} has no rows")
         cells = sum(map(_cells_in_a_row, head.columns))
         count = min(HEAD_ROWS, max(FEWEST_HEAD_ROWS, CELLS_IN_A_SAMPLE // cells))
         sample = [list(map(_as_text, column[:count].to_pylist())) for column in head.columns]
         super().__init__(source, names, sample)
-        self._blocks, self.unit = blocks, unit
+        self._blocks, self.unit, self.is_all_sampled = blocks, unit, len(head.lines) < count
         for place, column in enumerate(head.columns):
             if pa.types.is_dictionary(column.type):
                 self.declared[place] = "category"
@@ -76,6 +77,7 @@ def open_frame(source: Input, frame: pa.Table) -> Table:
 
 
 def open_parquet(source: Input) -> Table:
+    source.require_unpacked()
     with reading(source.parts[0]):
         schema = pq.read_schema(source.parts[0])
     check_columns(len(schema), source)
@@ -118,8 +120,19 @@ def _numbered(batches: Iterator[pa.RecordBatch], path: str) -> Iterator[Rows]:
     first = 1
     for batch in batches:
         if len(batch):
-            yield Rows(batch.columns, np.arange(first, first + len(batch)), path)
+            yield Rows(list(map(_plain, batch.columns)), np.arange(first, first + len(batch)), path)
         first += len(batch)
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    """UUIDs as the text that other tools show for them."""
+    if column.type != pa.uuid():
+        return column
+    cells = column.storage.fill_null(bytes(16))
+    digits = cells.buffers()[1].slice(16 * cells.offset, 16 * len(cells)).to_pybytes().hex()
+    texts = pa.array(np.frombuffer(digits.encode(), "S32")).cast(pa.string())
+    groups = (pc.utf8_slice_codeunits(texts, *ends) for ends in pairwise((0, 8, 12, 16, 20, 32)))
+    return pc.if_else(column.is_valid(), pc.binary_join_element_wise(*groups, "-"), None)
 
 
 def open_json(source: Input, encoding: str) -> Table:

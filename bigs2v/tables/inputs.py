@@ -5,15 +5,18 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
 from bigs2v.dataflow.workspace import IN_MEMORY, Workspace
 from bigs2v.support.errors import UserError
 from bigs2v.tables.failures import PICKLE_ADVICE, reading
-from bigs2v.tables.limits import plain_suffix
+from bigs2v.tables.limits import COMPRESSIONS, plain_suffix
 
 PICKLE_SUFFIXES = {".pkl", ".pickle", ".gpickle", ".pt", ".pth", ".joblib"}
+# These keep the files of deleted rows beside the current ones, and only their log tells which.
+TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
 
@@ -24,6 +27,8 @@ class Input:
     parts: list[Path] = field(default_factory=list)
     frame: pa.Table | None = None
     work: Workspace = IN_MEMORY
+    partitions: list[dict[str, str]] = field(default_factory=list)
+    """For each part, the columns in the names of its folders."""
 
     def __str__(self) -> str:
         return self.name
@@ -37,9 +42,13 @@ class Input:
             return self.frame is other.frame
         return bool(other.parts) and self.parts[0].samefile(other.parts[0])
 
+    def require_unpacked(self) -> None:
+        if self.parts[0].suffix.lower() in (".zip", *COMPRESSIONS):
+            raise UserError(f"{self} must be read out of order, so unpack it first")
+
     def one_file(self) -> Path:
         if len(self.parts) != 1:
-            raise UserError(f"{self}: a {self.suffix} matrix cannot be split over several files")
+            raise UserError(f"{self}: a {self.suffix} file cannot be split over several files")
         return self.parts[0]
 
 
@@ -66,6 +75,8 @@ def find_input(text: str, key: str) -> Input:
             raise UserError(f"{key}: {path} is read more than once, so it cannot be a pipe")
     if not found:
         raise UserError(f"{key}: there are no files in {path.absolute()}")
+    if found != [path]:
+        _refuse_logged_table(found, key)
     found.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
     for file in found:
         refuse_pickle(file)
@@ -74,7 +85,28 @@ def find_input(text: str, key: str) -> Input:
                 f"{key}: {found[0].name} and {file.name} are not parts of one table; "
                 "choose the parts with a pattern, such as 'folder/*.csv'"
             )
-    return Input(str(path), found)
+    # Folders above the one that was named, or above a pattern's first wildcard, hold no column.
+    top = next(folder for folder in (path, *path.parents) if folder.exists())
+    partitions = [_partition(file.relative_to(top).parent) for file in found]
+    for file, own in zip(found, partitions, strict=True):
+        if own.keys() != partitions[0].keys():
+            raise UserError(f"{key}: {found[0]} and {file} are not partitioned by the same columns")
+    return Input(str(path), found, partitions=partitions)
+
+
+def _partition(folders: Path) -> dict[str, str]:
+    pairs = (map(unquote, name.split("=", 1)) for name in folders.parts if "=" in name)
+    return {key: value.replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in pairs}
+
+
+def _refuse_logged_table(files: list[Path], key: str) -> None:
+    for folder in {above for file in files for above in file.absolute().parents}:
+        for log, kind in TABLE_LOGS.items():
+            if any(folder.glob(log)):
+                raise UserError(
+                    f"{key}: {folder} is a {kind} table, whose files include deleted rows; read it "
+                    f"with Spark or {kind}'s own library, and save its rows as plain Parquet"
+                )
 
 
 def frame_input(table: Any, key: str) -> Input:

@@ -1,6 +1,7 @@
 """The limits on input that docs/data.md lists, and reading compressed files within them."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,9 +59,9 @@ def check_unpacked(unpacked: int, packed: int, origin: object) -> None:
 
 
 @contextmanager
-def open_archive(file: Member) -> Iterator[zipfile.ZipFile]:
+def open_archive(file: Member, copy: Path | None = None) -> Iterator[zipfile.ZipFile]:
     """Members are only ever read as streams, so their names cannot place a file anywhere."""
-    with reading(file), file.open("rb") as stream, zipfile.ZipFile(stream) as archive:
+    with reading(file), (copy or file).open("rb") as stream, zipfile.ZipFile(stream) as archive:
         members = archive.infolist()
         if any(member.flag_bits & 1 for member in members):
             raise UserError(f"{file} is encrypted; unpack it first")
@@ -70,15 +71,29 @@ def open_archive(file: Member) -> Iterator[zipfile.ZipFile]:
         yield archive
 
 
+def only_member(file: Member) -> str | None:
+    """The name of the file in a zip archive of one."""
+    if not file.name.lower().endswith(".zip"):
+        return None
+    with open_archive(file) as archive:
+        # macOS adds hidden files.
+        found = [name for name in archive.namelist() if not re.search(r"(^|/)\.[^./]|/$", name)]
+    return found[0] if len(found) == 1 else None
+
+
 def plain_suffix(file: Member) -> str:
-    """`.csv` for both a.csv and a.CSV.gz."""
-    name = Path(file.name.lower())
+    """`.csv` for a.csv, a.CSV.gz, and a zip archive of either."""
+    name = Path((only_member(file) or file.name).lower())
     return Path(name.stem).suffix if name.suffix in COMPRESSIONS else name.suffix
 
 
 @contextmanager
 def open_bytes(file: Member) -> Iterator[IO[bytes]]:
     """The contents of a file, which its name may say are compressed."""
+    if member := only_member(file):
+        with open_archive(file) as archive, open_bytes(zipfile.Path(archive, member)) as stream:
+            yield stream
+        return
     compression = COMPRESSIONS.get(Path(file.name.lower()).suffix)
     with reading(file), file.open("rb") as stream:
         yield io.BufferedReader(_Unpacking(file, stream, compression)) if compression else stream

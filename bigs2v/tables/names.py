@@ -8,7 +8,10 @@ NODE = {"id", "node", "vertex", "nodeid", "name", "index", "idx"}
 WEIGHT = {"weight", "weights"}
 LABEL = {"label", "labels", "class", "classes", "target"}
 TIME = {"time", "timestamp", "ts", "date", "datetime", "unixtime"}
-EDGE_DETAIL = {"rating", "score", "count", "value", "type", "relation", "sign", "year", "edge"}
+EDGE_DETAIL = {
+    *("rating", "score", "count", "value", "type", "relation", "predicate", "sign", "edge"),
+    *("year", "month", "day"),
+}
 ATTRIBUTE = {
     *("attribute", "attributes", "attr", "feature", "features", "feat", "key", "variable"),
     *("word", "term", "token", "tag", "keyword"),
@@ -19,11 +22,23 @@ ROLES = {
     *("follower", "followee", "followed", "following", "friend", "neighbor", "neighbour"),
     *("citing", "cited", "parent", "child", "sender", "receiver", "recipient", "caller", "callee"),
     *("head", "tail", "left", "right", "first", "second", "row", "col", "column", "other"),
+    *("subject", "object"),
 }
 COMMON = {
     *("user", "item", "group", "category", "community", "person", "author", "paper", "page"),
     *("account", "customer", "product", "movie", "gene", "protein"),
 }
+USUAL_ENDS = [
+    *(
+        ("source", "target"),
+        ("src", "dst"),
+        ("dst", "src"),
+        ("subject", "object"),
+        ("head", "tail"),
+    ),
+    *(("start id", "end id"), ("from id", "to id"), ("source id", "target id")),
+]
+MOST_PAIRED = 100
 KNOWN = SOURCE | TARGET | NODE | WEIGHT | LABEL | TIME | EDGE_DETAIL | ROLES | COMMON | ATTRIBUTE
 
 
@@ -34,7 +49,11 @@ def words(name: str) -> list[str]:
 
 def is_known(name: str) -> bool:
     found = [word for word in words(name) if len(word) > 1]
-    return bool(found) and (found[-1] == "id" or KNOWN.issuperset(found))
+    return bool(found) and (found[-1] == "id" or all(map(_is_known_word, found)))
+
+
+def _is_known_word(word: str) -> bool:
+    return word in KNOWN or word.removesuffix("s") in COMMON | ROLES | ATTRIBUTE
 
 
 def is_unnamed(name: str) -> bool:
@@ -68,10 +87,29 @@ def mentions(name: str, kind: str) -> bool:
     return bool(wanted) and wanted <= own
 
 
+def is_weight(name: str) -> bool:
+    """Neo4j's headers add the type: `weight:float`."""
+    return name.lower().partition(":")[0] in WEIGHT
+
+
 def is_edge_detail(name: str) -> bool:
     """Whether it describes an edge, and so is not one of its ends."""
-    details = WEIGHT | TIME | EDGE_DETAIL | {"label"}
-    return is_unnamed(name) or is_time(name) or not details.isdisjoint(words(name))
+    found = [word for word in words(name) if word != "id"]
+    return bool(found) and (WEIGHT | TIME | EDGE_DETAIL | {"label"}).issuperset(found)
+
+
+def are_usual_ends(first: str, second: str) -> bool:
+    """Whether they are called what most programs call a source and a target."""
+    plain = (words(name.partition("(")[0]) for name in (first, second))
+    return tuple(" ".join(word for word in own if word != "node") for own in plain) in USUAL_ENDS
+
+
+def are_paired(first: str, second: str) -> bool:
+    """Whether they differ only by a mark of their side, as `gene_a` and `gene_b` do."""
+    sides = SOURCE | TARGET | ROLES
+    own, other = words(first), words(second)
+    is_marked = all(word in sides or len(word) == 1 for word in set(own) ^ set(other))
+    return (is_marked and len(own) == len(other)) or are_usual_ends(first, second)
 
 
 def node_kind(name: str) -> str:

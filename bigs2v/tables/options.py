@@ -17,6 +17,7 @@ FILE_KEYS = ("store", "path", *TABLE_KEYS)
 KIND_PREFIXES = ("", "second_")
 # They change where the work is done, and not the store.
 EXECUTION_KEYS = ("scheduler",)
+EDGE_LAYOUTS = ("pairs", "lists", "neighbours", "matrix")
 COLUMN_TYPES = ("number", "category", "text", "list", "vector")
 
 
@@ -64,6 +65,12 @@ class DatasetOptions:
     attributes_layout: str | None = None
     """`wide` for one row a node, `long` for (node, attribute, value) rows."""
 
+    edges_layout: str | None = None
+    """A row is an edge (`pairs`), a node and a cell that `lists` others, a node and its
+    `neighbours`, or a row of the adjacency `matrix`."""
+    edges_skip: int | None = None
+    """How many lines at the top of the edge list to leave out, such as a title or counts."""
+
     edges_header: bool | None = None
     """Whether the edge list starts with column names. By default its contents decide."""
     attributes_header: bool | None = None
@@ -71,7 +78,7 @@ class DatasetOptions:
     labels_header: bool | None = None
     """The same for the label table."""
     delimiter: str | None = None
-    """One character, `tab` or `space`. By default each file's contents decide."""
+    """Such as `;`, `::`, `tab` or `space`. By default each file's contents decide."""
     decimal: str | None = None
     """The decimal mark, `point` or `comma`. By default each file's contents decide."""
     comments: bool | None = None
@@ -137,6 +144,8 @@ class DatasetOptions:
             for key in (
                 "source_column",
                 "weight_column",
+                "edges_layout",
+                "edges_skip",
                 "id_column",
                 "label_column",
                 "ignore_columns",
@@ -151,10 +160,12 @@ class DatasetOptions:
             raise UserError(f"dataset.scheduler must be like tcp://host:8786, not {self.scheduler}")
         if (self.source_column is None) != (self.target_column is None):
             raise UserError("give both dataset.source_column and dataset.target_column, or neither")
-        if self.delimiter not in (None, "tab", "space") and not (
-            self.delimiter and len(self.delimiter.encode()) == 1 and self.delimiter not in '"\r\n'
-        ):
-            raise UserError("dataset.delimiter must be one ASCII character, tab or space")
+        if self.delimiter is not None and not re.fullmatch(r'[^"\r\n]+', self.delimiter):
+            raise UserError("dataset.delimiter must be tab, space, or characters other than quotes")
+        if self.edges_layout not in (None, *EDGE_LAYOUTS):
+            raise UserError(f"dataset.edges_layout must be one of {', '.join(EDGE_LAYOUTS)}")
+        if (self.edges_skip or 0) < 0:
+            raise UserError("dataset.edges_skip must be a number of lines, from 0")
         if self.decimal not in (None, "point", "comma"):
             raise UserError(f"dataset.decimal must be point or comma, not {self.decimal}")
         try:

@@ -1,7 +1,8 @@
 """A table of any format, read in blocks of rows whose cells become ids or numbers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from bigs2v.dataflow.numbering import buffers_of
 from bigs2v.support.errors import UserError
-from bigs2v.tables.header import NUMBER, NoRows
+from bigs2v.tables.header import NUMBER, NoRows, is_number
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import MAX_ID_BYTES, check_columns
 
@@ -22,6 +23,8 @@ BOOLEANS = {"false": "0", "true": "1"}
 # How R, spreadsheets and databases write a missing number.
 GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-")
 NAMES_IN_A_MESSAGE = 8
+TITLES, COMMENTS, HEADERS = "above the table", "comments", "repeated headers"
+SHORT_ROWS = "short rows"
 
 
 class Rows(NamedTuple):
@@ -29,6 +32,8 @@ class Rows(NamedTuple):
     lines: np.ndarray
     """Where each row is in its file, from 1."""
     path: str
+    left_out: Mapping[str, int] = {}
+    """The lines of the block that gave no row, by reason, and its SHORT_ROWS."""
 
     def take(self, places: np.ndarray) -> "Rows":
         return Rows([column.take(places) for column in self.columns], self.lines[places], self.path)
@@ -36,6 +41,10 @@ class Rows(NamedTuple):
 
 class Table(ABC):
     unit = "line"
+    first_line = 1
+    is_all_sampled = False
+    has_lone_ids = False
+    """Whether a row with an empty second cell only names a node."""
 
     def __init__(self, source: Input, names: list[str] | None, sample: list[list[str]]) -> None:
         check_columns(len(sample), source)
@@ -49,6 +58,26 @@ class Table(ABC):
         self.declared: dict[int, str] = {}
         """Column types that the format itself records."""
         self.notes: list[str] = []
+        """Complete once `map` has run."""
+        self.comments: list[str] = []
+        """Those among the first lines."""
+        self.left_out = Counter[str]()
+        """Lines that come before any block."""
+        self._folders: dict[str, list[str]] = {}
+        self._own_width = len(sample)
+
+    def add_folder_columns(self, source: Input) -> None:
+        """Hive, Spark and pandas move a column's values into folder names, such as `day=3`."""
+        keys = [key for key in next(iter(source.partitions), {}) if key not in (self.names or ())]
+        if keys:
+            values = [[own[key] for key in keys] for own in source.partitions]
+            self._folders = dict(zip(map(str, source.parts), values, strict=True))
+            rows = range(len(self.sample[0]))
+            for own in zip(*values, strict=True):
+                # A short sample must show words, if there are any.
+                cells = sorted(set(own), key=lambda cell: (not cell, is_number(cell), cell))
+                self.sample.append([cells[row % len(cells)] for row in rows])
+            self.names = self.names and self.names + keys
 
     @abstractmethod
     def _pieces(self) -> Iterator[Any]:
@@ -63,15 +92,23 @@ class Table(ABC):
         """A task for each block of rows. A format may parse the `numeric` columns on the way."""
         task = partial(self._apply, function, numeric)
         found = self.work.map(task, self._pieces(), f"Reading {Path(self.path).name}")
-        if not any(found):
+        if not any(results for results, _ in found):
             raise NoRows(f"{self.path} has a header but no rows")
-        return [result for results in found for result in results]
+        counts, name = sum((Counter(own) for _, own in found), self.left_out), Path(self.path).name
+        short = counts.pop(SHORT_ROWS, 0)
+        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in counts.items())
+        notes = [f"lines of {name} left out: {counts.total():,} ({reasons})"] * bool(counts)
+        notes += [f"check: {short:,} rows of {name} end early, and were filled up"] * bool(short)
+        self.notes += [note for note in notes if note not in self.notes]
+        return [result for results, _ in found for result in results]
 
     def _apply(
         self, function: Callable[[Rows], Result], numeric: Collection[int], piece: Any
-    ) -> list[Result]:
-        rows = self._parse(piece, numeric)
-        return [function(rows)] if len(rows.lines) else []
+    ) -> tuple[list[Result], Mapping[str, int]]:
+        rows = self._parse(piece, [column for column in numeric if column < self._own_width])
+        more = [pa.repeat(value, len(rows.lines)) for value in self._folders.get(rows.path, ())]
+        rows = rows._replace(columns=rows.columns + more)
+        return [function(rows)] if len(rows.lines) else [], rows.left_out
 
     @property
     def columns(self) -> range:
@@ -133,7 +170,7 @@ class Table(ABC):
             problem = f"has an id of over {MAX_ID_BYTES:,} bytes" if lengths[at] else "has no id"
             raise self.error(rows, at, f"column {self.name(column)} {problem}")
         # No id has a line break, and `7 # note` is a number with a comment.
-        if utf8.min() <= ord("#"):
+        if utf8.min(initial=255) <= ord("#"):
             at = pc.index(pc.match_substring_regex(ids, r"\n|^\d+\s+#"), True).as_py()
             if at >= 0:
                 problem = f"holds {ids[at].as_py()[:40]!r}, which is not an id"

@@ -1,38 +1,75 @@
 """Opening text, Parquet, JSON or a table in memory as a Table."""
 
+from contextlib import suppress
+
 from bigs2v.support.errors import UserError
 from bigs2v.tables.arrow_table import open_frame, open_json, open_parquet
-from bigs2v.tables.failures import reading
-from bigs2v.tables.header import Role
+from bigs2v.tables.header import Doubt, Role, Uneven
 from bigs2v.tables.inputs import Input
+from bigs2v.tables.limits import open_bytes
+from bigs2v.tables.networkx_files import GRAPH_FORMATS, EdgesWithData, open_graph_file
 from bigs2v.tables.options import DatasetOptions
+from bigs2v.tables.ragged_table import RaggedTable, neighbours_advice
 from bigs2v.tables.table import Table
 from bigs2v.tables.text_table import TextTable
 
 # Some of these would pass for a table, and be misread.
 OTHER_FORMATS = {
-    *(".adjlist", ".gexf", ".gml", ".graphml", ".json", ".jsonl", ".net", ".npy", ".npz", ".ods"),
+    *(".dot", ".json", ".jsonl", ".npy", ".npz", ".ods"),
     *(".tar", ".tgz", ".xls", ".xlsx", ".xml", ".xz"),
 }
 
 
 def open_table(source: Input, role: Role, options: DatasetOptions) -> Table:
+    table = _open(source, role, options)
+    table.add_folder_columns(source)
+    if len(table.columns) < 2 and role.key != "attributes":
+        raise UserError(f"{source} has one column, and {role.key} need two or more")
+    return table
+
+
+def _open(source: Input, role: Role, options: DatasetOptions) -> Table:
     if source.frame is not None:
         return open_frame(source, source.frame)
-    if source.suffix == ".json" and role.key != "edges":
+    suffix, given = source.suffix, f"dataset.{role.key}: {source}"
+    if suffix == ".json" and role.key != "edges":
         return open_json(source, options.encoding)
-    with reading(source.parts[0]), source.parts[0].open("rb") as file:
+    if suffix in GRAPH_FORMATS:
+        return open_graph_file(source, role.key)
+    with open_bytes(source.parts[0]) as file:
         start = file.read(16)
-    if source.suffix in (".mat", ".mtx", ".zip") or start.startswith(b"%%MatrixMarket"):
+    if suffix == ".zip":
         raise UserError(
-            f"dataset.{role.key}: {source} is not a table; a whole graph goes in dataset.path, "
-            "and a Matrix Market file needs a name that ends in .mtx"
+            f"{given} holds several files; unpack it, or pass a published graph as dataset.path"
         )
-    if source.suffix in OTHER_FORMATS or start.startswith(b"PK\3\4"):
-        raise UserError(
-            f"dataset.{role.key}: the format of {source} is not supported; "
-            "save it as CSV, TSV or Parquet"
-        )
+    if suffix == ".mat":
+        raise UserError(f"{given} is not a table; a whole graph goes in dataset.path")
+    if start.startswith(b"%%MatrixMarket") and options.edges_layout != "pairs":
+        raise UserError(f"{given} is a Matrix Market file, which needs a name that ends in .mtx")
+    if suffix in OTHER_FORMATS or start.startswith(b"PK\3\4"):
+        raise UserError(f"{given} has a format that is not read; save it as CSV, TSV or Parquet")
     if start.startswith(b"PAR1") and b"\x15" in start:
         return open_parquet(source)
-    return TextTable(source, role, options)
+    return (_edge_text if role.key == "edges" else _node_text)(source, role, options)
+
+
+def _edge_text(source: Input, role: Role, options: DatasetOptions) -> Table:
+    if options.edges_layout == "neighbours" or source.suffix == ".adjlist":
+        return RaggedTable(source, role, options)
+    try:
+        return EdgesWithData.of(source, options) or TextTable(source, role, options)
+    except (Uneven, Doubt) as error:
+        raise neighbours_advice(error, source, options) from None
+
+
+def _node_text(source: Input, role: Role, options: DatasetOptions) -> Table:
+    try:
+        return TextTable(source, role, options)
+    except Uneven:
+        with suppress(UserError):
+            if (
+                role.key == "labels"
+                and (table := RaggedTable(source, role, options)).lists_classes()
+            ):
+                return table
+        raise

@@ -22,13 +22,17 @@ from bigs2v.tables.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, check_columns
 from bigs2v.tables.options import DatasetOptions
 
 WHITESPACE = " "
-DELIMITERS = ("\t", ";", ",", "|")
+DELIMITERS = ("\t", ";", ",", "::", "|")
+# Arrow takes a delimiter of one byte, so this one stands in for a longer one.
+UNIT_SEPARATOR = "\x1f"
 COMMENT_MARKS = ("#", "%")
 BYTE_ORDER_MARK = "\ufeff"
 BLOCK_CHARACTERS = 1 << 24
 HEAD_ROWS, HEAD_CHARACTERS, FEWEST_HEAD_ROWS = 1000, 1 << 18, 30
 MOST_HEAD_LINES = 100_000
-MAX_LINES_IN_A_CELL = 1000
+MAX_LINES_IN_A_CELL = 20_000
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
 
 
 class Record(NamedTuple):
@@ -36,6 +40,13 @@ class Record(NamedTuple):
     cells: list[str]
     comment: str = ""
     """The whole line if it is a comment, whose cells are then those after the mark."""
+    is_quoted: bool = False
+
+
+class Piece(NamedTuple):
+    file: "TextFile"
+    first_line: int
+    text: str
 
 
 class TextFile:
@@ -44,6 +55,8 @@ class TextFile:
     def __init__(self, path: Path, options: DatasetOptions, delimiter: str | None = None) -> None:
         self.path = path
         self._encoding = options.encoding
+        self.is_short = False
+        """Whether the head, once read, is the whole file."""
         self._marks = () if options.comments is False else COMMENT_MARKS
         named = {"tab": "\t", "space": WHITESPACE}.get(options.delimiter or "", options.delimiter)
         # On a tie the first wins: a comma inside a cell is likelier than a tab inside one.
@@ -52,16 +65,29 @@ class TextFile:
             score = partial(self._regular_rows, self.read_head())
             self.delimiter = max((*DELIMITERS, WHITESPACE), key=score)
 
-    def blocks(self, first_line: int) -> Iterator[tuple[int, str]]:
-        """Runs of whole records, each with the number of its first line."""
+    def blocks(self, first_line: int) -> Iterator[Piece]:
+        """Runs of whole records."""
         with self._open() as file:
             for _ in range(first_line - 1):
                 file.readline()
             while text := file.read(BLOCK_CHARACTERS):
                 begun = len(text) - text.rfind("\n") - 1
                 text = self._to_end_of_record(text + self._read_line(file, begun), file)
-                yield first_line, text
+                yield Piece(self, first_line, text)
                 first_line += text.count("\n")
+
+    def head(self) -> list[Record]:
+        return list(self.records(self.read_head()))
+
+    def check_comment(self, record: Record, fields: int | None) -> None:
+        """A row of hashtags looks like a comment, and must not vanish as one."""
+        width, is_spaced = len(record.cells), self.delimiter == WHITESPACE
+        could_be_row = width == fields if is_spaced and fields else width > 1
+        if could_be_row and record.comment[1:2] != " ":
+            raise UserError(
+                f"{self.path}, line {record.line}: {record.comment[:40]!r} could be a comment or "
+                "a row; pass dataset.comments=true or dataset.comments=false"
+            )
 
     def records(self, text: str, first_line: int = 1, delimiter: str = "") -> Iterator[Record]:
         """Every line that is not blank. This defines the syntax; `plain_columns` is a shortcut."""
@@ -74,7 +100,7 @@ class TextFile:
             try:
                 cells = (
                     _split_quoted(chain([line], (more for _, more in lines)), delimiter)
-                    if '"' in line
+                    if '"' in line and len(delimiter) == 1
                     else _split(line, delimiter)
                 )
             except csv.Error as error:
@@ -82,7 +108,7 @@ class TextFile:
                     f'{self.path}, line {number}: a quote (") is out of place ({error})'
                 ) from None
             if any(cells):
-                yield Record(number, cells)
+                yield Record(number, cells, is_quoted=bare[0] == '"')
 
     def tidied(self, text: str, first_line: int) -> tuple[str, np.ndarray, list[Record]]:
         """A block without its blank lines, comments and runs of spaces.
@@ -113,6 +139,11 @@ class TextFile:
         """
         if self.delimiter == WHITESPACE:
             text = text.replace("\t", " ")
+        delimiter = self.delimiter
+        if len(delimiter.encode()) > 1:
+            if '"' in text or UNIT_SEPARATOR in text:
+                return None
+            text, delimiter = text.replace(delimiter, UNIT_SEPARATOR), UNIT_SEPARATOR
         if '"' in text and (text.count('"') % 2 or re.search(r'\s"', text.replace('\n"', "\n"))):
             return None
         types = {str(at): pa.float64() if at in numeric else pa.string() for at in range(fields)}
@@ -123,7 +154,7 @@ class TextFile:
                 pyarrow.csv.ReadOptions(
                     use_threads=False, block_size=len(utf8) + 1, column_names=list(types)
                 ),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
                     column_types=types, null_values=["", "NA"], check_utf8=False
                 ),
@@ -186,16 +217,18 @@ class TextFile:
                 characters += len(line)
                 rows += not (line.isspace() or line.startswith(self._marks))
                 if len(line) > MAX_COLUMNS:
-                    check_columns(max(map(line.count, DELIMITERS)) + 1, self.path)
+                    bare = re.sub(r'"[^"]*("|$)', "", line)
+                    check_columns(max(map(bare.count, DELIMITERS)) + 1, self.path)
                 if len(lines) > MOST_HEAD_LINES or characters > MAX_LINE_CHARACTERS:
                     break
             head = self._to_end_of_record("".join(lines), file)
+            self.is_short = not file.read(1)
             if "\0" in head:
                 raise UnicodeError("it holds NUL bytes")
         return head
 
     def _regular_rows(self, head: str, delimiter: str) -> int:
-        """How many rows of the head this delimiter cuts into one same number of cells."""
+        """How many lines of the head this delimiter cuts into one same number of cells."""
         rows = []
         try:
             for record in self.records(head, delimiter=delimiter):
@@ -206,7 +239,12 @@ class TextFile:
         # In `a b 1,5` the comma belongs to a number.
         if delimiter == "," and all(re.fullmatch(r"(\S+ +){2,}\S*\d", row[0]) for row in rows):
             return 0
-        return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+        lines = Counter[int]()
+        for row in rows:
+            # MovieLens has `::` after a number, and many ids have it after a word.
+            if len(row) > 1 and (delimiter != "::" or row[0].isdecimal()):
+                lines[len(row)] += 1 + sum(cell.count("\n") for cell in row)
+        return max(lines.values(), default=0)
 
 
 def _has_empty_cell(column: pa.Array) -> bool:

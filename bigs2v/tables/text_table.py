@@ -1,29 +1,23 @@
 """Delimited text as a Table."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigs2v.support.errors import UserError
-from bigs2v.tables.header import NoRows, Role, Top, is_number, mostly
+from bigs2v.tables.header import NoRows, Role, Top, Uneven, is_number
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import check_columns
 from bigs2v.tables.options import DatasetOptions
-from bigs2v.tables.table import Rows, Table
-from bigs2v.tables.text import Record, TextFile
+from bigs2v.tables.table import COMMENTS, HEADERS, SHORT_ROWS, TITLES, Rows, Table
+from bigs2v.tables.text import WHITESPACE, Piece, Record, TextFile
 
 DECIMAL_MARKS: dict[str | None, str] = {"point": ".", "comma": ","}
-
-
-class Piece(NamedTuple):
-    file: TextFile
-    first_line: int
-    text: str
 
 
 class TextTable(Table):
@@ -42,36 +36,43 @@ class TextTable(Table):
             if is_complete or any(place < len(row.cells) and row.cells[place] for row in filled)
         ]
         self._unused = sorted(set(range(top.fields)) - set(self._used))
-        if len(self._used) < 2:
+        if len(self._used) < 2 and role.key != "attributes":
             raise UserError(f"{source} has values in only one column; {role.key} need two or more")
+        # Only a header says which cells a short row lacks, and spaces do not mark empty ones.
+        self._fills = top.header is not None and file.delimiter != WHITESPACE
         self._header = None if top.header is None else self._cells(file, top.header)
         rows = [self._cells(file, record) for record in top.body]
-        rows = [cells for cells in rows if cells != self._header]
+        others = [cells for cells in rows if cells != self._header]
+        # A row that equals the header repeats it, unless its names are ids too.
+        is_row = not {*(self._header or ())[:2]}.isdisjoint(c for row in others for c in row[:2])
+        self._repeat = None if is_row else self._header
+        rows = rows if is_row else others
         if not rows:
             raise NoRows(f"{source} has a header but no rows")
         sample = [list(column) for column in zip(*rows, strict=True)]
         super().__init__(source, self._header, sample)
 
-        self._comments_are_clear = options.comments or mostly(is_number, sample[0])
+        self._asks, self._is_numbered = not options.comments, all(map(is_number, sample[0]))
+        self.comments = [record.comment for record in records if record.comment]
+        self.first_line, self.is_all_sampled = top.body[0].line, file.is_short
         self._check_comments(file, [record for record in records if record is not top.header])
         self.decimal = DECIMAL_MARKS.get(options.decimal) or _proven_decimal_mark(sample)
         if role.earlier is not None:
             self.decimal = self.decimal or role.earlier["decimal"]
             if self.names is None and role.earlier["width"] == len(sample):
                 self.names = role.earlier["names"]
-        if top.titles:
-            self.notes.append(f"{file.path.name}: title skipped, up to line {top.titles[-1].line}")
+        self.left_out += top.left_out(TITLES, COMMENTS)
 
         self._starts = [(file, top.body[0].line)]
         header = top.header is not None or role.header
-        further = replace(role, header=header, earlier=self.outline(), is_part=True)
+        further = replace(role, header=header, earlier=self.outline(), is_part=True, skip=None)
         for path in source.parts[source.parts.index(file.path) + 1 :]:
             self._add_part(TextFile(path, options, file.delimiter), further)
 
     def _add_part(self, file: TextFile, role: Role) -> None:
-        records = list(file.records(file.read_head()))
+        records = file.head()
         try:
-            top = Top(file.path, records, role)
+            top = Top(file, records, role)
         except NoRows:
             return
         if top.header is not None and self._cells(file, top.header) != self._header:
@@ -80,14 +81,11 @@ class TextTable(Table):
                 f"{self._starts[0][0].path.name}; all parts need the same columns in one order"
             )
         self._check_comments(file, [record for record in records if record is not top.header])
-        # Without a header below it, a line that looks like a title is a broken row.
-        rows = top.body if top.header is not None else [*top.titles, *top.body]
-        self._starts.append((file, rows[0].line))
+        self.left_out += top.left_out(TITLES, COMMENTS)
+        self._starts.append((file, top.body[0].line))
 
     def _pieces(self) -> Iterator[Piece]:
-        for file, start in self._starts:
-            for first_line, text in file.blocks(start):
-                yield Piece(file, first_line, text)
+        return (piece for file, start in self._starts for piece in file.blocks(start))
 
     def _parse(self, piece: Piece, numeric: Collection[int]) -> Rows:
         places = {
@@ -98,7 +96,7 @@ class TextTable(Table):
         # From the fastest way to the most forgiving one.
         rows = self._plain_rows(piece, places) or self._tidied_rows(piece, places)
         rows = rows or self._rows(piece)
-        return _without_header(rows, self._header) if self._header else rows
+        return _without_header(rows, self._repeat) if self._repeat else rows
 
     def _plain_rows(self, piece: Piece, numeric: Collection[int]) -> Rows | None:
         columns = piece.file.plain_columns(piece.text, self._fields, numeric)
@@ -117,42 +115,45 @@ class TextTable(Table):
         if rows is None:
             return None
         self._check_comments(piece.file, comments)
-        return rows._replace(lines=lines)
+        return rows._replace(lines=lines, left_out={COMMENTS: len(comments)})
 
     def _rows(self, piece: Piece) -> Rows:
-        cells, lines = [], []
+        cells, lines, counts = [], [], Counter[str]()
         for record in piece.file.records(piece.text, piece.first_line):
             if record.comment:
                 self._check_comments(piece.file, [record])
+                counts[COMMENTS] += 1
             else:
+                counts[SHORT_ROWS] += len(record.cells) <= self._used[-1]
                 cells.extend(self._cells(piece.file, record))
                 lines.append(record.line)
         width = len(self._used)
         columns = [pa.array(cells[place::width], pa.string()) for place in range(width)]
-        return Rows(columns, np.array(lines), str(piece.file.path))
+        return Rows(columns, np.array(lines), str(piece.file.path), counts)
 
     def _cells(self, file: TextFile, record: Record) -> list[str]:
         cells = record.cells
         if len(cells) == self._fields and not self._unused:
             return cells
+        # One cell of several words is more likely a footer.
+        if self._fills and (len(cells) > 1 or " " not in cells[0]):
+            cells = cells + [""] * (self._fields - len(cells))
         if len(cells) > self._used[-1]:
             used = [cells[place] for place in self._used]
             if sum(map(bool, used)) == sum(map(bool, cells)):
                 return used
         found = len(cells) if len(cells) != self._fields else sum(map(bool, cells))
-        raise UserError(
+        raise Uneven(
             f"{file.path}, line {record.line}: expected {len(self._used)} cells as on the "
             f"other rows, but found {found}"
         )
 
     def _check_comments(self, file: TextFile, records: list[Record]) -> None:
-        """A row of hashtags looks like a comment, and must not vanish as one."""
-        for record in [] if self._comments_are_clear else records:
-            if len(record.cells) == self._fields and record.comment[1:2].isalnum():
-                raise UserError(
-                    f"{file.path}, line {record.line}: {record.comment[:40]!r} could be a "
-                    "comment or a row; pass dataset.comments=true or dataset.comments=false"
-                )
+        for record in (record for record in records if record.comment and self._asks):
+            # Among numbered nodes, these are a preamble and rows that were made comments.
+            is_clear = record.line < self.first_line or any(map(is_number, record.cells[:1]))
+            if not (self._is_numbered and is_clear):
+                file.check_comment(record, self._fields)
 
 
 def _first_top(
@@ -160,9 +161,9 @@ def _first_top(
 ) -> tuple[TextFile, list[Record], Top]:
     for path in source.parts:
         file = TextFile(path, options)
-        records = list(file.records(file.read_head()))
+        records = file.head()
         try:
-            return file, records, Top(path, records, role)
+            return file, records, Top(file, records, role)
         except NoRows:
             if len(source.parts) == 1:
                 raise
@@ -177,7 +178,8 @@ def _without_header(rows: Rows, names: list[str]) -> Rows:
         repeats = repeats[pc.equal(cells.cast(pa.string()), name).to_numpy(zero_copy_only=False)]
         if not len(repeats) or all(map(is_number, names)):
             return rows
-    return rows.take(np.delete(np.arange(len(rows.lines)), repeats))
+    kept = rows.take(np.delete(np.arange(len(rows.lines)), repeats))
+    return kept._replace(left_out={**rows.left_out, HEADERS: len(repeats)})
 
 
 def _proven_decimal_mark(sample: list[list[str]]) -> str | None:

@@ -51,7 +51,7 @@ def test_keys_settle_the_types(build):
 
 def test_identifiers_and_renamed_labels_are_found_by_their_contents(build):
     store = build(
-        edges="".join(f"{n},{n + 1}\n" for n in range(39)),
+        edges="".join(f"{n} {n + 1}\n" for n in range(39)),
         attributes="id,mail,kind,team\n"
         + "".join(f"{n},u{n}@x.org,k{n % 3},t{n % 4}\n" for n in range(40)),
         labels="".join(f"{n},{'xyz'[n % 3]}\n" for n in range(40)),

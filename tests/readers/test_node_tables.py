@@ -94,7 +94,7 @@ def test_na_among_words_is_a_class(read):
         ("attributes", "id,p\na,1\nb,inf\n", "line 3: 'inf' in column p is not a finite"),
         ("attributes", "id,p\na,1\nb,tall\n", "line 3: 'tall' in column p .*p:category"),
         ("attributes", "id,p\na,1\nb,1e99\n", "line 3: .* too large"),
-        ("attributes", "id,p,q\na,1,2\nb,1\nc,1,2\n", "line 3: expected 3 cells"),
+        ("attributes", "id,p,q\na,1,2\nb,1,2,3\nc,1,2\n", "line 3: expected 3 cells"),
         ("attributes", "id,p\na,$5\nb,$7\n", "line 2: .* in column p is not a finite"),
         ("attributes", "id,p\na,170 cm\n", "line 2: '170 cm' in column p"),
         ("attributes", "zed,red\na,blue\nb,green\n", "dataset.attributes_header"),
@@ -130,7 +130,7 @@ def test_ids_that_nearly_match_are_pointed_out(read):
 def test_a_copy_of_the_label_is_left_out_under_any_name(read):
     rows = np.c_[np.arange(40), np.arange(40) % 3, np.arange(40) % 4]
     graph = read(
-        edges="".join(f"{node},{node + 1}\n" for node in range(39)),
+        edges="".join(f"{node} {node + 1}\n" for node in range(39)),
         attributes="id,secret,fair\n" + "".join("{},{},{}\n".format(*row) for row in rows),
         labels="".join("{},{}\n".format(*row) for row in rows),
     )

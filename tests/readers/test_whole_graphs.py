@@ -81,7 +81,7 @@ def test_npz_and_edge_list(build, tmp_path):
     check(build(path=file), POSTS, None)
 
     np.save(tmp_path / "values.npy", VALUES)
-    edges, labels = ("".join(f"{a},{b}\n" for a, b in rows) for rows in (EDGES, enumerate(CLASSES)))
+    edges, labels = ("".join(f"{a} {b}\n" for a, b in rows) for rows in (EDGES, enumerate(CLASSES)))
     check(build(edges=edges, attributes=tmp_path / "values.npy", labels=labels), splits=None)
 
 

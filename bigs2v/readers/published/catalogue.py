@@ -14,7 +14,7 @@ AGC = (
     "https://raw.githubusercontent.com/karenlatong/AGC-master/"
     "7425be3b6b9cc2b0adaf65b184f3cbb9beb1af7b"
 )
-OGB = "http://snap.stanford.edu/ogb/data/nodeproppred"
+OGB = "https://snap.stanford.edu/ogb/data/nodeproppred"
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,11 @@ class Published:
     download: Download
     counts: tuple[int, int, int]
     """Nodes, attributes and classes. They stand in for a checksum that is not known."""
+
+    @property
+    def revision(self) -> str:
+        """What stands for the contents in a fingerprint, where OGB's address has no `s`."""
+        return self.download.sha256 or self.download.url.replace("https://snap.", "http://snap.")
 
     def check(self, graph: Graph) -> None:
         attributes = 0 if graph.attributes is None else graph.attributes.shape[1]
@@ -59,7 +64,7 @@ GRAPHS = {
         *(2_405, 4_973, 17),
     ),
     "reddit": _graph(
-        "http://snap.stanford.edu/graphsage/reddit.zip",
+        "https://snap.stanford.edu/graphsage/reddit.zip",
         "reddit.zip",
         "25337a21540cd373e4cee3751e6600324ab6a7377ef3966bb49f57412a17ed02",
         *(232_965, 602, 41),

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 
 from bigs2v.dataflow.workspace import Workspace
-from bigs2v.readers.graph import TEST, TRAIN, VALIDATION, Graph, attach, graph_from_arrays
+from bigs2v.readers.graph import (
+    TEST,
+    TRAIN,
+    VALIDATION,
+    Graph,
+    adjacency_edges,
+    attach,
+    row_numbers,
+)
 from bigs2v.readers.matrix_files import load_adjacency, load_array
 from bigs2v.support.errors import UserError
 from bigs2v.tables.failures import reading
@@ -17,9 +25,10 @@ MEMBERS = (ADJACENCY, ATTRIBUTES, CLASSES, ROLES)
 
 
 def read_graphsaint(folder: Member, work: Workspace) -> Graph:
+    # GraphSAINT's own loader takes no notice of the values.
     adjacency = load_adjacency(work, folder / ADJACENCY)
-    graph = graph_from_arrays(str(folder), adjacency, work=work)
-    nodes = len(graph.ids)
+    nodes, edges = adjacency_edges(work, adjacency, str(folder), weighted=False)
+    graph = Graph(str(folder), row_numbers(nodes), edges)
 
     with reading(folder / CLASSES):
         classes = load_mapping(folder / CLASSES)

@@ -1,0 +1,106 @@
+"""Text whose rows have an id and then any number of cells, as a Table of (id, cell) pairs."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from bigs2v.support.errors import UserError
+from bigs2v.tables import names
+from bigs2v.tables.header import NoRows, Role, header_doubt, is_number
+from bigs2v.tables.inputs import Input
+from bigs2v.tables.options import DatasetOptions
+from bigs2v.tables.table import COMMENTS, TITLES, Rows, Table
+from bigs2v.tables.text import COMMENT_MARKS, WHITESPACE, Piece, Record, TextFile
+
+
+class RaggedTable(Table):
+    """An id that is alone on its row is paired with an empty cell."""
+
+    has_lone_ids = True
+
+    def __init__(self, source: Input, role: Role, options: DatasetOptions) -> None:
+        file = _first_file(source, options)
+        self._files = [file, *(TextFile(p, options, file.delimiter) for p in source.parts[1:])]
+        self._skip = role.skip or 0
+        head = [record for record in file.head() if record.line > self._skip]
+        rows = [record for record in head if not record.comment]
+        if not rows:
+            raise NoRows(f"{source} has no rows")
+        # NetworkX's format has no header, and its comments start with #.
+        is_networkx = source.suffix == ".adjlist"
+        self._header = rows[0].cells if not is_networkx and _has_header(file, rows, role) else None
+        is_clear = options.comments or all(is_number(row.cells[0]) for row in rows)
+        self._doubtful = () if is_clear else ("%",) if is_networkx else COMMENT_MARKS
+        # `7: 8 9` is another common way to write such a row.
+        self._end = ":" * all(row.cells[0].endswith(":") for row in rows)
+        sample = [column.to_pylist() for column in self._pairs(file, rows).columns]
+        if not sample[0]:
+            raise NoRows(f"{source} has a header but no rows")
+        super().__init__(source, self._header and [*self._header, ""][:2], sample)
+        self.left_out[TITLES] = self._skip
+
+    def lists_classes(self) -> bool:
+        """Whether rows differ in their number of classes, and not by a name of several words."""
+        rows = [record.cells for record in self._files[0].head() if not record.comment]
+        firsts = {cell for cells in rows for cell in cells[1:2]}
+        more = [cell in firsts or cell.isdecimal() for cells in rows for cell in cells[2:] if cell]
+        return len(self._header or ()) <= 2 and 2 * sum(more) >= len(more)
+
+    def _pieces(self) -> Iterator[Piece]:
+        for number, file in enumerate(self._files):
+            yield from file.blocks(1 if number else 1 + self._skip)
+
+    def _parse(self, piece: Piece, numeric: Collection[int]) -> Rows:
+        return self._pairs(piece.file, list(piece.file.records(piece.text, piece.first_line)))
+
+    def _pairs(self, file: TextFile, records: list[Record]) -> Rows:
+        ids, cells, lines, left_out = [], [], [], Counter[str]()
+        for record in records:
+            if record.comment:
+                if record.comment.startswith(self._doubtful):
+                    file.check_comment(record, None)
+                left_out[COMMENTS] += 1
+            elif record.cells != self._header:
+                others = [cell for cell in record.cells[1:] if cell] or [""]
+                ids += [record.cells[0].removesuffix(self._end)] * len(others)
+                lines += [record.line] * len(others)
+                cells += others
+        columns = [pa.array(column, pa.string()) for column in (ids, cells)]
+        return Rows(columns, np.array(lines), str(file.path), left_out)
+
+
+def _first_file(source: Input, options: DatasetOptions) -> TextFile:
+    """Rows of one length cannot show the delimiter here, so it is the one that most rows have."""
+    file = TextFile(source.parts[0], options)
+    lines = [line.strip() for line in file.read_head().split("\n") if line[:1] not in "#%"]
+    counts = {mark: sum(mark in line for line in lines) for mark in ("\t", ",", ";", WHITESPACE)}
+    if not options.delimiter and any(counts.values()):
+        is_spaced = source.suffix == ".adjlist" and counts[WHITESPACE]
+        file.delimiter = WHITESPACE if is_spaced else max(counts, key=counts.__getitem__)
+    return file
+
+
+def _has_header(file: TextFile, rows: list[Record], role: Role) -> bool:
+    if role.header is not None:
+        return role.header
+    first, below = rows[0].cells, {cell for row in rows[1:] for cell in row.cells}
+    if not below or role.in_graph(first[0]) or any(c in below or is_number(c) for c in first if c):
+        return False
+    if names.is_known(first[0]) and len(first) > 1:
+        return True
+    raise header_doubt(file.path, rows[0], role)
+
+
+def neighbours_advice(error: UserError, source: Input, options: DatasetOptions) -> UserError:
+    """For edges in rows of uneven length. An adjacency list has one row for each node."""
+    rows = [row.cells for row in _first_file(source, options).head() if not row.comment]
+    widths = Counter(map(len, rows))
+    if len({cells[0] for cells in rows}) < len(rows) or len(widths) < 2:
+        return error
+    if len(rows) - max(widths.values()) > 2:
+        error = UserError(f"{source} has rows of {min(widths)} to {max(widths)} cells")
+    return UserError(
+        f"{error}; if a row lists a node and its neighbours, pass dataset.edges_layout=neighbours"
+    )
