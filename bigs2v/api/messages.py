@@ -14,7 +14,9 @@ from bigs2v.support.terminal import printable, printable_record
 
 # The lines of a summary by which the input was not taken whole, and those that are no news.
 _DOUBTFUL = re.compile(r"^check:|left out")
-_EXPECTED = re.compile(r"left out \((ignored|label)\)|\(0 edges of weight 0|: __index_level_0__$")
+_EXPECTED = re.compile(
+    r"\(comments: [\d,]+\)$|left out \((ignored|label)\)|\(0 edges of weight 0|: __index_level_0__$"
+)
 
 
 def warn(message: str) -> None:

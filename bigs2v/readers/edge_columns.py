@@ -16,6 +16,8 @@ from bigs2v.tables.table import Table
 BRACKETS = re.compile(r"(?s)\[.*\]|\{.*\}|\(.*,.*\)")
 # With fewer, a first row equals the counts too often by chance.
 FEWEST_COUNTED_EDGES = 3
+# Two rows with more columns are sources above targets, and not two edges with their details.
+MOST_DETAILED = 6
 
 
 def edge_columns(table: Table, options: DatasetOptions) -> tuple[tuple[int, int], int | None]:
@@ -77,7 +79,9 @@ def _named_ends(table: Table, columns: list[int]) -> list[int]:
         columns = without(names.is_edge_detail)
     if len(columns) <= 2:
         return columns
-    columns = without(lambda name: name.lower() in ("id", "index"))[: names.MOST_PAIRED]
+    columns = without(lambda name: name.lower().lstrip("_~") in ("id", "index"))[
+        : names.MOST_PAIRED
+    ]
     titles = {column: table.name(column) for column in columns}
     pairs = [pair for pair in combinations(columns, 2) if names.are_paired(*map(table.name, pair))]
     if not pairs:
@@ -102,8 +106,11 @@ def _numbered_ends(
         first, middle, last = map(set, sample[:3])
         is_chain = len(first & last) > len(first & middle)
         is_words = first.isdisjoint(middle) and not any(map(is_number, last))
-        if _counts_rows(sample[0]) and last & middle:
-            ends, reason = [1, 2], "if column 1 only numbers the rows"
+        is_apart = first.isdisjoint(middle | last) and 3 * len(middle & last) > len(middle | last)
+        if table.is_all_sampled and len(sample[0]) == 2 and len(columns) > MOST_DETAILED:
+            raise UserError(f"{table.path} has two long rows; write one edge a row, or a .npy file")
+        if is_apart or (_counts_rows(sample[0]) and last & middle):
+            ends, reason = [1, 2], "if column 1 holds row numbers, times or other details"
         elif len(middle) < len(last) and (is_chain or is_words):
             ends, reason = [0, 2], "if the rows are (head, relation, tail)"
     numeric = [c for c in columns if c not in ends and mostly(is_number, sample[c])]
@@ -118,11 +125,12 @@ def _numbered_ends(
     if options.weight_column is None and len(columns) > 2 and (numeric or not stated):
         extra = (numeric or columns[2:])[0]
         weights = f"dataset.weight_column={extra + 1} or " * bool(numeric)
-        kinds = "; two kinds of node also need dataset.node_types" * (not options.node_types)
+        kinds = ", and two kinds of node dataset.node_types" * (not options.node_types)
         raise UserError(
             f"{shown}, so beside the ends in columns {table.listed(ends)}, column {extra + 1} "
             f"({sample[extra][0][:40]!r}, …) could be anything; pass {weights}"
-            f"dataset.weight_column=none{_or_neighbours(table)}{kinds}"
+            f"dataset.weight_column=none{_or_neighbours(table)}; other ends need "
+            f"dataset.source_column and dataset.target_column{kinds}"
         )
     return ends
 
@@ -155,7 +163,11 @@ def _is_square(table: Table) -> bool:
 
 
 def _check_spelling(table: Table, source: int, target: int) -> None:
-    """pandas writes 7.0 in a column that had a gap, and 7.0 is another id than 7."""
+    """Python prints a pair in brackets, and pandas writes 7.0 in a column that had a gap."""
+    if all(re.fullmatch(r"[(\[]+[^)\]]*", cell) for cell in table.sample[source]):
+        raise UserError(
+            f"{table.path} has its rows in brackets, which would join the ids; remove them"
+        )
     for whole, decimal in ((source, target), (target, source)):
         if all(cell.isdecimal() for cell in table.sample[whole]) and all(
             re.fullmatch(r"\d+\.0+|\d\.\d+[eE]\+\d+", cell) for cell in table.sample[decimal]

@@ -136,7 +136,10 @@ def pairs_table(source: Input, array: Any, layout: str | None) -> Table | None:
     if layout is None and (array.shape[0] == array.shape[1] or min(array.shape) > 3):
         return None
     is_wide = 2 <= array.shape[0] < array.shape[1] or array.shape[1] == 1
-    columns = list(map(pa.array, array[:] if is_wide else array[:].T))
+    if array.dtype.kind not in "iufUS":
+        raise UserError(f"{source} must hold numbers or text, not {array.dtype}")
+    values = array[:].astype(array.dtype.newbyteorder("="), copy=False)
+    columns = list(map(pa.array, values if is_wide else values.T))
     table = open_frame(source, pa.table(columns, [""] * len(columns)))
     table.names = None
     return table

@@ -1,5 +1,6 @@
 """Text whose rows have an id and then any number of cells, as a Table of (id, cell) pairs."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 
@@ -34,7 +35,7 @@ class RaggedTable(Table):
         is_clear = options.comments or all(is_number(row.cells[0]) for row in rows)
         self._doubtful = () if is_clear else ("%",) if is_networkx else COMMENT_MARKS
         # `7: 8 9` is another common way to write such a row.
-        self._end = ":" * all(row.cells[0].endswith(":") for row in rows)
+        self._has_colon = all(re.match(r"\d+:|[^:]+:( |$)", row.cells[0]) for row in rows)
         sample = [column.to_pylist() for column in self._pairs(file, rows).columns]
         if not sample[0]:
             raise NoRows(f"{source} has a header but no rows")
@@ -63,8 +64,9 @@ class RaggedTable(Table):
                     file.check_comment(record, None)
                 left_out[COMMENTS] += 1
             elif record.cells != self._header:
-                others = [cell for cell in record.cells[1:] if cell] or [""]
-                ids += [record.cells[0].removesuffix(self._end)] * len(others)
+                first = record.cells[0].split(":", 1) if self._has_colon else record.cells[:1]
+                others = [*filter(None, map(str.strip, first[1:] + record.cells[1:]))] or [""]
+                ids += [first[0].strip()] * len(others)
                 lines += [record.line] * len(others)
                 cells += others
         columns = [pa.array(column, pa.string()) for column in (ids, cells)]
@@ -97,7 +99,8 @@ def neighbours_advice(error: UserError, source: Input, options: DatasetOptions) 
     """For edges in rows of uneven length. An adjacency list has one row for each node."""
     rows = [row.cells for row in _first_file(source, options).head() if not row.comment]
     widths = Counter(map(len, rows))
-    if len({cells[0] for cells in rows}) < len(rows) or len(widths) < 2:
+    is_last_short = len(set(map(len, rows[:-1]))) == 1 and len(rows[-1]) < len(rows[0])
+    if len({cells[0] for cells in rows}) < len(rows) or len(widths) < 2 or is_last_short:
         return error
     if len(rows) - max(widths.values()) > 2:
         error = UserError(f"{source} has rows of {min(widths)} to {max(widths)} cells")

@@ -72,6 +72,14 @@ EDGES = {
         "source_column=2 target_column=3 weight_column=none",
         "7-8 8-9 9-7 9-6",
     ),
+    "times first": edges(
+        "1700 1 2\n1705 2 3\n1709 3 1\n1719 3 4\n",
+        "source_column=2 target_column=3 weight_column=none",
+        "1-2 2-3 3-1 3-4",
+    ),
+    "neighbours in commas": edges(
+        "1:2,3,4\n2:3\n5:\n", "edges_layout=neighbours", "1-2 1-3 1-4 2-3 5"
+    ),
     "a matrix in text": edges("0 1 0 1\n1 0 1 0\n0 1 0 1\n1 0 1 0\n", "edges_layout=matrix", RING),
     "a matrix with ids": edges(
         ",a,b,c\na,0,2,0\nb,2,0,0\nc,0,0,0\n", "edges_layout=matrix", "a-b=2 c"

@@ -157,7 +157,7 @@ def test_graph_files_name_their_extra(read, monkeypatch):
 
 
 def test_pairs_in_an_array_join_a_matrix_of_attributes(read):
-    pairs = write("e.npy", np.array([[0, 1, 4], [1, 2, 0]]))
+    pairs = write("e.npy", np.array([[0, 1, 4], [1, 2, 0]], ">i4"))
     graph = read(edges=pairs, attributes=write("x.npy", np.eye(6)))
     assert contents(graph) == expected("0-1 1-2 4-0 3 5")
 

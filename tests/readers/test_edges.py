@@ -115,6 +115,8 @@ def test_the_first_edge(read, contents, keys, first):
         ("1,2\n2,3 # new\n", "line 2: .* not an id"),
         ("1.1E+01,2\n2.0E+00,3\n", "write both without decimals"),
         ("relation,tail\nin,a\n", "dataset.source_column"),
+        ("(1, 2)\n(2, 3)\n", "in brackets"),
+        ("1 2 3 4 5 6 7\n2 3 4 5 6 7 1\n", "one edge a row"),
         ("1,2.0\n2,3.0\n", "write both without decimals"),
         ('from,to\na,b\n"b,c\nc,d\n', "line 3: a quote"),
         ("from,to,weight\na,b,1\nb,c,-1\n", "line 3: '-1.0' in column weight"),
