@@ -17,7 +17,7 @@ from bigs2v.model.batch import ATTRIBUTES, STRUCTURE, Batch, Rows
 from bigs2v.model.calibration import Calibration
 from bigs2v.model.finishing import finish
 from bigs2v.model.kernels import kernels_for
-from bigs2v.model.scaling import CHUNK_ROWS, scale
+from bigs2v.model.scaling import CHUNK_ROWS, fill_unknown, scale
 from bigs2v.model.sparse import Csr
 from bigs2v.readers.graph import Graph, find
 from bigs2v.readers.new_nodes import read_new_nodes
@@ -55,6 +55,8 @@ class Inferred:
 def read_new(encoder: Encoder, edges: Any, attributes: Any, second_attributes: Any = None) -> Graph:
     options, columns = encoder.dataset, encoder.about["columns"]
     graph = read_new_nodes(options, edges, attributes, columns, second_attributes)
+    if isinstance(graph.attributes, sp.csr_array) and np.isnan(graph.attributes.data).any():
+        fill_unknown(graph.attributes, Calibration(Checkpoint(encoder.folder).constants()).scaling)
     for note in graph.notes:
         log.info(note)
     return graph

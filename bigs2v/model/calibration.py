@@ -58,7 +58,9 @@ class Calibration:
             for name, array in self.arrays.items()
             if name.startswith("scaling.") and name in earlier.arrays
         }
-        return Calibration(self.arrays | kept)
+        # Without its kinds, the earlier scaling counted the other kind's zeros as values.
+        dropped = {"scaling.kind"} - earlier.arrays.keys()
+        return Calibration({k: v for k, v in (self.arrays | kept).items() if k not in dropped})
 
     def _under(self, prefix: str) -> dict[str, np.ndarray]:
         return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}

@@ -1,6 +1,7 @@
 """Putting attributes on a scale that the model can learn from. The store keeps them as given."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,10 +19,19 @@ Scaling = Mapping[str, np.ndarray]
 
 def fit_scaling(store: Store, tf_idf: bool, constants: Constants) -> dict[str, np.ndarray]:
     sample = store.attribute_rows(0, min(store.nodes, constants.sample_rows))
+    kinds, owners = _kinds(store, sample)
+    filled = sample.any(1) if isinstance(sample, np.ndarray) else np.diff(sample.indptr) > 0
+    described = np.bincount(kinds[filled], minlength=owners.max(initial=0) + 1).clip(1)
+    scaling = {"unknown": (sample.sum(0, dtype=np.float64) / described[owners]).astype(np.float32)}
     if isinstance(sample, np.ndarray):
-        return _fit_dense(sample[sample.any(1)] if sample.any() else sample, constants.heavy_tail)
+        # Another kind's columns are zeros, which would count as values.
+        for kind in np.unique(owners):
+            own = sample[:, owners == kind] if owners.any() else sample
+            for name, array in _fit_dense(own, constants.heavy_tail).items():
+                scaling.setdefault(name, np.zeros(len(owners), array.dtype))[owners == kind] = array
+        return scaling | ({"kind": owners} if owners.any() else {})
     numeric = store.numeric_attributes()
-    scaling = _fit_measurements(sample, numeric) if numeric.any() else {}
+    scaling |= _fit_measurements(sample, numeric) if numeric.any() else {}
     if not (tf_idf and store.attributes):
         return scaling
     holders = np.zeros(store.attributes, np.int64)
@@ -37,12 +47,16 @@ def fit_scaling(store: Store, tf_idf: bool, constants: Constants) -> dict[str, n
 def scale(rows: Rows, scaling: Scaling, limit: float) -> Rows:
     """The scaled rows. `rows` itself may be overwritten. A node without attributes stays zero."""
     if isinstance(rows, np.ndarray):
+        kind = scaling.get("kind")
         doubtful = np.flatnonzero(rows[:, -1] == 0)
-        blank = doubtful[~rows[doubtful].any(1)]
+        blanks: list[Any] = [doubtful[~rows[doubtful].any(1)]]
+        if kind is not None:
+            blanks = [np.ix_(~rows[:, kind == k].any(1), kind == k) for k in np.unique(kind)]
         _tame(rows, scaling)
         rows -= scaling["mean"]
         rows *= scaling["gain"]
-        rows[blank] = 0
+        for blank in blanks:
+            rows[blank] = 0
         return np.clip(rows, -limit, limit, out=rows)
     values = rows.data.astype(np.float64)
     if "numeric" in scaling:
@@ -54,6 +68,23 @@ def scale(rows: Rows, scaling: Scaling, limit: float) -> Rows:
         owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
         values /= np.sqrt(np.bincount(owners, values**2)).clip(1e-300)[owners]
     return sp.csr_array((values.astype(np.float32), rows.indices, rows.indptr), rows.shape)
+
+
+def fill_unknown(rows: sp.csr_array, scaling: Scaling) -> None:
+    """Put its column's mean in place of each NaN. A run that saved no means was trained with 0."""
+    gaps = np.isnan(rows.data)
+    rows.data[gaps] = scaling["unknown"][rows.indices[gaps]] if "unknown" in scaling else 0
+    rows.eliminate_zeros()
+
+
+def _kinds(store: Store, sample: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The kind of each row, and of each attribute. All are 0 unless each kind has its own."""
+    if types := store.node_types():
+        kinds = types[0][: sample.shape[0]]
+        held = np.stack([abs(sample[kinds == kind]).sum(0) > 0 for kind in range(len(types[1]))])
+        if held.sum(0).max(initial=0) == 1:
+            return kinds, held.argmax(0)
+    return np.zeros(sample.shape[0], int), np.zeros(sample.shape[1], int)
 
 
 def _fit_measurements(sample: sp.csr_array, numeric: np.ndarray) -> dict[str, np.ndarray]:
@@ -72,6 +103,9 @@ def _fit_measurements(sample: sp.csr_array, numeric: np.ndarray) -> dict[str, np
 
 
 def _fit_dense(sample: np.ndarray, heavy_tail: float) -> dict[str, np.ndarray]:
+    # A row of zeros is a node without attributes, unless it is the only other row that there is.
+    filled = sample[sample.any(1)]
+    sample = filled if (filled != filled[:1]).any() else sample.copy()
     columns = np.sort(sample.T.copy())
     median = columns[:, len(sample) // 2]
     deviations = np.sort(np.abs(columns - median[:, None]))

@@ -13,6 +13,7 @@ from bigs2v.dataflow.spill import starts
 from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.attributes.files import read_attributes
 from bigs2v.readers.attributes.labels import open_labels, read_labels
+from bigs2v.readers.attributes.leaks import check_for_copies
 from bigs2v.readers.attributes.node_attributes import NodeAttributes
 from bigs2v.readers.attributes.node_table import numbered_nodes
 from bigs2v.readers.attributes.schema import Known, TableSchema, schemas_of
@@ -101,8 +102,8 @@ def _read_kind(
         matrix, classes = as_labels(load_matrix(labels), labels.name)
         rows = find(kind.ids, numbered_nodes(labels, matrix.shape[0], kind.ids))
         kind.labels = Labels(matrix[rows], classes)
-    if kind.attributes and kind.labels:
-        kind.attributes.drop_copied_labels(kind.labels)
+    if found and kind.labels and not options.allow_label_copies:
+        check_for_copies(found, kind.labels, str(attributes), options.ignore_columns)
     return kind
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 
 from bigs2v.dataflow.workspace import IN_MEMORY
 from bigs2v.readers.attributes.files import read_table, resolve
@@ -33,6 +34,7 @@ def read_new_nodes(
     """Every node that the files name, old or new, with the attributes in their known order.
 
     Each file is a path, a table in memory or None. `known` is from `Store.known_columns()`.
+    An unknown number is NaN.
     """
     if edges is None and attributes is None and second_attributes is None:
         raise UserError("new nodes need edges, attributes or both")
@@ -44,20 +46,27 @@ def read_new_nodes(
     if edges is not None:
         found = read_edges(_as_input(edges, "edges"), options, known["edges"] or {})
 
-    kinds, origins = [], [found.origin]
+    kinds, origins, schemas = [], [found.origin], schemas_of(known)
+    prefixes = [f"{name}." for name in type_names] or [""]
     for at, (ids, given) in enumerate(
         zip(found.ids, (attributes, second_attributes), strict=False)
     ):
         own = None
         if given is not None:
             source = _as_input(given, f"{KIND_PREFIXES[at]}attributes")
-            prefix = f"{type_names[at]}." if type_names else ""
+            prefix = prefixes[at]
             wanted = [name.removeprefix(prefix) for name in known_names if name.startswith(prefix)]
-            own = _read_attributes(source, options, ids, schemas_of(known).get(at), wanted)
+            own = _read_attributes(source, options, ids, schemas.get(at), wanted)
             origins.append(source.name)
         kinds.append(Kind.of(ids, own))
     graph = joined(" with ".join(filter(None, origins)), found, kinds, type_names)
     _put_in_known_order(graph, known_names)
+    flags = [prefixes[at] + name for at, own in schemas.items() for name in own.flags]
+    if isinstance(matrix := graph.attributes, sp.csr_array):
+        is_zero = find(pa.array(known_names), pa.array(flags, pa.string())) >= 0
+        is_zero |= options.empty_numbers == "zero"
+        matrix.data[np.isnan(matrix.data) & is_zero[matrix.indices]] = 0
+        matrix.eliminate_zeros()
     return graph
 
 
@@ -81,7 +90,9 @@ def _read_attributes(
     # A matrix has no header, and its columns are numbers.
     outline = earlier.table or {"names": None, "width": 1 + len(wanted), "decimal": None}
     earlier.table = outline
-    table, id_column = open_node_table(source, "attributes", options, edge_ids, earlier)
+    table, id_column = open_node_table(
+        source, "attributes", options, edge_ids, earlier, is_whole=False
+    )
     schema = resolve(table, id_column, options, [], earlier, closed=True)
     if schema.layout == "long":
         if earlier.layout == "long" and table.unit != "entry" and schema.values != earlier.values:

@@ -36,14 +36,12 @@ class ArrowTable(Table):
             raise UserError(f"{source} has no rows")
         cells = sum(map(_cells_in_a_row, head.columns))
         count = min(HEAD_ROWS, max(FEWEST_HEAD_ROWS, CELLS_IN_A_SAMPLE // cells))
-        sample = [list(map(_as_text, column[:count].to_pylist())) for column in head.columns]
+        sample = [_as_texts(column[:count]) for column in head.columns]
         super().__init__(source, names, sample)
         self._blocks, self.unit, self.is_all_sampled = blocks, unit, len(head.lines) < count
         for place, column in enumerate(head.columns):
-            if pa.types.is_dictionary(column.type):
-                self.declared[place] = "category"
-            elif pa.types.is_temporal(column.type):
-                self.declared[place] = "date"
+            if unit == "row" and (kind := _declared_type(column.type)):
+                self.declared[place] = kind
 
     def __getstate__(self) -> dict[str, Any]:
         # A task on another machine gets its own rows, and must not get the whole table too.
@@ -59,7 +57,26 @@ class ArrowTable(Table):
 def _cells_in_a_row(column: pa.Array) -> int:
     """A list counts as its items."""
     is_list = isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
+    is_list = is_list and not isinstance(column, pa.MapArray)
     return max(1, len(column.flatten()) // max(1, len(column))) if is_list else 1
+
+
+def _declared_type(kind: pa.DataType) -> str:
+    if pa.types.is_dictionary(kind):
+        return "category"
+    if pa.types.is_temporal(kind):
+        return "date"
+    if pa.types.is_nested(kind):
+        is_flat = hasattr(kind, "value_type") and not pa.types.is_nested(kind.value_type)
+        return "" if is_flat and not pa.types.is_map(kind) else "records"
+    return "string" if kind in (pa.string(), pa.large_string(), pa.string_view()) else ""
+
+
+def _as_texts(column: pa.Array) -> list[str]:
+    try:
+        return list(map(_as_text, column.to_pylist()))
+    except (OverflowError, ValueError):  # Python's dates end with the year 9999.
+        return ["" if is_null else "date" for is_null in column.is_null().to_pylist()]
 
 
 def _as_text(cell: object) -> str:

@@ -10,14 +10,21 @@ import pyarrow.compute as pc
 
 from bigs2v.support.errors import UserError
 from bigs2v.tables.header import NUMBER, is_number, mostly
+from bigs2v.tables.numbers import ONE_NUMBER
 from bigs2v.tables.table import Rows, Table
 
 BRACKETED = r"(?s)^(\[.*\]|\{.*\}|\(('.*'|[-+\d.e]+(, [-+\d.e]+)+),?\))$"
-NOT_NAMES = ("True", "False", "nan")
+# How NumPy, PyTorch and R print a list or an item: `np.float64(0.5)`, `tensor([1.], device='cpu')`.
+PRINTED = (
+    (r",\s*(dtype|device|requires_grad|grad_fn)=[^,)]*", ""),
+    (r"\b(?:np\.\w+|Decimal)\(('[^']*'|[^()\[]*)\)", r"\1"),
+    (r"(?s)^(?:np\.)?(?:array|tensor)\((\[.*\])\)$", r"\1"),
+    (r"(?s)^c\((.*)\)$", r"[\1]"),
+)
+NOT_NAMES = ("True", "False", "nan", "None", "null", "inf", "-inf", "...")
 SEPARATOR = r"\s*[,;|]\s*"
 # Several numbers, which are not one with a decimal comma or in groups of thousands.
-ONE_NUMBER = r"[-+]?(\d{1,3}([ ,.]\d{3})+|\d+)([.,]\d+)?([eE][-+]?\d+)?$"
-BARE_NUMBERS = rf"(?!{ONE_NUMBER}){NUMBER}([,;|\s]\s*{NUMBER})+"
+BARE_NUMBERS = rf"(?!{ONE_NUMBER}$){NUMBER}([,;|\s]\s*{NUMBER})+"
 
 
 class Items(NamedTuple):
@@ -26,8 +33,13 @@ class Items(NamedTuple):
     texts: pa.Array
 
 
+def holds_bracketed_lists(cells: list[str]) -> bool:
+    plain = _unwrapped(pa.array(cells, pa.string())).to_pylist()
+    return mostly(re.compile(BRACKETED).fullmatch, plain)
+
+
 def holds_lists(cells: list[str]) -> bool:
-    if mostly(re.compile(f"{BRACKETED}|{BARE_NUMBERS}").fullmatch, cells):
+    if holds_bracketed_lists(cells) or mostly(re.compile(BARE_NUMBERS).fullmatch, cells):
         return True
     distinct = set(cells)
     for parts in (re.split(SEPARATOR, cell) for cell in distinct):
@@ -69,17 +81,20 @@ def list_type(table: Table, column: int) -> str:
     )
 
 
+def records_error(table: Table, column: int) -> UserError:
+    return UserError(
+        f"{table.path}: column {table.name(column)} holds records or lists of lists; give each "
+        f"field a column of its own, or pass dataset.ignore_columns=[{table.name(column)}]"
+    )
+
+
 def items_of(table: Table, rows: Rows, column: int, keep_numbers: bool = False) -> Items:
     cells = rows.columns[column]
+    if table.declared.get(column) == "records":
+        raise records_error(table, column)
     if not pa.types.is_nested(cells.type):
         cells = _split(table.texts(rows, column))
-    try:
-        lengths, items = pc.list_value_length(cells).fill_null(0).to_numpy(), cells.flatten()
-    except pa.ArrowException:
-        raise UserError(
-            f"{rows.path}: column {table.name(column)} holds records; flatten it, "
-            "or list it in dataset.ignore_columns"
-        ) from None
+    lengths, items = pc.list_value_length(cells).fill_null(0).to_numpy(), cells.flatten()
     owners = np.repeat(np.arange(len(cells)), lengths)
     if keep_numbers and items.type != pa.string():
         return Items(owners, items)
@@ -94,7 +109,7 @@ def vectors_of(table: Table, rows: Rows, column: int, width: int) -> np.ndarray:
     lengths = np.bincount(owners, minlength=len(rows.lines))
     table.require(rows, column, np.isin(lengths, (0, width)), f"is not a list of {width} numbers")
     vectors = np.full((len(lengths), width), np.nan)
-    numbers = table.numbers(_as_rows(rows, column, owners, items), column)
+    numbers = table.numbers(_as_rows(rows, column, owners, items), column, mark=".")
     vectors[lengths > 0] = numbers.reshape(-1, width)
     return vectors
 
@@ -104,13 +119,20 @@ def _as_rows(rows: Rows, column: int, owners: np.ndarray, items: pa.Array) -> Ro
     return Rows([items] * (column + 1), rows.lines[owners], rows.path)
 
 
+def _unwrapped(cells: pa.Array) -> pa.Array:
+    for pattern, plain in PRINTED if pc.any(pc.match_substring(cells, "(")).as_py() else ():
+        cells = pc.replace_substring_regex(cells, pattern, plain)
+    return cells
+
+
 def _split(cells: pa.Array) -> pa.Array:
     """`[1, 2]`, `[1 2]`, `a|b` and `['a', 'b']` as lists of text."""
+    cells = _unwrapped(cells)
     bracketed = pc.match_substring_regex(cells, BRACKETED)
     bare = pc.if_else(
         bracketed, pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(cells, 1, -1)), cells
     )
-    only_numbers = pc.match_substring_regex(bare, r"^([-+\d.\s]|[\d.][eE]|nan)+$")
+    only_numbers = pc.match_substring_regex(bare, r"^([-+\d.\s]|[\d.][eE]|nan|inf|True|False)+$")
     bare = pc.if_else(only_numbers, pc.replace_substring_regex(bare, r"\s+", ","), bare)
     lists = pc.split_pattern_regex(bare, SEPARATOR)
     quoted = np.flatnonzero(pc.and_(bracketed, pc.match_substring_regex(cells, "['\"]")))

@@ -64,6 +64,10 @@ class DatasetOptions:
     """Entries such as `zip:category`, with a type from COLUMN_TYPES."""
     attributes_layout: str | None = None
     """`wide` for one row a node, `long` for (node, attribute, value) rows."""
+    empty_numbers: str | None = None
+    """What an empty cell among numbers stands for: `mean`, its column's, or `zero`."""
+    allow_label_copies: bool = False
+    """Whether to go on when an attribute is a copy of the labels."""
 
     edges_layout: str | None = None
     """A row is an edge (`pairs`), a node and a cell that `lists` others, a node and its
@@ -111,6 +115,8 @@ class DatasetOptions:
                 )
         if self.attributes_layout not in (None, "wide", "long"):
             raise UserError("dataset.attributes_layout must be wide or long")
+        if self.empty_numbers not in (None, "mean", "zero"):
+            raise UserError("dataset.empty_numbers must be mean or zero")
         kinds = self.node_types
         if (
             len(kinds) > 2

@@ -1,5 +1,6 @@
 """A table of any format, read in blocks of rows whose cells become ids or numbers."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -16,12 +17,10 @@ from bigs2v.support.errors import UserError
 from bigs2v.tables.header import NUMBER, NoRows, is_number
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import MAX_ID_BYTES, check_columns
+from bigs2v.tables.numbers import DECIMAL_QUESTION, plainly, proves
 
 Result = TypeVar("Result")
 
-BOOLEANS = {"false": "0", "true": "1"}
-# How R, spreadsheets and databases write a missing number.
-GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-")
 NAMES_IN_A_MESSAGE = 8
 TITLES, COMMENTS, HEADERS = "above the table", "comments", "repeated headers"
 SHORT_ROWS = "short rows"
@@ -51,10 +50,14 @@ class Table(ABC):
         self.path, self.work = source.name, source.work
         self.names = names
         """None without a header."""
+        self.typed_names: list[str] = []
+        """The header as written, if types such as `:int` were taken off its names."""
         self.sample = sample
         """The first cells of each column, as text."""
         self.decimal: str | None = None
-        """The decimal mark, if a key or the contents settle it."""
+        """The decimal mark, if a key or the columns of numbers settle it."""
+        self.usual_decimal: str | None = None
+        """That of the table which this one continues, or `?` where semicolons hint at a comma."""
         self.declared: dict[int, str] = {}
         """Column types that the format itself records."""
         self.notes: list[str] = []
@@ -90,6 +93,7 @@ class Table(ABC):
         self, function: Callable[[Rows], Result], numeric: Collection[int] = ()
     ) -> list[Result]:
         """A task for each block of rows. A format may parse the `numeric` columns on the way."""
+        self.decimal = self.decimal or self._decimal_mark(numeric)
         task = partial(self._apply, function, numeric)
         found = self.work.map(task, self._pieces(), f"Reading {Path(self.path).name}")
         if not any(results for results, _ in found):
@@ -116,7 +120,8 @@ class Table(ABC):
 
     def outline(self) -> dict[str, Any]:
         """What helps to read a further file of the same table."""
-        return {"names": self.names, "width": len(self.sample), "decimal": self.decimal}
+        names = self.typed_names or self.names
+        return {"names": names, "width": len(self.sample), "decimal": self.decimal}
 
     def name(self, column: int) -> str:
         """What a key would call the column."""
@@ -133,6 +138,7 @@ class Table(ABC):
     def find(self, name: str) -> list[int]:
         """The columns with this name, or else the one with this number; -1 is the last."""
         found = self.named(name.__eq__) or self.named(lambda own: own.lower() == name.lower())
+        found = found or [column for column, own in enumerate(self.typed_names) if own == name]
         if not found and name.isdecimal() and int(name) - 1 in self.columns:
             return [int(name) - 1]
         return [self.columns[-1]] if name == "-1" and not found else found
@@ -177,43 +183,44 @@ class Table(ABC):
                 raise self.error(rows, at, f"column {self.name(column)} {problem}")
         return ids
 
-    def numbers(self, rows: Rows, column: int, advice: str = "") -> np.ndarray:
+    def numbers(
+        self, rows: Rows, column: int, advice: str = "", mark: str | None = None
+    ) -> np.ndarray:
         """A column as float64, with NaN for a gap. `advice` ends the message on other text."""
-        cells = rows.columns[column]
+        cells, mark = rows.columns[column], mark or self.decimal
         try:
             # Text with a decimal comma must not pass here: its 1.000 is a thousand.
-            is_plain = self.decimal != "," or cells.type != pa.string()
+            is_plain = mark != "," or cells.type not in (pa.string(), pa.large_string())
             values = cells.cast(pa.float64(), safe=False) if is_plain else None
         except pa.ArrowException:
             values = None
         if values is None:
-            values = self._parse_numbers(rows, column, advice)
+            cells, other = plainly(self.texts(rows, column), mark), "." if mark == "," else ","
+            fits = pc.invert(pc.match_substring_regex(cells, rf"^[-+]?\d+([{other}]\d+)+$"))
+            problem = f"does not fit the decimal mark {mark!r}" if mark else DECIMAL_QUESTION
+            self.require(rows, column, fits, problem + advice)
+            cells = pc.replace_substring(cells, mark or ".", ".")
+            is_number = pc.match_substring_regex(cells, f"^{NUMBER}$")
+            self.require(rows, column, is_number, f"is not a finite number{advice}")
+            values = pc.utf8_ltrim(cells, "+").cast(pa.float64())
         numbers = values.to_numpy(zero_copy_only=False)
         if (infinite := np.isinf(numbers)).any():
             self.require(rows, column, ~infinite, "is not a finite number")
         return numbers
 
-    def _parse_numbers(self, rows: Rows, column: int, advice: str) -> pa.Array:
-        cells = pc.replace_substring(pc.utf8_lower(self.texts(rows, column)), "−", "-")
-        for word, digit in BOOLEANS.items():
-            cells = pc.if_else(pc.equal(cells, word), digit, cells)
-        cells = pc.if_else(pc.is_in(cells, pa.array(GAPS)), None, cells)
-        mark, other = (",", ".") if self.decimal == "," else (".", ",")
-        gap = rf"[\p{{Zs}}'’{other if self.decimal else ''}]"
-        grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d?\d?({gap}\d\d\d)+([{mark}]|$)")
-        cells = pc.if_else(grouped, pc.replace_substring_regex(cells, gap, ""), cells)
-        self.require(
-            rows,
-            column,
-            pc.invert(pc.match_substring_regex(cells, rf"^[-+]?\d+[{other}]\d+$")),
-            f"does not fit the decimal mark {mark!r}"
-            if self.decimal
-            else "can be read in two ways; pass dataset.decimal=point or dataset.decimal=comma",
-        )
-        cells = pc.replace_substring(cells, mark, ".")
-        is_number = pc.match_substring_regex(cells, f"^{NUMBER}$")
-        self.require(rows, column, is_number, f"is not a finite number{advice}")
-        return pc.utf8_ltrim(cells, "+").cast(pa.float64())
+    def _decimal_mark(self, columns: Collection[int]) -> str | None:
+        """Only the columns that are read as numbers have a say."""
+        if any(proves(".", self.sample[column]) for column in columns):
+            return "."
+        unproven = [column for column in columns if not proves(",", self.sample[column])]
+        mark = "," if len(unproven) < len(columns) else self.usual_decimal
+        # The `1,2` that proves a comma may be a list, so it cannot make 1.250 a thousand elsewhere.
+        for column in unproven if mark in (",", "?") and self.usual_decimal != "," else ():
+            for cell in filter(re.compile(r"[-+−]?\d+\.\d{3}").fullmatch, self.sample[column]):
+                raise UserError(
+                    f"{self.path}: {cell!r} in column {self.name(column)} {DECIMAL_QUESTION}"
+                )
+        return None if mark == "?" else mark
 
     def require(self, rows: Rows, column: int, holds: pa.Array | np.ndarray, problem: str) -> None:
         """Name the first cell of a column for which `holds` is false."""

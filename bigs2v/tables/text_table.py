@@ -1,6 +1,5 @@
 """Delimited text as a Table."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -40,6 +39,8 @@ class TextTable(Table):
             raise UserError(f"{source} has values in only one column; {role.key} need two or more")
         # Only a header says which cells a short row lacks, and spaces do not mark empty ones.
         self._fills = top.header is not None and file.delimiter != WHITESPACE
+        full = (row.cells for row in top.body if len(row.cells) == top.fields)
+        self._typical = next(full, []) if role.key == "attributes" else []
         self._header = None if top.header is None else self._cells(file, top.header)
         rows = [self._cells(file, record) for record in top.body]
         others = [cells for cells in rows if cells != self._header]
@@ -56,9 +57,10 @@ class TextTable(Table):
         self.comments = [record.comment for record in records if record.comment]
         self.first_line, self.is_all_sampled = top.body[0].line, file.is_short
         self._check_comments(file, [record for record in records if record is not top.header])
-        self.decimal = DECIMAL_MARKS.get(options.decimal) or _proven_decimal_mark(sample)
+        self.decimal = DECIMAL_MARKS.get(options.decimal)
+        self.usual_decimal = "?" if file.delimiter == ";" else None
         if role.earlier is not None:
-            self.decimal = self.decimal or role.earlier["decimal"]
+            self.usual_decimal = role.earlier["decimal"]
             if self.names is None and role.earlier["width"] == len(sample):
                 self.names = role.earlier["names"]
         self.left_out += top.left_out(TITLES, COMMENTS)
@@ -135,8 +137,9 @@ class TextTable(Table):
         cells = record.cells
         if len(cells) == self._fields and not self._unused:
             return cells
-        # One cell of several words is more likely a footer.
-        if self._fills and (len(cells) > 1 or " " not in cells[0]):
+        # A lone cell may be a footer. Of two attributes that are numbers, either may be missing.
+        around = self._typical[len(cells) - 1 : len(cells) + 1]
+        if self._fills and len(cells) > 1 and sum(map(is_number, around)) < 2:
             cells = cells + [""] * (self._fields - len(cells))
         if len(cells) > self._used[-1]:
             used = [cells[place] for place in self._used]
@@ -180,15 +183,3 @@ def _without_header(rows: Rows, names: list[str]) -> Rows:
             return rows
     kept = rows.take(np.delete(np.arange(len(rows.lines)), repeats))
     return kept._replace(left_out={**rows.left_out, HEADERS: len(repeats)})
-
-
-def _proven_decimal_mark(sample: list[list[str]]) -> str | None:
-    """1,5 and 0,125 and 1.000,125 prove a comma, while 1,250 could be thousands."""
-    for mark, other in (".,", ",."):
-        proof = re.compile(
-            rf"[-+−]?((0|\d{{4,}}|\d+([\s{other}]\d\d\d)+)[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}}))"
-            r"([eE][-+]?\d+)?"
-        )
-        if any(proof.fullmatch(cell) for column in sample for cell in column if mark in cell):
-            return mark
-    return None

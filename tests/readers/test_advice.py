@@ -13,16 +13,16 @@ from bigs2v.dataflow.workspace import IN_MEMORY
 from bigs2v.readers.sources import locate
 from bigs2v.support.errors import UserError
 from bigs2v.tables.options import DatasetOptions
-from tests.readers.advice import CASES
+from tests.readers import advice, node_advice
 from tests.readers.listing import contents, expected, write
 from tests.store.oracle import by_name
 
+CASES = advice.CASES | node_advice.CASES
 PACKAGE = Path(bigs2v.__file__).parent
 ADVISERS = [
     path
     for folder in ("dataflow", "tables", "readers", "store")
     for path in (PACKAGE / folder).rglob("*.py")
-    if path.parent.name != "attributes" and path.name not in ("lists.py", "edge_list.py")
 ]
 # These only say which keys do not go together. The last is followed in test_whole_graphs.py.
 NO_ADVICE = ("is only for", "cannot go with", "does not read", "need two", "or its folder, as")
@@ -36,8 +36,8 @@ def with_keys(keys, words):
     for word in words.split():
         key, text = re.split(":?=", word, maxsplit=1)
         value = yaml.safe_load(text)
-        # A file moves between these two keys.
-        if other := {"edges": "path", "path": "edges"}.get(key):
+        # A file moves from one key to another.
+        if other := {"edges": "path", "path": "edges", "second_attributes": "attributes"}.get(key):
             keys = keys | {other: None}
         keys = keys | {key: text if key.endswith("_column") else value}
     return keys

@@ -35,7 +35,7 @@ def test_a_mixed_table(build):
     assert store.summary[-3:] == [
         "attribute columns left out (date): joined",
         "attribute columns left out (label): label",
-        "empty attribute cells, read as 0: 1",
+        "empty cells read as their column's mean: 1",
     ]
 
 
@@ -49,16 +49,13 @@ def test_keys_settle_the_types(build):
             build(edges=EDGES, attributes=table, **keys)
 
 
-def test_identifiers_and_renamed_labels_are_found_by_their_contents(build):
+def test_identifiers_are_found_by_their_contents(build):
     store = build(
         edges="".join(f"{n} {n + 1}\n" for n in range(39)),
-        attributes="id,mail,kind,team\n"
-        + "".join(f"{n},u{n}@x.org,k{n % 3},t{n % 4}\n" for n in range(40)),
-        labels="".join(f"{n},{'xyz'[n % 3]}\n" for n in range(40)),
+        attributes="id,mail,team\n" + "".join(f"{n},u{n}@x.org,t{n % 4}\n" for n in range(40)),
     )
     assert store.attribute_names() == [f"team=t{n}" for n in range(4)]
     assert "attribute columns left out (identifier): mail" in store.summary
-    assert "attributes left out (equal to the label): kind" in store.summary
 
 
 def test_among_plain_numbers_only_an_outsized_column_is_a_measurement(tmp_path):

@@ -49,7 +49,7 @@ def test_a_node_without_a_row_has_no_sparse_attributes(build):
         (",0,1\nb,1,-0.5\na,0,2\n", {}),
         ("id,0,1\nb,1,-0.5\na,0,2\n", {}),
         ("person,p,q\nb,TRUE,-0.5\na,false,2\n", {}),
-        ("Measurements;;\nid;p;q\nb;1;−0,5\na;;2\n", {}),
+        ("Measurements;;\nid;p;q\nb;1;−0,5\na;0;2\n", {}),
         ("p,q,user_id\n1,-0.5,b\n0,2,a\n", {}),
         (",node,p,q\n0,b,1,-0.5\n1,a,0,2\n", {}),
         ("id,p,q,label,shop_id,created_at\nb,1,-0.5,3,77,2020-01-01\na,0,2,4,78,2020-01-02\n", {}),
@@ -94,6 +94,8 @@ def test_na_among_words_is_a_class(read):
         ("attributes", "id,p\na,1\nb,inf\n", "line 3: 'inf' in column p is not a finite"),
         ("attributes", "id,p\na,1\nb,tall\n", "line 3: 'tall' in column p .*p:category"),
         ("attributes", "id,p\na,1\nb,1e99\n", "line 3: .* too large"),
+        ("attributes", "id,p,q\na,1,2\nb,1\nc,1,2\n", "line 3: expected 3 cells"),
+        ("attributes", "id,p\na,1\nb,2\nEND\n", "line 4: expected 2 cells"),
         ("attributes", "id,p,q\na,1,2\nb,1,2,3\nc,1,2\n", "line 3: expected 3 cells"),
         ("attributes", "id,p\na,$5\nb,$7\n", "line 2: .* in column p is not a finite"),
         ("attributes", "id,p\na,170 cm\n", "line 2: '170 cm' in column p"),
@@ -109,7 +111,6 @@ def test_na_among_words_is_a_class(read):
         ("attributes", "id,p\nx,1\ny,2\n", "only 0 of the 2 ids"),
         ("attributes", "p,who\n1,a\n2,b\n", "dataset.id_column=who"),
         ("attributes", "id,p\na,1\nb,2\nTotal,3\n", "row of sums"),
-        ("attributes", "id,label\na,1\n", "no attribute columns"),
         ("labels", "id,p,q\na,1,2\n", "dataset.label_column"),
         ("labels", "team,who\nred,a\nred,b\n", "dataset.id_column=who"),
         ("labels", "id,label\na,x|y\nb,x\nc,y\n", "several labels in one cell"),
@@ -127,23 +128,12 @@ def test_ids_that_nearly_match_are_pointed_out(read):
     assert any("'007' and '7'" in note for note in graph.notes)
 
 
-def test_a_copy_of_the_label_is_left_out_under_any_name(read):
-    rows = np.c_[np.arange(40), np.arange(40) % 3, np.arange(40) % 4]
-    graph = read(
-        edges="".join(f"{node} {node + 1}\n" for node in range(39)),
-        attributes="id,secret,fair\n" + "".join("{},{},{}\n".format(*row) for row in rows),
-        labels="".join("{},{}\n".format(*row) for row in rows),
-    )
-    assert graph.attribute_names == ["fair"]
-    assert [row[0] for row in values(graph)] == rows[:, 2].tolist()
-
-
 def test_one_parquet_table_as_attributes_and_labels(read, tmp_path):
     file = tmp_path / "nodes.parquet"
     columns = {"p": [1.5, None], "q": [True, False], "label": [3.0, None], "id": ["b", "a"]}
     pq.write_table(pa.table(columns), file)
     graph = read(edges=EDGES, attributes=file, labels=file)
-    assert values(graph)[:2] == [[1.5, 1], [0, 0]]
+    assert values(graph)[:2] == [[1.5, 1], [1.5, 0]]
     assert classes(graph) == [("b", "3")]
 
 

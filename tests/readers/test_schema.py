@@ -14,8 +14,8 @@ from tests.graphs import train_here
 from tests.store.oracle import named_values
 
 EDGES = "source,target\na,b\nb,c\n"
-MONDAY = "id,age,zip\na,30,01067\nb,40,10115\n"
-TUESDAY = "zip,id,age,pets\n10115,a,31,2\n20095,b,41,0\n"
+MONDAY = "id,age,area\na,30,01067\nb,40,10115\n"
+TUESDAY = "area,id,age,pets\n10115,a,31,2\n20095,b,41,0\n"
 
 
 @pytest.fixture
@@ -30,21 +30,21 @@ def update(build, options, tmp_path):
 
 def test_columns_keep_their_types_and_new_ones_are_inferred(update, build):
     alone = build(edges=EDGES, attributes=TUESDAY)
-    assert named_values(alone)["a"]["zip"] == 10115
+    assert named_values(alone)["a"]["area"] == 10115
     store = update(MONDAY, TUESDAY)
-    assert named_values(store)["a"] == {"zip=10115": 1, "age": 31, "pets": 2}
+    assert named_values(store)["a"] == {"area=10115": 1, "age": 31, "pets": 2}
     assert (
-        "attribute columns used: zip (category); age, pets (number); joined on id" in store.summary
+        "attribute columns used: area (category); age, pets (number); joined on id" in store.summary
     )
 
 
 def test_a_key_overrides_the_earlier_schema(update):
-    assert named_values(update(MONDAY, TUESDAY, column_types=["zip:number"]))["a"]["zip"] == 10115
+    assert named_values(update(MONDAY, TUESDAY, column_types=["area:number"]))["a"]["area"] == 10115
 
 
 def test_words_in_a_column_of_numbers_stop_an_update(update):
     with pytest.raises(UserError, match="line 2: 'old' in column age"):
-        update(MONDAY, "id,age,zip\na,old,1\nb,young,2\n")
+        update(MONDAY, "id,age,area\na,old,1\nb,young,2\n")
 
 
 def test_a_long_table_stays_long(update):
@@ -60,7 +60,7 @@ def test_a_store_that_agrees_is_not_built_again(update, build, options, tmp_path
 
 
 def test_a_schema_from_yaml_is_the_inferred_one(build):
-    keys = yaml.safe_load("id_column: id\ncolumn_types: [age:number, zip:category]")
+    keys = yaml.safe_load("id_column: id\ncolumn_types: [age:number, area:category]")
     given, inferred = (build(edges=EDGES, attributes=MONDAY, **each) for each in (keys, {}))
     assert schemas_of(given.known_columns()) == schemas_of(inferred.known_columns())
 
@@ -78,8 +78,21 @@ def test_a_released_schema_loads(sample):
 def test_a_trained_column_cannot_change_its_type_overnight():
     keys = "dataset.edges=e.csv", "dataset.attributes=n.csv", "dimensions=2", "run=r"
     Path("e.csv").write_text(EDGES)
-    for nodes in (MONDAY, "id,age,zip\na,30,20095\nb,40,10115\n"):
+    for nodes in (MONDAY, "id,age,area\na,30,20095\nb,40,10115\n"):
         Path("n.csv").write_text(nodes)
         train_here(*keys, "on_change=update")
     stores = [Store(path).attribute_names() for path in Path("stores").glob("*.zarr")]
-    assert sorted(stores) == [["age", "zip=01067", "zip=10115"], ["age", "zip=10115", "zip=20095"]]
+    assert sorted(stores) == [
+        ["age", "area=01067", "area=10115"],
+        ["age", "area=10115", "area=20095"],
+    ]
+
+
+def test_an_update_keeps_the_decimal_mark(update):
+    store = update("id;km\na;1,5\nb;2\n", "id;km\na;1.250\nb;2,125\n")
+    assert named_values(store) == {"a": {"km": 1250}, "b": {"km": 2.125}, "c": {}}
+
+
+def test_a_stated_header_holds_for_an_update_with_a_new_column(update):
+    store = update("id,hue\na,red\n", "who,hue,pet\na,red,cat\nb,tan,dog\n", attributes_header=True)
+    assert named_values(store)["b"] == {"hue=tan": 1, "pet=dog": 1}

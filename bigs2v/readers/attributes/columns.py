@@ -7,9 +7,10 @@ from bigs2v.readers.attributes.schema import CATEGORY_OR_IDENTIFIER
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
 from bigs2v.tables.header import is_number, mostly
-from bigs2v.tables.lists import holds_lists, list_type
+from bigs2v.tables.lists import holds_lists, list_type, records_error
+from bigs2v.tables.numbers import BOOLEANS, GAPS
 from bigs2v.tables.options import DatasetOptions
-from bigs2v.tables.table import BOOLEANS, GAPS, Table
+from bigs2v.tables.table import Table
 
 DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?|\d{4}-\d\d"
@@ -19,7 +20,14 @@ DATE = re.compile(
 # With a currency or a unit it is still meant as a number, and must not become a category.
 AMOUNT = re.compile(
     r"\(?[-+−$€£¥\s]*[\d.,'’\s]*\d[.,]?([eE][-+]?\d+)?([%$€£\s]*| [a-z]{1,2})\)?|[-+]?inf(inity)?"
+    r"|([a-z]{1,3} |\W)?[\d.,'’\s]*\d[.,]\d+ ?\D{0,4}|\d+-"
 )
+FRACTION = re.compile(r"(?<![\d.])\d+\.\d+(?![\d.])")
+# {'a': 1} and [[1, 2], [3, 4]], which are no flat lists, and 0,5;1,5, which has two readings.
+RECORD = re.compile(r"""(?s)\[?\{\s*(["'][^"']*["']|\d+)\s*:.*|\[\s*[\[(].*[\])]\s*\]""")
+DECIMAL_COMMAS = re.compile(r"[\[{(]?(-?\d+(,\d+)?[;|\s]\s*)+-?\d+,\d+[-\d,;|\s]*[\]})]?")
+SPLITS = re.compile(r"(is[ _]?)?(train|val|valid|validation|dev|test)(ing)?([ _]?(mask|set)\w*)?")
+CODES = {"zip", "zipcode", "postcode", "postal", "fips"}
 WORDS_IN_A_SENTENCE = 4
 # With fewer cells, all values differing says nothing.
 CELLS_TO_JUDGE_VARIETY = 20
@@ -37,33 +45,95 @@ def column_types(table: Table, columns: Collection[int], stated: dict[int, str])
     if not table.named(lambda name: name.lower() == "x"):
         labels += table.named(lambda name: name.lower() == "y")
     settled = {
-        **table.declared,
+        **{column: "date" for column, kind in table.declared.items() if kind == "date"},
+        **{column: "split" for column in columns if is_split(table, column)},
         **dict.fromkeys(table.named(names.is_identifier), "identifier"),
         **dict.fromkeys(table.named(names.is_unnamed), "identifier"),
         **dict.fromkeys(table.named(names.is_time), "date"),
         **dict.fromkeys(labels, "label"),
     }
     # A JSON object's values have no name, and are no row numbers.
-    if len(table.columns) == 2 and table.names and not table.names[1]:
+    if table.unit == "entry" and table.names and not table.names[1]:
         settled.pop(1)
     settled |= stated
-    types = {column: settled.get(column) or _inferred(table, column) for column in columns}
+    types = {column: settled.get(column) or _type_of(table, column) for column in columns}
     _check_last_column(table, types, stated)
+    settled |= {column: kind for column, kind in table.declared.items() if kind == "category"}
     guessed = [c for c, kind in types.items() if kind == "category" and c not in settled]
     return types | dict.fromkeys(guessed, CATEGORY_OR_IDENTIFIER)
 
 
-def _inferred(table: Table, column: int) -> str:
+def is_split(table: Table, column: int) -> bool:
+    """Whether it says which nodes to train or test on: `train_mask`, or cells such as `train`."""
+    name = table.name(column).lower()
+    if SPLITS.fullmatch(name):
+        return {cell.lower() for cell in table.sample[column]} <= {
+            *BOOLEANS,
+            "0",
+            "1",
+            "0.0",
+            "1.0",
+            "",
+        }
+    cells = {cell.lower() for cell in set(table.sample[column])} - set(GAPS)
+    is_named = re.fullmatch(r"(split|fold)_?\d*", name) is not None
+    return (is_named and all(map(is_number, cells))) or (
+        not cells.isdisjoint(("train", "training", "test")) and all(map(SPLITS.fullmatch, cells))
+    )
+
+
+def _type_of(table: Table, column: int) -> str:
+    """What the format declares holds, and the first rows tell the rest."""
+    declared, name = table.declared.get(column), table.name(column)
+    if declared not in (None, "string", "records"):
+        return declared
     cells = [cell for cell in table.sample[column] if cell.lower() not in GAPS]
     distinct = list(dict.fromkeys(cells))
+    if declared == "records" or mostly(RECORD.fullmatch, distinct):
+        raise records_error(table, column)
+    if mostly(DECIMAL_COMMAS.fullmatch, distinct) and holds_lists(cells):
+        raise _unclear_numbers(table, column, cells)
+    kind = _inferred(table, column, cells)
+    if kind == "number" and declared == "string":
+        if table.unit == "row" and mostly(
+            lambda c: AMOUNT.fullmatch(c) and not c.isdecimal(), cells
+        ):
+            raise UserError(
+                f"{table.path}: column {name} holds strings that look like numbers, such as "
+                f"{cells[0]!r}; pass dataset.column_types=[{name}:number] or "
+                f"dataset.column_types=[{name}:category]"
+            )
+        return "category"
+    if kind in ("category", "text", "list") and mostly(_is_mostly_fractions, cells):
+        raise _unclear_numbers(table, column, cells)
+    return kind
+
+
+def _is_mostly_fractions(cell: str) -> bool:
+    found = FRACTION.findall(cell)
+    return len(found) > 1 and sum(map(len, found)) > len(cell) / 5
+
+
+def _unclear_numbers(table: Table, column: int, cells: list[str]) -> UserError:
+    name = table.name(column)
+    return UserError(
+        f"{table.path}: column {name} seems to hold several numbers in a cell, such as "
+        f"{cells[0][:40]!r}; write them as [0.5, 2], or pass dataset.ignore_columns=[{name}], or "
+        f"dataset.column_types=[{name}:text] to count them as words"
+    )
+
+
+def _inferred(table: Table, column: int, cells: list[str]) -> str:
+    distinct = list(dict.fromkeys(cells))
+    is_code = not CODES.isdisjoint(names.words(table.name(column)))
     if all(cell.lower() in BOOLEANS for cell in distinct):
         return "number"
-    if mostly(DATE.fullmatch, cells):
-        return "date"
     if all(map(is_number, distinct)):
         # Postcodes and the like: no measurement is written 007.
-        is_code = all(map(str.isdecimal, distinct)) and any(re.match(r"0\d", c) for c in distinct)
-        return "category" if is_code else "number"
+        is_code = is_code or any(re.match(r"0\d", cell) for cell in distinct)
+        return "category" if is_code and all(map(str.isdecimal, distinct)) else "number"
+    if mostly(DATE.fullmatch, cells):
+        return "date"
     if holds_lists(cells):
         return list_type(table, column)
     if mostly(lambda cell: AMOUNT.fullmatch(cell.lower()) or cell.lower() in BOOLEANS, cells):
@@ -77,8 +147,14 @@ def _inferred(table: Table, column: int) -> str:
 
 def _check_last_column(table: Table, types: Mapping[int, str], stated: Mapping[int, str]) -> None:
     """Published tables without a header end with the class, which must not become an attribute."""
-    *others, last = types
-    if table.names or last in stated or types[last] != "category" or "label" in types.values():
+    *others, last = types or [0]
+    if (
+        table.names
+        or not others
+        or last in stated
+        or types[last] != "category"
+        or "label" in types.values()
+    ):
         return
     if len(others) > 1 and all(types[column] == "number" for column in others):
         raise UserError(
@@ -97,4 +173,5 @@ def column_names(
         return {column: str(place) for place, column in enumerate(others)}
     respelled = {name.casefold(): name for name in set(known) - set(table.names)}
     own = {column: table.names[column] for column in others}
+    own |= {c: name for c, name in enumerate(table.typed_names) if name in known and c in own}
     return {c: n if n in known else respelled.pop(n.casefold(), n) for c, n in own.items()}

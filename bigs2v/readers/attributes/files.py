@@ -5,10 +5,11 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from bigs2v.readers.attributes.columns import chosen_types, column_names, column_types
+from bigs2v.readers.attributes.columns import chosen_types, column_names, column_types, is_split
+from bigs2v.readers.attributes.gaps import fill_gaps
 from bigs2v.readers.attributes.labels import LabelTable
 from bigs2v.readers.attributes.long_table import entry_columns, looks_long, read_long_table
-from bigs2v.readers.attributes.node_attributes import NodeAttributes
+from bigs2v.readers.attributes.node_attributes import NodeAttributes, twin_spellings
 from bigs2v.readers.attributes.node_table import check_overlap, numbered_nodes, open_node_table
 from bigs2v.readers.attributes.schema import USED_TYPES, TableSchema
 from bigs2v.readers.attributes.wide_table import read_wide_table
@@ -54,12 +55,14 @@ def read_attributes(
     if found.ids[-1].as_py().lower() in SUM_ROWS and find(found.ids[-1:], graph_ids)[0] < 0:
         raise UserError(f"{table.path} ends with a row of sums, {found.ids[-1]}; remove that row")
     if not found.names:
-        reasons = "; ".join(found.notes[1:]) or "all cells are empty"
-        raise UserError(f"{table.path} has no attribute columns ({reasons})")
-    if len(set(found.names)) < len(found.names):
+        found.notes.append(f"check: {source} has no attribute columns, so it only lists nodes")
+    if found.names and len(set(found.names)) < len(found.names):
         name = Counter(found.names).most_common(1)[0][0]
         raise UserError(f"{table.path} has two attributes called {name!r}; rename a column")
+    if twins := twin_spellings(pa.array(found.names, pa.string())):
+        found.notes.append(f"check: {twins[0]!a} and {twins[1]!a} are two attributes")
     check_attributes(found.matrix.shape[1], source)
+    fill_gaps(found, options.empty_numbers, source.name)
     found.notes[:0] = table.notes
     found.stated = {name for name in options.stated_types() if table.find(name)}
     return found
@@ -80,12 +83,14 @@ def resolve(
     earlier = earlier or TableSchema("")
     known = earlier.columns if earlier.layout == "wide" else {}
     named = column_names(table, id_column, known, closed and bool(known) and not earlier.header)
-    schema = TableSchema("wide", table.outline(), id_column, vectors=dict(earlier.vectors))
+    schema = TableSchema("wide", id_column=id_column, vectors=dict(earlier.vectors))
 
     stated = chosen_types(table, options) | dict.fromkeys(label_columns, "label")
     skipped = {column for column, kind in stated.items() if kind not in USED_TYPES}
     skipped.update(table.named(names.is_unnamed), table.named(names.is_label))
     others = [column for column in named if column not in skipped]
+    if len(others) <= 4:  # A long table may have a split beside its entries.
+        others = [column for column in others if column in stated or not is_split(table, column)]
     if options.attributes_layout and not closed:
         is_long = options.attributes_layout == "long"
     elif earlier.layout == "long" and table.unit != "entry":
@@ -119,7 +124,9 @@ def resolve(
 
 
 def read_table(table: Table, schema: TableSchema) -> NodeAttributes:
-    return (read_long_table if schema.layout == "long" else read_wide_table)(table, schema)
+    found = (read_long_table if schema.layout == "long" else read_wide_table)(table, schema)
+    schema.table = table.outline()  # Reading settles the decimal mark.
+    return found
 
 
 def _label_columns(

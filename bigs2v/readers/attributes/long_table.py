@@ -30,6 +30,7 @@ class Block(NamedTuple):
     attributes: Scattered
     values: Array
     lines: Lines
+    gaps: bool
 
 
 def looks_long(table: Table, id_column: int, others: list[int]) -> bool:
@@ -99,18 +100,22 @@ def read_long_table(table: Table, schema: TableSchema) -> NodeAttributes:
 
     parts: list[Part] = [part for part in merged if isinstance(part, SparsePart)]
     matrix = PartedMatrix((len(ids), len(found)), parts, work)
-    symbolic = np.full(len(found), not value)
-    return NodeAttributes(ids, matrix, found.to_pylist(), symbolic, schema, schema.summary(table))
+    symbolic, notes = np.full(len(found), not value), schema.summary(table)
+    if unused := firsts[-1] - matrix.stored_values:
+        notes.append(f"attribute rows that add no entry (repeated, or only an id): {unused:,}")
+    gaps = any(block.gaps for block in blocks)
+    return NodeAttributes(ids, matrix, found.to_pylist(), symbolic, schema, notes, gaps=gaps)
 
 
 def _read_block(table: Table, id_column: int, key: int, value: list[int], rows: Rows) -> Block:
     work, values, keys = table.work, np.ones(len(rows.lines), np.float32), table.texts(rows, key)
     for column in value:
-        values = np.nan_to_num(as_float32(table, rows, column, table.numbers(rows, column)))
+        values = as_float32(table, rows, column, table.numbers(rows, column))
         has_key = pc.binary_length(keys).to_numpy() > 0
-        table.require(rows, column, has_key | (values == 0), "belongs to no attribute")
+        table.require(rows, column, has_key | ~(abs(values) > 0), "belongs to no attribute")
     texts = scatter(work, table.ids(rows, id_column)), scatter(work, keys)
-    return Block(*texts, work.spill(values), (rows.path, work.spill(rows.lines)))
+    lines = rows.path, work.spill(rows.lines)
+    return Block(*texts, work.spill(values), lines, bool(np.isnan(values).any()))
 
 
 def _sort_block(
@@ -130,7 +135,8 @@ def _merge_band(work: Workspace, blocks: list[Partitioned], band: int) -> Sparse
     order = np.argsort(keys, kind="stable")
     keys, values, entries = keys[order], values[order], entries[order]
     repeats = np.flatnonzero(keys[1:] == keys[:-1]) + 1
-    if len(differing := repeats[values[repeats] != values[repeats - 1]]):
+    same = np.isclose(values[repeats], values[repeats - 1], 0, 0, equal_nan=True)
+    if len(differing := repeats[~same]):
         at = differing[entries[differing].argmin()]
         return [entries[at], entries[at - 1], keys[at] >> 32, keys[at] & 0xFFFFFFFF]
     keys, values = np.delete(keys, repeats), np.delete(values, repeats)

@@ -5,15 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.sparse as sp
 
 from bigs2v.readers.attributes.schema import TableSchema
-from bigs2v.readers.graph import Labels, find, row_numbers
+from bigs2v.readers.graph import find, row_numbers
 from bigs2v.readers.matrices import PartedMatrix
-
-# Fewer labelled nodes than this could equal a column by chance.
-LABELS_TO_PROVE_A_COPY = 30
-NODES_OF_A_CLASS = 200
 
 
 @dataclass
@@ -28,39 +23,20 @@ class NodeAttributes:
     schema: TableSchema
     notes: list[str] = field(default_factory=list)
     spans: dict[str, range] = field(default_factory=dict)
-    """The attributes that each column of categories gave."""
+    """The attributes that each column of a wide table gave."""
+    gaps: bool = False
+    """Whether the matrix has NaN for empty cells."""
     stated: set[str] = field(default_factory=set)
     """The names in dataset.ignore_columns and dataset.column_types that the table has."""
 
-    def drop_copied_labels(self, labels: Labels) -> None:
-        """Leave out any attribute that gives the class of every labelled node away."""
-        nodes = np.flatnonzero(np.diff(labels.matrix.indptr[: len(self.ids) + 1]) == 1)
-        classes = labels.matrix[nodes].indices
-        order = np.argsort(classes, kind="stable")
-        some = order[
-            np.arange(len(order)) - classes[order].searchsorted(classes[order]) < NODES_OF_A_CLASS
-        ]
-        if len(some) < LABELS_TO_PROVE_A_COPY or len(np.unique(classes)) < 2:
-            return
-        cells = self.matrix.take(nodes[some], np.arange(len(self.symbolic))).to_csr().tocsc()
-        # A copy is 0 for one class at most.
-        is_full = np.diff(cells.indptr) >= len(some) - np.bincount(classes[some]).max()
-        names = self.names or row_numbers(len(is_full)).to_pylist()
-        spans = {names[at]: range(at, at + 1) for at in np.flatnonzero(is_full & ~self.symbolic)}
-        spans |= self.spans
-        if copies := [n for n, span in spans.items() if _renames(cells[:, span], classes[some])]:
-            self.schema.columns |= {name: "label" for name in copies if name in self.schema.columns}
-            self.notes.append(f"attributes left out (equal to the label): {', '.join(copies)}")
-            kept = np.delete(np.arange(len(names)), [at for name in copies for at in spans[name]])
-            self.matrix = self.matrix.take(np.arange(len(self.ids)), kept)
-            self.names, self.symbolic = [names[column] for column in kept], self.symbolic[kept]
 
-
-def _renames(cells: sp.csc_array, classes: np.ndarray) -> bool:
-    """Whether a column's numbers or categories match the classes one to one."""
-    codes = np.unique(cells @ np.arange(1.0, cells.shape[1] + 1), return_inverse=True)[1]
-    counts = sp.coo_array((np.ones(len(codes)), (codes, classes))).tocsr()
-    return bool(min(counts.max(axis=0).sum(), counts.max(axis=1).sum()) == len(codes))
+def twin_spellings(texts: pa.Array) -> tuple[str, str] | None:
+    """Two of some distinct texts that differ only in case, in Unicode form or by a full stop."""
+    loose = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(texts, "NFKC")), ".")
+    firsts = find(loose, loose)
+    for at in np.flatnonzero(firsts != np.arange(len(texts)))[:1]:
+        return texts[firsts[at]].as_py(), texts[at].as_py()
+    return None
 
 
 def vocabulary_of(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:

@@ -1,5 +1,6 @@
 """What attribute and label tables share: an id column that joins them to the graph."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
@@ -24,6 +25,14 @@ from bigs2v.tables.table_formats import open_table
 LEAST_OVERLAP = 0.25
 NEARLY_ALL = 0.9
 COLUMNS_TO_SEARCH = 50
+# Neo4j's headers, such as `born:int`, `tags:string[]` and `:ID(Person)`.
+TYPED_NAME = re.compile(r"(.*):(\w+)(\[\])?(\(.*\))?(\{.*\})?")
+HEADER_TYPES = {
+    **dict.fromkeys(("int", "long", "short", "byte", "float", "double", "boolean"), "number"),
+    **dict.fromkeys(("date", "time", "datetime", "localtime", "localdatetime", "duration"), "date"),
+    **{"string": "string", "char": "string", "id": "identifier", "label": "label"},
+    **{"vector": "vector", "point": "place", "ignore": "ignored"},
+}
 # The file that a block of rows is from, and the line of each.
 Lines: TypeAlias = tuple[str, Array]
 
@@ -34,6 +43,7 @@ def open_node_table(
     options: DatasetOptions,
     graph_ids: pa.Array,
     earlier: TableSchema | None = None,
+    is_whole: bool = True,
 ) -> tuple[Table, int]:
     """The table of dataset.attributes or dataset.labels, and its id column."""
 
@@ -41,18 +51,25 @@ def open_node_table(
         return pc.index(graph_ids, cell).as_py() >= 0
 
     header, outline = getattr(options, f"{key}_header"), earlier.table if earlier else None
-    table = open_table(source, Role(key, header, 1, in_graph, outline), options)
+    # The key holds for a whole table, while a few more rows may come without the header.
+    continued = None if is_whole and header is not None else outline
+    table = open_table(source, Role(key, header, 1, in_graph, continued), options)
+    table.usual_decimal = outline["decimal"] if outline else table.usual_decimal
     if table.unit == "entry":  # The keys of a JSON object.
         return table, 0
+    typed_ids = _take_header_types(table)
     # One key serves several files, which may call their ids something else.
     is_shared = (key == "labels" and options.attributes) or len(options.node_types) > 1 or earlier
     if options.id_column is not None and (table.find(options.id_column) or not is_shared):
         return table, table.column(options.id_column, "id_column")
     if earlier and earlier.layout != "matrix":
-        if earlier.header and (same := table.named(earlier.header[earlier.id_column].__eq__)):
-            return table, same[0]
+        header = table.typed_names or table.names or []
+        if earlier.header and earlier.header[earlier.id_column] in header:
+            return table, header.index(earlier.header[earlier.id_column])
         if table.names is None and earlier.id_column in table.columns:
             return table, earlier.id_column
+    if len(typed_ids) == 1:
+        return table, typed_ids[0]
     others = table.named(names.is_label) + table.named(names.is_attribute_key)
     likely = [column for column in table.named(names.is_identifier) if column not in others]
     unnamed = table.named(names.is_unnamed)
@@ -67,6 +84,22 @@ def open_node_table(
         is_plain = not names.node_kind(table.name(likely[0]))
         candidates = likely[:1] if is_plain else [c for c in candidates if c not in unnamed]
     return table, _best_match(table, candidates, graph_ids)[1]
+
+
+def _take_header_types(table: Table) -> list[int]:
+    """Declare the types that the header has. Returns the columns that it marks as ids."""
+    written = table.names or []
+    plain, ids = list(written), []
+    for column, typed in enumerate(map(TYPED_NAME.fullmatch, written)):
+        if typed and (kind := HEADER_TYPES.get(typed[2].lower())):
+            plain[column] = typed[1] or typed[2].lower()
+            table.declared[column] = kind
+            ids += [column] * (kind == "identifier")
+            if typed[3] and kind in ("number", "string"):
+                table.declared[column] = "vector" if typed[2] in ("float", "double") else "list"
+    if plain != written:
+        table.names, table.typed_names = plain, written
+    return ids
 
 
 def numbered_nodes(source: Input, count: int, graph_ids: pa.Array) -> pa.Array:

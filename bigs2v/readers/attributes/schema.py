@@ -29,6 +29,8 @@ class TableSchema:
     """The length of the lists in each column of vectors."""
     values: bool = False
     """Whether the rows of a long table have a value."""
+    flags: list[str] = field(default_factory=list)
+    """The attributes that are 1 or empty, so that an empty cell is 0."""
 
     @property
     def header(self) -> list[str] | None:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
+from bigs2v.dataflow.numbering import Codes, Scattered, concatenated, number_texts, scatter
 from bigs2v.dataflow.spill import Array, starts
 from bigs2v.readers.attributes.columns import CELLS_TO_JUDGE_VARIETY
 from bigs2v.readers.attributes.node_attributes import NodeAttributes, vocabulary_of
@@ -31,7 +31,7 @@ class Block(NamedTuple):
     ids: pa.Array
     lines: Lines
     numbers: Array
-    empty_cells: int
+    gaps: bool
     symbols: dict[int, tuple[Array, Scattered]]
     """For each column of categories, words or lists: the row and the text of every item."""
 
@@ -72,20 +72,20 @@ def read_wide_table(table: Table, schema: TableSchema) -> NodeAttributes:
             place = partial(_place_items, codes.renumbered(places + first), kind)
             items = [(at, firsts[at], own) for at, own in enumerate(owners)]
             parts += table.work.map(place, items, f"Placing {name or 'attributes'}")
-        if kind in ("number", "vector"):
-            numeric += range(first, len(names))
-        elif schema.columns[name] == "category":
-            spans[name] = range(first, len(names))
+        span = range(first, len(names))
+        spans |= {table.name(column): span} if name else {}
+        numeric += span if kind in ("number", "vector") else []
 
     for first, block in zip(firsts, read if numeric else [], strict=False):
         parts.append(DensePart(first + np.arange(len(block.ids)), np.array(numeric), block.numbers))
     matrix = PartedMatrix((int(firsts[-1]), len(names)), parts, table.work)
     ids, matrix = _without_repeats(table, read, matrix)
     notes = schema.summary(table)
-    if empty_cells := sum(block.empty_cells for block in read):
-        notes.append(f"empty attribute cells, read as 0: {empty_cells:,}")
+    if repeats := firsts[-1] - len(ids):
+        notes.append(f"attribute rows left out (repeated): {repeats:,}")
     symbolic = ~np.isin(np.arange(len(names)), numeric)
-    return NodeAttributes(ids, matrix, names, symbolic, schema, notes, spans)
+    gaps = any(block.gaps for block in read)
+    return NodeAttributes(ids, matrix, names, symbolic, schema, notes, spans, gaps)
 
 
 def _vector_width(table: Table, column: int) -> int:
@@ -99,9 +99,8 @@ def _read_block(table: Table, schema: TableSchema, rows: Rows) -> Block:
     work, numbers, symbols = table.work, [np.empty((0, len(rows.lines)), np.float32)], {}
     for column, name in schema.names().items():
         if schema.columns[name] == "number":
-            advice = (
-                f"; if it holds none, pass dataset.column_types=[{table.name(column)}:category]"
-            )
+            key = f"dataset.column_types=[{table.name(column)}"
+            advice = f"; if the column holds no numbers, pass {key}:category] or {key}:list]"
             numbers.append(as_float32(table, rows, column, table.numbers(rows, column, advice)))
         elif schema.columns[name] == "vector":
             vectors = vectors_of(table, rows, column, schema.vectors[name])
@@ -110,9 +109,8 @@ def _read_block(table: Table, schema: TableSchema, rows: Rows) -> Block:
             owners, texts = _items(table, rows, column, schema.columns[name])
             symbols[column] = work.spill(owners.astype(np.int32)), scatter(work, texts)
     values = np.vstack(numbers).T
-    values[empty := np.isnan(values)] = 0
     ids, lines = table.ids(rows, schema.id_column), (rows.path, work.spill(rows.lines))
-    return Block(ids, lines, work.spill(values), int(np.count_nonzero(empty)), symbols)
+    return Block(ids, lines, work.spill(values), bool(np.isnan(values).any()), symbols)
 
 
 def _items(table: Table, rows: Rows, column: int, kind: str) -> Items:
@@ -141,7 +139,7 @@ def _without_repeats(
     table: Table, read: list[Block], matrix: PartedMatrix
 ) -> tuple[pa.Array, PartedMatrix]:
     """From a row for each line to a row for each id. Two lines with one id must be equal."""
-    encoded = pa.concat_arrays([block.ids for block in read]).dictionary_encode()
+    encoded = concatenated([block.ids for block in read]).dictionary_encode()
     if len(encoded.dictionary) == len(encoded):
         return encoded.dictionary, matrix
     _, kept, nodes = np.unique(encoded.indices, return_index=True, return_inverse=True)
@@ -152,6 +150,7 @@ def _without_repeats(
         pairs = np.stack([repeats[span], kept[nodes[repeats[span]]]])
         rows = np.unique(pairs)
         values = matrix.take(rows, np.arange(matrix.shape[1])).to_csr()
+        values.data[np.isnan(values.data)] = np.inf  # Unlike NaN, it equals itself.
         later, earlier = (values[rows.searchsorted(side)] for side in pairs)
         for at in (later != earlier).nonzero()[0][:1]:
             ways = "give each node one row, or name the column of ids with dataset.id_column"
