@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from benchmarks.harness import ours, row, store_of
 from bigs2v.cli.command import load
 from bigs2v.denoiser.options import Search
 from bigs2v.denoiser.selection import Links, auc, select
-from bigs2v.denoiser.treatments import CENTRED, UNCHANGED, Vectors, candidates, fixed_treatment
+from bigs2v.denoiser.treatments import CENTRED, UNCHANGED, Vectors, candidates, unchecked_treatment
 from bigs2v.distributed.world import World
 from bigs2v.evaluation.tables import Table
 from bigs2v.run.vector_files import aligned
@@ -47,17 +48,18 @@ PUBLISHED = {
     "node2vec": (1.35, 1.45, 8.24, 2.37, 0.56),
     "nbne": (2.42, 2.13, 9.32, 3.94, 1.30),
 }
-WALK_KEYS = {
-    "deepwalk": "walks=5 length=40 window=3 alpha=0.15",
-    "node2vec": "walks=5 length=40 window=3 alpha=0.15 p=4 q=0.5",
-    "nbne": "alpha=0.1",
-}
-# As in the paper, an embedder may have other settings on a graph.
+# All else is at its default. With p = q = 1, node2vec would be DeepWalk again.
+WALK_KEYS = {"deepwalk": [], "node2vec": ["p=4", "q=0.5"], "nbne": []}
+# What `--tuned` adds. As in the paper, an embedder may have other settings on a graph.
+_SHORT_WALKS = "length=40 window=3 alpha=0.15"
 TUNED = {
-    ("cit-HepPh", "deepwalk"): "walks=15 length=40 window=3 alpha=0.18",
-    ("facebook", "deepwalk"): "walks=10 length=40 window=3 alpha=0.15",
-    ("facebook", "node2vec"): "walks=10 length=40 window=3 alpha=0.15 p=4 q=0.5",
-    ("facebook", "nbne"): "permutations=30 k=3 alpha=0.2",
+    "deepwalk": f"walks=5 {_SHORT_WALKS}",
+    "node2vec": f"walks=5 {_SHORT_WALKS}",
+    "nbne": "permutations=10 alpha=0.1",
+    "cit-HepPh deepwalk": "walks=15 length=40 window=3 alpha=0.18",
+    "facebook deepwalk": f"walks=10 {_SHORT_WALKS}",
+    "facebook node2vec": f"walks=10 {_SHORT_WALKS}",
+    "facebook nbne": "permutations=30 k=3 alpha=0.2",
 }
 EMBEDDERS = *WALK_KEYS, "bigs2v"
 
@@ -74,7 +76,7 @@ def embed(embedder: str, own: list[str], graph: Store, cache: Path, world: World
     if embedder == "bigs2v":
         run = train(load(Settings, [*keys, "on_change=restart"]), world, graph)
     else:
-        run = walk(load(WalkSettings, [*keys, f"method={embedder}", "skipgram=shared"]), graph)
+        run = walk(load(WalkSettings, [*keys, f"method={embedder}"]), graph)
     return aligned(run.embeddings, graph)
 
 
@@ -91,12 +93,12 @@ def fold_errors(raw: torch.Tensor, validation: Holdout, test: Holdout, search: S
     plain = (each for each in scores if each.output == "reconstruction" and not each.mirror)
     columns = {
         "raw": UNCHANGED,
+        "unchecked": unchecked_treatment(Search(), vectors),
         "centred": CENTRED,
         "denoised": chosen,
         "mirror alone": best("centred"),
         "code": best("code"),
         "reconstruction": max(plain, key=scores.get),
-        "fixed": fixed_treatment(Search()),
     }
     cosines = Links(test.present, test.absent).cosines(vectors, list(columns.values()))
     errors = {name: 100 - auc(cosines[each]) for name, each in columns.items()}
@@ -107,10 +109,11 @@ def measure(name: str, options: argparse.Namespace, search: Search, world: World
     """By graph and embedder, the errors in each fold."""
     cache, found = options.cache, {(name, embedder): [] for embedder in options.embedders}
     store = store_of([f"dataset.edges={options.data / GRAPHS[name]}"], cache / "stores")
-    for test, validation in splits(store, search.seed):
+    for test, validation in islice(splits(store, search.seed), options.folds):
         graph = Store(validation.residual_store(cache / "stores"))
         for embedder in options.embedders:
-            keys = TUNED.get((name, embedder), WALK_KEYS.get(embedder, "")).split()
+            tuned = TUNED.get(f"{name} {embedder}", TUNED.get(embedder, "")) * options.tuned
+            keys = [*WALK_KEYS.get(embedder, []), *tuned.split()]
             raw = embed(embedder, keys, graph, cache, world)
             key = sha256(raw.numpy().tobytes() + json.dumps(asdict(search)).encode()).hexdigest()
             saved = cache / f"errors-{key[:16]}.json"
@@ -129,8 +132,8 @@ def verdict(errors: np.ndarray, raw: np.ndarray) -> str:
 
 def show(cells: dict[tuple[str, str], list[dict]]) -> None:
     main, parts = (
-        ("raw", "centred", "denoised"),
-        ("mirror alone", "code", "reconstruction", "fixed"),
+        ("raw", "unchecked", "denoised"),
+        ("centred", "mirror alone", "code", "reconstruction"),
     )
     rows, part_rows, reached, worse = [], [], [], 0
     for (graph, embedder), folds in cells.items():
@@ -142,7 +145,7 @@ def show(cells: dict[tuple[str, str], list[dict]]) -> None:
         part_rows.append([rows[-1][0], *(f"{errors[n].mean():.2f} {marks[n]}" for n in parts)])
         reached += [errors["denoised"].mean() <= paper] if paper else []
         worse += marks["denoised"] == "▲"
-    title = f"100 − AUC over {FOLDS} folds. ▼ below raw and ▲ above it, at p < {SIGNIFICANCE}"
+    title = f"100 − AUC over the folds. ▼ below raw and ▲ above it, at p < {SIGNIFICANCE}"
     print(Table(title, ["", *main, "paper"], rows))
     print(f"\nAt or below the paper: {sum(reached)} of {len(reached)}. Above raw: {worse}.\n")
     print(Table("Its parts", ["", *parts], part_rows))
@@ -173,7 +176,7 @@ def speed(options: argparse.Namespace) -> None:
         np.savetxt(links, ends + rng.integers(communities, size=(len(ends), 1)), "%d")
         keys = f"embeddings={given}", f"out={out}"
         print(f"{options.nodes:,} generated vectors of 128 dimensions")
-        row("the fixed setting", ours("denoise", *keys))
+        row("unchecked, with mirror=1", ours("denoise", *keys, "mirror=1"))
         row("choosing from the whole grid", ours("denoise", *keys, f"validation={links}"))
 
 
@@ -186,6 +189,8 @@ def main() -> None:
     scoring.add_argument("--cache", type=Path, default=Path("runs/denoising"))
     scoring.add_argument("--graphs", nargs="+", choices=GRAPHS, default=list(GRAPHS))
     scoring.add_argument("--embedders", nargs="+", choices=EMBEDDERS, default=list(EMBEDDERS))
+    scoring.add_argument("--folds", type=int, choices=range(2, FOLDS + 1), default=FOLDS)
+    scoring.add_argument("--tuned", action="store_true", help="tuned walks, not the defaults")
     scoring.add_argument("--whole-grid", action="store_true", help="all 18 networks, not 3")
     timing.set_defaults(work=speed)
     timing.add_argument("--nodes", type=int, default=232_965)

@@ -30,6 +30,7 @@ from bigs2v.cli.command import load
 from bigs2v.evaluation.classification import classify
 from bigs2v.evaluation.controls import control_vectors
 from bigs2v.evaluation.links import predict_links
+from bigs2v.evaluation.residual import write_residual
 from bigs2v.evaluation.tables import Table
 from bigs2v.readers.sources import holds_whole_graph
 from bigs2v.run.metrics import read_metrics
@@ -122,7 +123,7 @@ def peers(trial: Trial) -> Rows:
     yield "bigs2v", trial.score(vectors, vectors)
     with tempfile.TemporaryDirectory() as folder:
         edges, out = Path(folder, "edges.csv"), Path(folder, "peer.npy")
-        trial.holdout.write_residual(edges)
+        write_residual(trial.holdout, edges)
         for method in ("cleora", "pecanpy"):
             peer(method, edges, out)
             vectors = aligned(out, trial.store)

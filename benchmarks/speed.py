@@ -34,6 +34,7 @@ import scipy.sparse as sp
 from benchmarks import scaling
 from benchmarks.harness import micro_f1, ours, peer, row, store_of, timed, write_files
 from bigs2v.evaluation.links import predict_links
+from bigs2v.evaluation.residual import write_residual
 from bigs2v.run.exports import FORMATS
 from bigs2v.run.metrics import read_metrics
 from bigs2v.run.vector_files import aligned, read_embeddings
@@ -101,7 +102,7 @@ def links(arguments: argparse.Namespace) -> None:
         print(f" {path}")
         store = store_of([f"dataset.edges={path}"], STORES)
         holdout, edges = Holdout.draw(store, 0), Path("residual.csv")
-        holdout.write_residual(edges)
+        write_residual(holdout, edges)
 
         def scores(vectors: Path, holdout: Holdout = holdout) -> list[str]:
             found = predict_links(aligned(vectors, holdout.store), holdout)

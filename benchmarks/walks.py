@@ -11,16 +11,18 @@ from pathlib import Path
 from benchmarks.denoising import GRAPHS
 from benchmarks.harness import ours, peer, row, store_of
 from bigs2v.evaluation.links import predict_links
+from bigs2v.evaluation.residual import write_residual
 from bigs2v.run.vector_files import aligned
 from bigs2v.store.holdout import Holdout
 from bigs2v.walks.settings import CHOICES
 
 BIASES = {"deepwalk": [], "node2vec": ["p=4", "q=0.5"]}
+AS_PECANPY = "window=10", "alpha=0.025"
 
 
 def compare(graph: Path, shape: list[str], folder: Path) -> None:
     holdout = Holdout.draw(store_of([f"dataset.edges={graph}"], folder), seed=0)
-    holdout.write_residual(edges := folder / "edges.csv")
+    write_residual(holdout, edges := folder / "edges.csv")
 
     def auc(vectors: Path) -> str:
         return f"AUC {predict_links(aligned(vectors, holdout.store), holdout)['auc']:.2f}"
@@ -31,7 +33,7 @@ def compare(graph: Path, shape: list[str], folder: Path) -> None:
         for skipgram in CHOICES["skipgram"]:
             run = folder / f"{method}-{skipgram}"
             keys = f"dataset.edges={edges}", f"run={run}", f"stores={run}-stores", *shape, *bias
-            took = ours("walk", f"method={method}", f"skipgram={skipgram}", *keys)
+            took = ours("walk", f"method={method}", f"skipgram={skipgram}", *keys, *AS_PECANPY)
             ratio = f"{theirs.seconds / took.seconds:.2f}x PecanPy's speed"
             row(f"{method}, skipgram={skipgram}", took, auc(run / "embeddings.parquet"), ratio)
 

@@ -8,11 +8,12 @@ Embed a graph's structure with DeepWalk, node2vec or NBNE, into a run folder.
   dataset.edges=       an edge list; or dataset.path= for a whole graph
   run=                 the run folder (runs/<dataset>-<hash>)
   method=              deepwalk (the default), node2vec or nbne
-  walks= length=       walks from each node (10), and nodes in each (80); also window= (10)
+  walks= length=       walks from each node (10), and nodes in each (40); also window= (5)
   p= q=                node2vec: a step back weighs 1/p, and a step away 1/q (1 and 1)
-  permutations= k=     nbne: shuffles of each node's neighbours (10), and how many a sentence (5)
+  permutations= k=     nbne: shuffles of each node's neighbours (10+), and how many a sentence (5)
   skipgram=            shared (the default), or gensim, which is several times slower
-  dimensions= negatives= alpha= seed= threads=
+  alpha=               the first learning rate (higher for a smaller corpus)
+  dimensions= negatives= seed= threads=
   on_change=           error or restart, when the run folder holds other walks
   -m                   a sweep: q=0.5,1,2 makes three runs
 """

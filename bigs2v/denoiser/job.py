@@ -1,14 +1,13 @@
 """A denoising job, from options to a file."""
 
 import logging
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import torch
 
-from bigs2v.denoiser.options import GRID, DenoiseOptions
+from bigs2v.denoiser.options import DenoiseOptions
 from bigs2v.denoiser.selection import select
 from bigs2v.denoiser.treatments import (
     CENTRED,
@@ -16,29 +15,31 @@ from bigs2v.denoiser.treatments import (
     Treatment,
     Vectors,
     candidates,
-    fixed_treatment,
+    unchecked_treatment,
 )
 from bigs2v.denoiser.unseen import NoUnseenLinks, Retrained, held_out_links, listed_links
 from bigs2v.readers.graph import row_numbers
 from bigs2v.readers.nodes import table_of_nodes
-from bigs2v.run.embeddings import write_embeddings
 from bigs2v.run.exports import FORMAT_OF, export
-from bigs2v.run.folder import Run, maker_of
+from bigs2v.run.folder import Run
 from bigs2v.run.stores import NO_DATASET, graph_store
 from bigs2v.run.vector_files import ids_file, read_embeddings, require_a_row_for_each_node
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import require
 from bigs2v.support.files import output_path
+from bigs2v.support.progress import progress
 from bigs2v.tables.options import FILE_KEYS
 
 log = logging.getLogger(__name__)
 
 
+@progress("Denoising")
 def denoise(options: DenoiseOptions, retrained: Retrained) -> Treatment:
     """Write `options.out`, and return what was done to the vectors."""
     run = Run(options.run) if options.run else None
     path = run.finished_embeddings() if run else Path(str(options.embeddings)).expanduser()
     out = _output(options, run, path)
+    log.info(f"Denoising {path}")
     nodes, raw = read_embeddings(path)
     vectors, store = Vectors(torch.from_numpy(raw), options.steps, options.seed), None
     if options.residual_embeddings or _has_graph(options):
@@ -52,13 +53,15 @@ def denoise(options: DenoiseOptions, retrained: Retrained) -> Treatment:
             residual, links = held_out_links(options, run, store, retrained)
             trial = Vectors(residual, options.steps, options.seed)
     except NoUnseenLinks as reason:
-        chosen = fixed_treatment(options)
+        chosen = unchecked_treatment(options, vectors)
         log.warning(f"No unseen links to choose by: {reason}")
-        if maker_of(path) == "train" and all(getattr(options, key) is None for key in GRID):
-            chosen = UNCHANGED
-            log.info("Changing nothing: the fixed setting harms the vectors of bigs2v train")
+        if chosen == UNCHANGED:
+            log.warning(
+                "Changing nothing: these vectors do not look like a trained skip-gram's raw ones, "
+                "and an unchecked change can harm any others"
+            )
         else:
-            log.info(f"Using the fixed setting, unchecked: {chosen}")
+            log.info(f"Using, unchecked: {chosen}")
     else:
         log.info(f"Choosing by {len(links):,} unseen links")
         chosen, scores = select(trial, candidates(options), links)
@@ -94,7 +97,6 @@ def _nodes_in_order(path: Path, count: int, store: Store | None) -> pa.Table:
 
 
 def _write(out: Path, nodes: pa.Table, vectors: np.ndarray) -> None:
-    with tempfile.TemporaryDirectory(prefix=".denoised-", dir=out.parent) as folder:
-        write_embeddings(whole := Path(folder) / "embeddings.parquet", nodes, vectors)
-        written = export(whole, FORMAT_OF[out.suffix.lower()], out)
+    column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+    written = export(nodes.append_column("embedding", column), FORMAT_OF[out.suffix.lower()], out)
     log.info(f"Wrote {' and '.join(map(str, written))}")

@@ -16,7 +16,7 @@ GRID: dict[str, tuple[Any, ...]] = {
     "output": ("reconstruction", "code"),
     "mirror": (0.0, 1.0, 2.0),
 }
-# The setting where there are no links to choose by.
+# What completes the keys that are given, where there are no links to choose by.
 FIXED = {"noise": 0.1, "dropout": 0.1, "layers": 2, "output": "reconstruction", "mirror": 1.0}
 
 

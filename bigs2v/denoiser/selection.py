@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from bigs2v.denoiser.treatments import UNCHANGED, Treatment, Vectors
 from bigs2v.model.projection import unit_
+from bigs2v.support.progress import progress
 
 FEWEST_LINKS, MOST_LINKS = 30, 20_000
 # A gain's standard error comes from this many parts of the links.
@@ -34,9 +35,11 @@ class Links:
         rows, places = np.unique(np.r_[self.present, self.absent], return_inverse=True)
         pairs, found = torch.from_numpy(places).split(BLOCK_PAIRS), {}
         versions = vectors.each_treated(treatments, torch.from_numpy(rows).long())
-        for treatment, unit in zip(treatments, map(unit_, versions), strict=True):
-            products = [(unit[block[:, 0]] * unit[block[:, 1]]).sum(1) for block in pairs]
-            found[treatment] = torch.cat(products).view(2, -1).numpy()
+        with progress("Trying treatments", len(treatments)) as work:
+            for treatment, unit in zip(treatments, map(unit_, versions), strict=True):
+                products = [(unit[block[:, 0]] * unit[block[:, 1]]).sum(1) for block in pairs]
+                found[treatment] = torch.cat(products).view(2, -1).numpy()
+                work.advance()
         return found
 
 

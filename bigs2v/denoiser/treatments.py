@@ -16,6 +16,12 @@ from bigs2v.support.errors import UserError
 
 # Below this spread, unit vectors differ by rounding alone.
 LEAST_SPREAD = 1e-6
+# A trained skip-gram's unit vectors have a mean of this length, and about the same cosine with it.
+SKIPGRAM_MEAN_LENGTHS, SKIPGRAM_COSINE_DEVIATION = (0.4, 0.8), 0.12
+# The deviation of its vectors' lengths, over their mean. Equal lengths are another tool's finish.
+SKIPGRAM_LENGTH_VARIATIONS = 0.01, 0.4
+# In fewer dimensions, centring can harm.
+FEWEST_DIMENSIONS = 16
 
 
 class Network(NamedTuple):
@@ -39,11 +45,17 @@ class Treatment:
 
 
 UNCHANGED, CENTRED = Treatment("unchanged"), Treatment("centred")
+MIRRORED = Treatment("centred", 1.0)
 
 
-def fixed_treatment(search: Search) -> Treatment:
-    output, network = search.fixed("output"), Network(*map(search.fixed, Network._fields))
-    return Treatment(output, 0.0 if output == "code" else search.fixed("mirror"), network)
+def unchecked_treatment(search: Search, vectors: "Vectors") -> Treatment:
+    """What the keys ask for. Without any, only a change that is not known to harm such vectors."""
+    if any(getattr(search, key) is not None for key in (*Network._fields, "output")):
+        output, network = search.fixed("output"), Network(*map(search.fixed, Network._fields))
+        return Treatment(output, 0.0 if output == "code" else search.fixed("mirror"), network)
+    if search.mirror is not None:
+        return Treatment("centred", search.mirror)
+    return MIRRORED if vectors.resemble_a_trained_skipgram() else UNCHANGED
 
 
 def candidates(search: Search) -> Iterator[Treatment]:
@@ -74,6 +86,20 @@ class Vectors:
         self.inputs = inputs.div_(self.scale)
         self._places = self.known.cumsum(0) - 1
         self._models: dict[Network, tuple[Denoiser, float]] = {}
+
+    def resemble_a_trained_skipgram(self) -> bool:
+        """Its negative samples give all vectors one offset. Other tools' means carry popularity."""
+        mean_length = float(self.mean.norm())
+        lengths = torch.linalg.vector_norm(self.raw, dim=1, dtype=torch.float64)[self.known]
+        shortest, longest = SKIPGRAM_MEAN_LENGTHS
+        least, most = SKIPGRAM_LENGTH_VARIATIONS
+        return bool(
+            len(self.mean) >= FEWEST_DIMENSIONS
+            and shortest < mean_length < longest
+            and least < lengths.std() / lengths.mean() < most
+            and (self.inputs @ self.mean).std() * self.scale / mean_length
+            < SKIPGRAM_COSINE_DEVIATION
+        )
 
     def treated(self, treatment: Treatment) -> Tensor:
         """Any change leaves the vectors at unit length."""

@@ -18,6 +18,7 @@ from bigs2v.evaluation.links import predict_links
 from bigs2v.evaluation.options import EvaluateOptions
 from bigs2v.evaluation.reconstruction import reconstruct
 from bigs2v.evaluation.report import render_report
+from bigs2v.evaluation.residual import write_residual
 from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import Run
 from bigs2v.run.metrics import read_metrics
@@ -135,7 +136,7 @@ def _score_whole_graph(
 def _write_residual(holdout: Holdout, path: Path) -> None:
     if path.exists():
         raise UserError(f"{path} exists, and residual= would overwrite it: name a new file")
-    holdout.write_residual(path)
+    write_residual(holdout, path)
     log.info(f"Wrote {path}, without {len(holdout.present):,} held-out edges")
 
 

@@ -1,6 +1,6 @@
 """Writing embeddings in other tools' formats, a block at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bigs2v.readers.nodes import node_names
+from bigs2v.run.embeddings import GROUP_ROWS
 from bigs2v.run.vector_files import ids_file, metadata_file
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import replacing
@@ -25,27 +26,32 @@ FORMULA = r"^=|^[-+@].*[(|!]", "a spreadsheet would run as a formula"
 
 
 class Source:
-    """An embeddings.parquet, held open so that an update cannot change it half way."""
+    """A table of embeddings, or its file, held open so that an update cannot change it half way."""
 
-    def __init__(self, path: Path) -> None:
-        try:
-            self.file = pq.ParquetFile(path)
-        except pa.ArrowInvalid as error:
-            raise UserError(f"cannot read embeddings from {path}: {error}") from error
-        schema = self.file.schema_arrow
-        self.names = node_names(self.file.read([n for n in schema.names if n != "embedding"]))
-        self.shape = len(self.names), schema.field("embedding").type.list_size
+    def __init__(self, embeddings: Path | pa.Table) -> None:
+        self.batches: Callable[..., Iterable[pa.RecordBatch]]
+        if isinstance(embeddings, pa.Table):
+            self.schema, self.batches, nodes = embeddings.schema, embeddings.to_batches, embeddings
+        else:
+            try:
+                file = pq.ParquetFile(embeddings)
+            except pa.ArrowInvalid as error:
+                raise UserError(f"cannot read embeddings from {embeddings}: {error}") from error
+            self.schema, self.batches = file.schema_arrow, file.iter_batches
+            nodes = file.read([name for name in self.schema.names if name != "embedding"])
+        self.names = node_names(nodes)
+        self.shape = len(self.names), self.schema.field("embedding").type.list_size
 
     def blocks(self) -> Iterator[tuple[pa.Array, pa.FixedSizeListArray]]:
         start = 0
-        for batch in self.file.iter_batches(BLOCK_ROWS, columns=["embedding"]):
+        for batch in self.batches(BLOCK_ROWS):
             yield self.names[start : start + len(batch)], batch["embedding"]
             start += len(batch)
 
 
 def _parquet(source: Source, file: BinaryIO) -> None:
-    with pq.ParquetWriter(file, source.file.schema_arrow, use_dictionary=False) as writer:
-        for batch in source.file.iter_batches():
+    with pq.ParquetWriter(file, source.schema, use_dictionary=False) as writer:
+        for batch in source.batches(GROUP_ROWS):
             writer.write_batch(batch)
 
 
@@ -114,7 +120,7 @@ FORMATS = {
 FORMAT_OF = {suffix: name for name, form in FORMATS.items() for suffix in form.suffixes}
 
 
-def export(embeddings: Path, name: str, out: Path) -> list[Path]:
+def export(embeddings: Path | pa.Table, name: str, out: Path) -> list[Path]:
     """Returns the files written."""
     source, form = Source(embeddings), FORMATS[name]
     for pattern, reason in form.barred:

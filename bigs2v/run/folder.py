@@ -144,9 +144,3 @@ class Run:
         with held:
             vars(self).pop("config", None)
             yield
-
-
-def maker_of(embeddings: Path) -> str | None:
-    """The command that made a run's file of vectors."""
-    run = Run(embeddings.parent)
-    return run.config.maker if source_of(embeddings) and run.exists() else None

@@ -71,6 +71,8 @@ def aligned(path: Path, store: Store) -> "Tensor":
         require_a_row_for_each_node(path, len(vectors), store)
         return torch.from_numpy(vectors[store.positions()])
     rows = match(store.node_table(), nodes)
+    if (rows < 0).all():  # The ids of `residual=` name their kinds already.
+        rows = match(store.node_table(), nodes.select(["id"]))
     missing = rows < 0
     if missing.any():
         example = node_names(store.node_table())[int(missing.argmax())]

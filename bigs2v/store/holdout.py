@@ -5,18 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet as pq
 import scipy.sparse as sp
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from bigs2v.readers.nodes import node_names
 from bigs2v.store.build import store_from_arrays
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import replacing
 from bigs2v.support.seeds import generator
 
 HELD_OUT_PERCENT = 10
@@ -100,24 +94,6 @@ class Holdout:
             types=types and (types[0][order], types[1]),
             numeric_attributes=store.numeric_attributes(),
         )
-
-    def write_residual(self, path: Path) -> None:
-        """The kept edges as an edge list, for another tool to train on."""
-        ids = node_names(self.store.node_table())
-        columns = {"source": ids.take(self.kept.row), "target": ids.take(self.kept.col)}
-        if self.store.weight_unit is not None:
-            columns["weight"] = self.kept.data * self.store.weight_unit
-        # Many tools would take quotes for a part of the id.
-        quoted = pc.any(pc.match_substring_regex(ids, '[",\\r\\n]')).as_py()
-        style = pyarrow.csv.WriteOptions(
-            include_header=False, quoting_style="needed" if quoted else "none"
-        )
-        with replacing(path) as draft, draft.open("wb") as file:
-            if path.suffix == ".parquet":
-                pq.write_table(pa.table(columns), file)
-            else:
-                file.write(f"{','.join(columns)}\n".encode())
-                pyarrow.csv.write_csv(pa.table(columns), file, style)
 
 
 def _split(edges: sp.coo_array, held: np.ndarray) -> tuple[sp.coo_array, np.ndarray]:

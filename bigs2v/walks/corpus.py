@@ -1,6 +1,8 @@
 """A method's sentences, made a block at a time and the same whenever they are asked for."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,20 +11,44 @@ from bigs2v.walks.sentences import Adjacency, Sentences, neighbourhoods, walks
 from bigs2v.walks.settings import WalkSettings
 
 BLOCK_WORDS = 1 << 15
+# Pairs of a word and its context, for each node. With fewer, no learning rate trains well.
+FEWEST_PAIRS, FEWEST_PERMUTATIONS = 400, 10
+# The learning rate falls with the root of those pairs, down to word2vec's own.
+ALPHA_AT_FEWEST_PAIRS, LOWEST_ALPHA, HIGHEST_ALPHA = 0.1, 0.025, 0.2
+
+
+def adapted(settings: WalkSettings, mean_degree: float) -> WalkSettings:
+    """With the keys that were left open set by how much the corpus says of each node."""
+    if settings.k:
+        neighbours = min(settings.k, round(mean_degree))
+        pairs_per_round = _pairs_in(neighbours + 1, settings.k) * mean_degree / neighbours
+        enough = max(FEWEST_PERMUTATIONS, math.ceil(FEWEST_PAIRS / pairs_per_round))
+        settings = replace(settings, permutations=settings.permutations or enough)
+    else:
+        pairs_per_round = _pairs_in(settings.length or 0, settings.reach)
+    alpha = ALPHA_AT_FEWEST_PAIRS * math.sqrt(FEWEST_PAIRS / (pairs_per_round * settings.rounds))
+    alpha = round(min(max(alpha, LOWEST_ALPHA), HIGHEST_ALPHA), 3)
+    return replace(settings, alpha=settings.alpha or alpha)
+
+
+def _pairs_in(words: int, window: int) -> float:
+    """On average in a sentence, as each word's reach is drawn from 1 to `window`."""
+    gaps = range(1, min(words, window + 1))
+    return sum(2 * (words - gap) * (window + 1 - gap) / window for gap in gaps)
 
 
 class Corpus:
     """Each round starts once from every node that has an edge. A block is part of a round."""
 
     def __init__(self, graph: Adjacency, settings: WalkSettings) -> None:
-        self.graph, self.settings = graph, settings
         degrees = np.diff(graph.indptr)
         self.nodes, linked = len(degrees), np.flatnonzero(degrees)
+        self.graph, self.settings = graph, adapted(settings, len(graph.indices) / len(linked))
         words = len(linked) * settings.length if settings.length else len(graph.indices)
         # A store's rows are shuffled, so every block is a fair sample.
         self._starts = np.array_split(linked, min(len(linked), -(-words // BLOCK_WORDS)))
         self.blocks_per_round = len(self._starts)
-        self.rounds = settings.walks or settings.permutations or 0
+        self.rounds = self.settings.rounds
 
     def __len__(self) -> int:
         return self.rounds * self.blocks_per_round

@@ -1,10 +1,10 @@
 """A walk job, from settings to a finished run folder."""
 
 import logging
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
-import scipy.sparse as sp
 
 from bigs2v.distributed.hardware import rank_threads, using_threads
 from bigs2v.distributed.limits import free_host_bytes, require_room
@@ -15,6 +15,7 @@ from bigs2v.store.holdout import edges_of
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import Diverged, UserError
 from bigs2v.support.files import replacing
+from bigs2v.support.progress import progress
 from bigs2v.walks.corpus import Corpus
 from bigs2v.walks.sentences import Adjacency
 from bigs2v.walks.settings import WalkSettings
@@ -23,6 +24,7 @@ from bigs2v.walks.skipgram import SKIPGRAMS
 log = logging.getLogger(__name__)
 
 
+@progress("Walking")
 def walk(settings: WalkSettings, store: Store | None = None) -> Run:
     """Make the run that `settings` describe, of `store` or else of their dataset."""
     if settings.skipgram == "gensim" and not find_spec("gensim"):
@@ -40,7 +42,12 @@ def walk(settings: WalkSettings, store: Store | None = None) -> Run:
     with run.locked():
         config = placement.claim(placement.begins_anew())
         log.info(f"Training {settings.method} in {run.path}")
-        vectors = embed(edges_of(store), settings)
+        corpus = Corpus(Adjacency.of(edges_of(store)), settings)
+        settled = corpus.settings.result_values().items()
+        if chosen := {key: value for key, value in settled if getattr(settings, key) != value}:
+            log.info("For this corpus: " + " ".join(f"{key}={chosen[key]}" for key in chosen))
+            run.write_config(replace(config, choices=chosen))
+        vectors = embed(corpus)
         with replacing(run.embeddings) as draft:
             order = np.argsort(store.positions())
             write_embeddings(draft, store.node_table(), vectors, order, config.source)
@@ -48,9 +55,9 @@ def walk(settings: WalkSettings, store: Store | None = None) -> Run:
     return run
 
 
-def embed(edges: sp.coo_array, settings: WalkSettings) -> np.ndarray:
-    """A vector for each row. `edges` has each edge once."""
-    corpus, threads = Corpus(Adjacency.of(edges), settings), rank_threads(settings.threads)
+def embed(corpus: Corpus) -> np.ndarray:
+    """A vector for each row."""
+    settings, threads = corpus.settings, rank_threads(corpus.settings.threads)
     if settings.method == "nbne" and len(corpus.graph.running_weights):
         log.warning("NBNE takes every neighbour equally often, so it ignores the edges' weights")
     counts = corpus.counts()

@@ -8,9 +8,6 @@ from numpy.random import Generator
 
 from bigs2v.support.compiling import compiled
 
-# After this many rejections a step looks at every neighbour, which bounds its cost for any p and q.
-MOST_REJECTIONS = 32
-
 
 class Adjacency(NamedTuple):
     """Sorted CSR rows without self loops."""
@@ -43,33 +40,19 @@ class Sentences(NamedTuple):
 def walks(
     graph: Adjacency, starts: np.ndarray, length: int, p: float, q: float, rng: Generator
 ) -> Sentences:
-    """A walk from each start, which must have an edge.
-
-    A neighbour is drawn by weight, and kept with a chance in proportion to node2vec's bias.
-    """
+    """A walk from each start, which must have an edge."""
     indptr, indices, running = graph
     rows = np.empty((len(starts), length), np.int32)
     rows[:, 0] = starts
-    highest, lowest = max(1 / p, 1.0, 1 / q), min(1 / p, 1.0, 1 / q)
     # All walks advance together, so that their waits for memory overlap.
     for step in range(1, length):
         for walk in range(len(starts)):
-            here, previous = rows[walk, step - 1], rows[walk, max(step - 2, 0)]
-            first, stop = indptr[here], indptr[here + 1]
-            for _ in range(MOST_REJECTIONS):
-                if len(running):
-                    place = _search(running, first, stop, rng.random() * running[stop - 1])
-                else:
-                    place = first + int(rng.random() * (stop - first))
-                there = indices[place]
-                if step == 1 or lowest == highest:
-                    break
-                lot = rng.random() * highest
-                if lot < lowest or lot < _bias(indptr, indices, previous, there, p, q):
-                    break
+            here = rows[walk, step - 1]
+            if step == 1 or p == q == 1:
+                place = _place_at(running, indptr[here], indptr[here + 1], 0.0, rng.random())
             else:
-                there = _step_by_scan(graph, previous, here, p, q, rng)
-            rows[walk, step] = there
+                place = _biased_step(graph, rows[walk, step - 2], here, p, q, rng)
+            rows[walk, step] = indices[place]
     return Sentences(rows.ravel(), np.arange(0, rows.size + 1, length))
 
 
@@ -113,27 +96,78 @@ def _search(ascending: np.ndarray, first: int, stop: int, value: float) -> int:
 
 
 @compiled
-def _bias(
-    indptr: np.ndarray, indices: np.ndarray, previous: int, there: int, p: float, q: float
-) -> float:
-    if there == previous:
-        return 1 / p
-    if q == 1 or indices[_search(indices, indptr[previous], indptr[previous + 1], there)] == there:
-        return 1.0
-    return 1 / q
+def _weight_before(running: np.ndarray, first: int, place: int) -> float:
+    """The weight of the places from a row's `first` to just before `place`."""
+    return running[place - 1] if len(running) and place > first else float(place - first)
+
+
+@compiled
+def _place_at(running: np.ndarray, start: int, stop: int, before: float, share: float) -> int:
+    """The place `share` of the way through a range's weight. Its row has `before` ahead of it."""
+    if len(running):
+        return _search(running, start, stop, before + share * (running[stop - 1] - before))
+    return min(start + int(share * (stop - start)), stop - 1)
+
+
+@compiled
+def _biased_step(
+    graph: Adjacency, previous: int, here: int, p: float, q: float, rng: Generator
+) -> int:
+    """node2vec's step: draw the way back or another neighbour, and keep that one by its bias."""
+    indptr, indices, running = graph
+    first, stop = indptr[here], indptr[here + 1]
+    near_first, near_stop = indptr[previous], indptr[previous + 1]
+    back = _search(indices, first, stop, previous)
+    below, upto = _weight_before(running, first, back), _weight_before(running, first, back + 1)
+    above = _weight_before(running, first, stop) - upto
+    highest, lowest = max(1.0, 1 / q), min(1.0, 1 / q)
+    # The way back has its exact share, so p causes no rejection.
+    total = below + above + (upto - below) / (p * highest)
+    # Give up once the rejections have cost as much as a scan will.
+    for _ in range(min(stop - first, near_stop - near_first)):
+        lot = rng.random() * total
+        if lot < below:
+            place = _place_at(running, first, back, 0.0, lot / below)
+        elif lot < below + above:
+            place = _place_at(running, back + 1, stop, upto, (lot - below) / above)
+        else:
+            return back
+        lot, there = rng.random() * highest, indices[place]
+        if lot < lowest:
+            return place
+        is_near = indices[_search(indices, near_first, near_stop, there)] == there
+        if lot < (1.0 if is_near else 1 / q):
+            return place
+    return _step_by_scan(graph, previous, here, p, q, rng)
 
 
 @compiled
 def _step_by_scan(
     graph: Adjacency, previous: int, here: int, p: float, q: float, rng: Generator
 ) -> int:
+    """The same step without rejection, in a time that the smaller of the two degrees bounds.
+
+    The neighbours between two that `previous` has too share one bias, and are weighed together.
+    """
     indptr, indices, running = graph
-    total = before = 0.0
-    chosen = indices[indptr[here]]
-    for place in range(indptr[here], indptr[here + 1]):
-        upto = running[place] if len(running) else before + 1
-        weight = (upto - before) * _bias(indptr, indices, previous, indices[place], p, q)
-        total, before = total + weight, upto
+    first, stop = indptr[here], indptr[here + 1]
+    total, start, chosen, last = 0.0, first, (first, first + 1), indices[stop - 1]
+    while start < stop:
+        there = indices[start]
+        near = indices[_search(indices, indptr[previous], indptr[previous + 1], there)]
+        if there in (previous, near):
+            end, bias = start + 1, 1 / p if there == previous else 1.0
+        else:
+            bound = min(
+                near if near > there else last + 1, previous if previous > there else last + 1
+            )
+            end, bias = stop if bound > last else _search(indices, start, stop, bound), 1 / q
+        weight = bias * (
+            _weight_before(running, first, end) - _weight_before(running, first, start)
+        )
+        total += weight
         if rng.random() * total < weight:
-            chosen = indices[place]
-    return chosen
+            chosen = start, end
+        start = end
+    start, end = chosen
+    return _place_at(running, start, end, _weight_before(running, first, start), rng.random())

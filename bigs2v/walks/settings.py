@@ -7,12 +7,12 @@ from typing import Any
 from bigs2v.run.settings import RunSettings
 from bigs2v.support.errors import UserError, require
 
-_WALKS = {"walks": 10, "length": 80, "window": 10}
-# Each method's own keys, with their defaults.
+_WALKS = {"walks": 10, "length": 40, "window": 5}
+# Each method's own keys, with their defaults. None is set by the graph.
 METHODS: dict[str, dict[str, Any]] = {
     "deepwalk": _WALKS,
     "node2vec": _WALKS | {"p": 1.0, "q": 1.0},
-    "nbne": {"permutations": 10, "k": 5},
+    "nbne": {"permutations": None, "k": 5},
 }
 METHOD_KEYS = tuple(dict.fromkeys(key for keys in METHODS.values() for key in keys))
 RESULT_KEYS = "method", *METHOD_KEYS, "skipgram", "negatives", "alpha", "dimensions", "seed"
@@ -39,15 +39,15 @@ class WalkSettings(RunSettings):
     q: float | None = None
     """A step to a node that is not next to the previous one weighs 1/q."""
     permutations: int | None = None
-    """How often NBNE shuffles each node's neighbours."""
+    """How often NBNE shuffles each node's neighbours. More often in a sparser graph."""
     k: int | None = None
     """The most neighbours in one of NBNE's sentences, and its window."""
 
     skipgram: str = "shared"
     """`shared` draws negatives once for a whole window, which is several times faster."""
     negatives: int = 5
-    alpha: float = 0.025
-    """The skip-gram's first learning rate, which falls linearly."""
+    alpha: float | None = None
+    """The skip-gram's first learning rate, which falls linearly. Higher for a smaller corpus."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,6 +71,11 @@ class WalkSettings(RunSettings):
     def reach(self) -> int:
         """The skip-gram's window."""
         return self.window or self.k or 0
+
+    @property
+    def rounds(self) -> int:
+        """How often the corpus starts from each node."""
+        return self.walks or self.permutations or 0
 
     @property
     def extent(self) -> str:

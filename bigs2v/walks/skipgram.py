@@ -42,7 +42,7 @@ def with_gensim(corpus: Corpus, counts: np.ndarray, threads: int) -> np.ndarray:
         negative=settings.negatives,
         ns_exponent=NEGATIVE_EXPONENT,
         alpha=settings.alpha,
-        min_alpha=settings.alpha * LAST_ALPHA_SHARE,
+        min_alpha=(settings.alpha or 0) * LAST_ALPHA_SHARE,
         min_count=0,
         sample=0,
         sorted_vocab=0,
@@ -76,10 +76,10 @@ def with_shared_negatives(corpus: Corpus, counts: np.ndarray, threads: int) -> n
     vectors -= 0.5
     vectors *= 2 / width
     lots = _lots(counts**NEGATIVE_EXPONENT)
-    kernel = learner(width, settings.negatives)
+    kernel, first_alpha = learner(width, settings.negatives), settings.alpha or 0
 
     def learn(number: int) -> None:
-        alpha = np.float32(settings.alpha * max(1 - number / len(corpus), LAST_ALPHA_SHARE))
+        alpha = np.float32(first_alpha * max(1 - number / len(corpus), LAST_ALPHA_SHARE))
         rng = generator(settings.seed, "negatives", number)
         kernel(corpus.block(number), vectors, outputs, lots, settings.reach, alpha, rng)
 

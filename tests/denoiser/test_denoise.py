@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from sklearn.preprocessing import normalize
 
 from bigs2v.cli import denoise as command
 from bigs2v.cli import evaluate
@@ -50,19 +51,11 @@ def separation(vectors):
     return (cosines[same].mean() - cosines[~same].mean()) / cosines[~same].std()
 
 
-def test_trained_vectors_are_not_changed_unchecked_and_walks_are():
-    write_edges("edges.csv", planted_edges())
-    runs = train_here("dataset.edges=edges.csv", "dimensions=8", "epochs=1"), walk_here()
-    for run, unchanged in zip(runs, (True, False), strict=True):
-        keys = f"embeddings={run.embeddings}", "out=out.parquet", "steps=5"
-        denoise(load(DenoiseOptions, keys), partial(retrained, world=World()))
-        assert np.array_equal(read_embeddings(Path("out.parquet"))[1], vectors_of(run)) == unchanged
-
-
-def test_the_fixed_setting_removes_more_noise_than_centring():
+def test_the_network_removes_more_noise_than_centring():
     given = noisy_vectors()
     save("given.parquet", given)
-    result = run_command("denoise", "embeddings=given.parquet", "out=clean.txt", module="bigs2v")
+    keys = "embeddings=given.parquet", "output=reconstruction", "out=clean.txt"
+    result = run_command("denoise", *keys, module="bigs2v")
     assert "No unseen links to choose by: no graph is given" in result.stderr
     assert "noise=0.1 dropout=0.1 layers=2" in result.stderr
     nodes, clean = read_embeddings(Path("clean.txt"))
@@ -155,6 +148,20 @@ def test_an_ids_file_may_have_stray_spaces_and_blank_lines():
     np.save("given.npy", noisy_vectors())
     Path("given.ids.txt").write_text(" \r\n".join([*IDS, "", ""]), encoding="utf-8-sig")
     assert read_embeddings(Path("given.npy"))[0]["id"].to_pylist() == IDS
+
+
+@pytest.mark.parametrize("out", ["v.parquet", "v.npy", "v.txt", "v.bin"])
+def test_each_format_is_written_straight_from_memory(out, monkeypatch):
+    save("given.parquet", given := noisy_vectors())
+    monkeypatch.setattr("bigs2v.run.exports.BLOCK_ROWS", 100)
+    writer, files = pq.ParquetWriter, []
+    monkeypatch.setattr(pq, "ParquetWriter", lambda *a, **k: files.append(a) or writer(*a, **k))
+    denoise(load(DenoiseOptions, ["embeddings=given.parquet", "mirror=0", f"out={out}"]), None)
+    assert len(files) == out.endswith(".parquet")
+    nodes, vectors = read_embeddings(Path(out))
+    assert nodes["id"].to_pylist() == IDS
+    unit = normalize(given)
+    np.testing.assert_allclose(vectors, normalize(unit - unit.mean(0)), atol=1e-5)
 
 
 def test_two_kinds_of_node_are_kept():

@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from scipy.stats import binom
 
 from bigs2v.cli.command import load
-from bigs2v.walks.corpus import BLOCK_WORDS, Corpus
-from bigs2v.walks.sentences import Adjacency
+from bigs2v.walks.corpus import BLOCK_WORDS, Corpus, adapted
+from bigs2v.walks.sentences import Adjacency, walks
 from bigs2v.walks.settings import WalkSettings
 from tests.graphs import random_graph
 
@@ -31,23 +31,40 @@ def assert_frequencies(counts, weights):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-# The last two reject so often that most steps take the scan.
-@pytest.mark.parametrize(("p", "q"), [(1, 1), (0.25, 4), (4, 0.25), (2, 1), (1e3, 1e2), (50, 1e-3)])
+# The last three reject so often that many steps take the scan.
+@pytest.mark.parametrize(
+    ("p", "q"), [(1, 1), (0.25, 4), (4, 0.25), (2, 1), (1e-2, 1), (1e3, 1e2), (50, 1e-3), (9, 9)]
+)
 def test_steps_have_the_exact_probabilities(weighted, p, q):
     adjacency = random_graph(1, 14, "none", weighted).adjacency
     keys = "method=node2vec", f"p={p}", f"q={q}", "walks=600", "length=60"
-    walks = np.concatenate([block.rows for block in corpus_of(adjacency, *keys)]).reshape(-1, 60)
+    rows = np.concatenate([block.rows for block in corpus_of(adjacency, *keys)]).reshape(-1, 60)
     weights = adjacency.toarray().astype(float)
 
     first = np.zeros((14, 14), int)
-    np.add.at(first, (walks[:, 0], walks[:, 1]), 1)
+    np.add.at(first, (rows[:, 0], rows[:, 1]), 1)
     assert first.sum(1).tolist() == [600] * 11 + [0] * 3
     assert_frequencies(first, weights)
 
     later = np.zeros((14, 14, 14), int)
-    np.add.at(later, (walks[:, :-2], walks[:, 1:-1], walks[:, 2:]), 1)
+    np.add.at(later, (rows[:, :-2], rows[:, 1:-1], rows[:, 2:]), 1)
     bias = np.where(np.eye(14), 1 / p, np.where(weights > 0, 1, 1 / q))
     assert_frequencies(later, bias[:, None, :] * weights)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("p", [1e-9, 0.25, 1e9])
+@pytest.mark.parametrize("q", [1e-9, 4, 1e9])
+@pytest.mark.parametrize("shared_leaves", [0, 1, 3000])
+def test_a_step_at_a_hub_takes_a_few_draws(weighted, p, q, shared_leaves):
+    """Two linked hubs, whose leaves alternate. A rejection and a scanned range each take a draw."""
+    leaves = np.arange(2, 3002)
+    hubs = np.r_[0, leaves % 2, 1 - leaves[:shared_leaves] % 2]
+    weights = 1 + weighted * np.random.default_rng(0).random(len(hubs))
+    edges = sp.coo_array((weights, (hubs, np.r_[1, leaves, leaves[:shared_leaves]])), (3002, 3002))
+    rng = np.random.Generator(counted := np.random.Philox(0))
+    steps = len(walks(Adjacency.of(edges), np.arange(3002), 20, p, float(q), rng).rows)
+    assert 4 * counted.state["state"]["counter"][0] < 12 * steps
 
 
 def test_deepwalk_is_node2vec_without_a_bias():
@@ -77,7 +94,26 @@ def test_nbne_shuffles_evenly():
 
 def test_a_large_corpus_comes_in_small_blocks():
     ring = sp.eye_array(5000, k=1)
-    corpus = corpus_of(ring, "walks=2")
+    corpus = corpus_of(ring, "walks=2", "length=80")
     assert max(len(block.rows) for block in corpus) <= BLOCK_WORDS + 80
     assert np.bincount([walk[0] for walk in sentences_of(corpus)]).tolist() == [2] * 5000
     assert corpus.counts().sum() == 5000 * 80
+
+
+@pytest.mark.parametrize(
+    ("keys", "mean_degree", "rounds", "alpha"),
+    [
+        ("", 3, 10, 0.042),
+        ("length=80 window=10", 3, 10, 0.025),
+        ("walks=1", 3, 1, 0.133),
+        ("walks=1 length=2", 3, 1, 0.2),
+        ("alpha=0.5", 3, 10, 0.5),
+        ("method=nbne", 1, 200, 0.1),
+        ("method=nbne", 8, 12, 0.097),
+        ("method=nbne", 100, 10, 0.03),
+        ("method=nbne permutations=4", 8, 4, 0.169),
+    ],
+)
+def test_open_keys_follow_the_corpus(keys, mean_degree, rounds, alpha):
+    settings = adapted(load(WalkSettings, keys.split()), mean_degree)
+    assert (settings.rounds, settings.alpha) == (rounds, alpha)

@@ -40,7 +40,7 @@ def error_of(command, capsys, *arguments):
     "keys", ["method=deepwalk walks=3", "method=node2vec q=2 walks=3", "method=nbne threads=2"]
 )
 def test_each_method_finds_the_communities(keys, skipgram):
-    run = walk_here(*keys.split(), f"skipgram={skipgram}", "alpha=0.05")
+    run = walk_here(*keys.split(), f"skipgram={skipgram}")
     nodes, vectors = read_embeddings(run.embeddings)
     ids = nodes["id"].to_pylist()
     assert sorted(ids) == sorted([*IDS, "alone"])
@@ -49,6 +49,22 @@ def test_each_method_finds_the_communities(keys, skipgram):
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     nearest = (vectors @ vectors.T - 2 * np.eye(len(IDS))).argmax(1)
     assert np.mean(GROUP[nearest] == GROUP) > 0.95
+
+
+def test_what_the_corpus_settled_is_saved_and_gives_the_same_vectors():
+    run = walk_here("method=nbne")
+    assert run.config.choices == {"permutations": 10, "alpha": 0.092}
+    again = walk_here("method=nbne", "permutations=10", "alpha=0.092")
+    assert not again.config.choices
+    assert np.array_equal(vectors_of(again), vectors_of(run))
+
+
+def test_released_nbne_keeps_its_settings(capsys):
+    """The samples of the release hold the other two methods."""
+    made = walk_here("method=nbne", "permutations=10", "alpha=0.025")
+    for keys in ([], [f"run={made.path}"]):
+        walk.main(["dataset.edges=edges.csv", *QUICK, "method=nbne", *keys])
+        assert f"{made.path} is already finished" in capsys.readouterr().err
 
 
 def test_the_shared_kernel_takes_the_skip_gram_s_step():
@@ -144,7 +160,6 @@ def test_a_trained_run_from_before_walks_opens_and_is_never_replaced():
         ("method=node2vec p=0", "p must be above 0"),
         ("length=1", "length must be from 2"),
         ("on_change=update", "on_change must be error or restart"),
-        ("-m seed=1,2 run=mine", "cannot share a folder"),
         ("dataset.edges=loops.csv skipgram=shared", "no edges"),
         ("skipgram=gensim", "pip install gensim"),
     ],
