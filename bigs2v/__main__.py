@@ -14,6 +14,7 @@ COMMANDS = {
     "export": "write a run's vectors in another format",
     "walk": "embed a graph with DeepWalk, node2vec or NBNE",
     "denoise": "improve a run's vectors, or any embeddings file",
+    "rollback": "go back to a run's generation before",
     "runs": "compare runs by their settings, time and scores",
     "stores": "list the stores, or remove those that no run needs",
 }

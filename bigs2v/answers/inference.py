@@ -22,10 +22,8 @@ from bigs2v.model.sparse import Csr
 from bigs2v.readers.graph import Graph, find
 from bigs2v.readers.new_nodes import read_new_nodes
 from bigs2v.readers.nodes import match, node_names, table_of_nodes
-from bigs2v.run.checkpoints import Checkpoint
 from bigs2v.run.encoder import Encoder
-from bigs2v.run.folder import Run
-from bigs2v.run.vector_files import read_embeddings
+from bigs2v.run.generation import Generation
 from bigs2v.store.structure import adjacency_of
 from bigs2v.support.errors import UserError
 from bigs2v.support.ranges import blocks
@@ -39,10 +37,17 @@ class Inferred:
 
     nodes: pa.Table
     vectors: np.ndarray
+    stored: int = 0
+    """How many are trained nodes, whose given rows were not used."""
 
     @property
     def unknown(self) -> np.ndarray:
         return np.isnan(self.vectors[:, 0])
+
+    def describe_stored(self) -> str:
+        return (
+            f"{self.stored:,} trained nodes keep their vectors: again= embeds them from these rows"
+        )
 
     def describe_unknown(self) -> str:
         names = node_names(self.nodes).filter(self.unknown)
@@ -56,20 +61,21 @@ def read_new(encoder: Encoder, edges: Any, attributes: Any, second_attributes: A
     options, columns = encoder.dataset, encoder.about["columns"]
     graph = read_new_nodes(options, edges, attributes, columns, second_attributes)
     if isinstance(graph.attributes, sp.csr_array) and np.isnan(graph.attributes.data).any():
-        fill_unknown(graph.attributes, Calibration(Checkpoint(encoder.folder).constants()).scaling)
+        fill_unknown(graph.attributes, Calibration(encoder.checkpoint.constants()).scaling)
     for note in graph.notes:
         log.info(note)
     return graph
 
 
 def infer(
-    run: Run, encoder: Encoder, graph: Graph, again: Sequence[str] = (), every: bool = False
+    generation: Generation, graph: Graph, again: Sequence[str] = (), every: bool = False
 ) -> Inferred:
     """Embed the new nodes, and those in `again` as if they were new.
 
     Trained nodes are listed too, with their stored vectors: those that the input gives attributes,
     or all with `every` or when nothing is new.
     """
+    encoder = generation.encoder
     nodes, attributes = table_of_nodes(graph.ids, graph.types), graph.attribute_matrix()
     origins = match(nodes, encoder.nodes)
     fresh = origins < 0
@@ -82,7 +88,7 @@ def infer(
     listed = fresh | (np.diff(attributes.indptr) > 0) | (every or not fresh.any())
     vectors = np.empty((len(nodes), encoder.architecture.widths[-1]), np.float32)
     if (kept := listed & ~fresh).any():
-        trained, stored = read_embeddings(run.finished_embeddings())
+        trained, stored = generation.stored
         vectors[kept] = stored[match(nodes.filter(kept), trained)]
     if fresh.any():
         adjacency = adjacency_of(graph)
@@ -96,7 +102,7 @@ def infer(
         elif graph.weighted:
             adjacency /= encoder.about["weight_unit"]
         vectors[fresh] = _embed(encoder, adjacency, attributes, origins, np.flatnonzero(fresh))
-    return Inferred(nodes.filter(listed), vectors[listed])
+    return Inferred(nodes.filter(listed), vectors[listed], int(kept.sum()))
 
 
 def _embed(
@@ -135,7 +141,7 @@ def _codes(
     encoder: Encoder, structure: sp.csr_array, attributes: sp.csr_array, origins: np.ndarray
 ) -> list[Tensor]:
     """From a model that holds only the rows of the first layer that these nodes touch."""
-    checkpoint, architecture, world = Checkpoint(encoder.folder), encoder.architecture, World()
+    checkpoint, architecture, world = encoder.checkpoint, encoder.architecture, World()
     architecture = replace(architecture, nodes=len(origins), decodes=False)
     model = Autoencoder(architecture, world, encoder.precision)
     checkpoint.load(model.weights, {STRUCTURE: origins}, parts=("value",))

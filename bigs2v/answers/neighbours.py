@@ -13,9 +13,8 @@ import scipy.sparse as sp
 from bigs2v.answers.search import nearest
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import match
-from bigs2v.run.folder import Run
+from bigs2v.run.generation import Generation
 from bigs2v.run.stores import find_store
-from bigs2v.run.vector_files import read_embeddings
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError, require
 
@@ -25,10 +24,9 @@ STORE_BLOCK_ROWS = 1 << 12
 
 
 class Neighbours:
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        nodes, self.vectors = read_embeddings(run.finished_embeddings())
-        self.nodes: pa.Table = nodes
+    def __init__(self, generation: Generation) -> None:
+        self.generation = generation
+        self.nodes, self.vectors = generation.read()
         self.vectors /= np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors))[:, None] + 1e-30
 
     def of(
@@ -80,14 +78,19 @@ class Neighbours:
         if len(missing := np.flatnonzero(places < 0)):
             more = f" (nor {len(missing) - 1:,} more of the ids)" if len(missing) > 1 else ""
             raise UserError(
-                f"{self.run.path} has no {kind or 'node'} with the id {ids[missing[0]]!r}{more}: "
-                "bigs2v infer embeds new nodes"
+                f"{self.generation.run.path} has no {kind or 'node'} with the id "
+                f"{ids[missing[0]]!r}{more}: bigs2v infer embeds new nodes"
             )
         return places
 
+    @cached_property
+    def _store(self) -> Store:
+        config = self.generation.config
+        return Store(find_store(self.generation.location, config, Path(config.settings["stores"])))
+
     def _edges_of(self, queries: np.ndarray) -> sp.csr_array:
-        """Queries by nodes. While an update runs, the store is newer than the vectors."""
-        store = Store(find_store(self.run, Path(self.run.config.settings["stores"])))
+        """Queries by nodes."""
+        store = self._store
         places = match(store.node_table(), self.nodes)
         wanted = np.flatnonzero(np.isin(places, queries))
         pairs = [np.empty((2, 0), np.int64)]

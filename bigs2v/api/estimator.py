@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
@@ -16,15 +17,14 @@ from bigs2v.answers.inference import Inferred, infer
 from bigs2v.answers.neighbours import Neighbours
 from bigs2v.api.graphs import new_graph, store_for
 from bigs2v.api.messages import speaking, warn, warn_about
-from bigs2v.api.runs import copy_run, put_first, saved_parameters
+from bigs2v.api.runs import copy_run, open_trained, put_first, saved_parameters
 from bigs2v.distributed.hardware import rank_threads, using_threads
 from bigs2v.distributed.world import World
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names
-from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import Run
-from bigs2v.run.placing import earlier_columns
-from bigs2v.run.vector_files import read_embeddings
+from bigs2v.run.generation import Generation
+from bigs2v.run.placing import earlier_columns, own_store
 from bigs2v.store.reader import Store
 from bigs2v.support.configs import built, checked, defaults
 from bigs2v.support.errors import Stopped, UserError
@@ -32,6 +32,7 @@ from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
 
 Folder = str | os.PathLike[str]
+OPENED = "_generation", "_neighbours"
 
 
 class BigS2V(BaseEstimator):
@@ -44,8 +45,6 @@ class BigS2V(BaseEstimator):
     After `fit`, `embeddings_` has a row for each node, `ids_` their ids as text, and `types_`
     their kinds, or None in a graph with one kind.
     """
-
-    _neighbours: Neighbours | None
 
     def __init__(
         self,
@@ -91,11 +90,11 @@ class BigS2V(BaseEstimator):
                     settings = self._settings(shared)
                 run = _fit(settings, world, graph, attributes, second_attributes)
                 if scratch:  # rank 0's goes when its model does
-                    world.on_each(lambda: copy_run(run, own, overwrite=False))
+                    world.on_each(lambda: copy_run(Generation(run.path), own, overwrite=False))
         except Stopped as stop:
             raise KeyboardInterrupt(str(stop) if self.run else "") from None
         self._scratch = scratch
-        return self._adopt(Run(own) if scratch else run)
+        return self._adopt(open_trained(own if scratch else run.path))
 
     def fit_transform(
         self, graph: Any, attributes: Any = None, *, second_attributes: Any = None
@@ -110,6 +109,7 @@ class BigS2V(BaseEstimator):
         attributes: Any = None,
         *,
         second_attributes: Any = None,
+        again: Sequence[object] = (),
         return_ids: Literal[False] = False,
     ) -> np.ndarray: ...
 
@@ -120,6 +120,7 @@ class BigS2V(BaseEstimator):
         attributes: Any = None,
         *,
         second_attributes: Any = None,
+        again: Sequence[object] = (),
         return_ids: Literal[True],
     ) -> tuple[np.ndarray, np.ndarray]: ...
 
@@ -129,19 +130,25 @@ class BigS2V(BaseEstimator):
         attributes: Any = None,
         *,
         second_attributes: Any = None,
+        again: Sequence[object] = (),
         return_ids: bool = False,
     ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         """Embed new nodes from their edges, attributes or both. Trained nodes keep their vectors.
 
         A matrix or graph object gives a row for each of its own. Tables and files give the rows
         that `bigs2v infer` would. A node of which nothing is known gets NaN, with a warning.
+        `again` lists trained nodes to embed from the given rows, as if they were new.
         """
         check_is_fitted(self)
-        encoder = Encoder.of(self._run)
+        generation = self._generation
         with speaking(self.verbose), using_threads(rank_threads(self.threads)):
-            new, wanted = new_graph(encoder, self._nodes, graph, attributes, second_attributes)
+            new, wanted = new_graph(
+                generation.encoder, self._nodes, graph, attributes, second_attributes
+            )
             warn_about(new.notes)
-            found = infer(self._run, encoder, new, every=wanted is not None)
+            found = infer(generation, new, list(map(str, again)), every=wanted is not None)
+        if wanted is None and found.stored:
+            warn(found.describe_stored())
         if wanted is not None:
             rows = find(wanted, node_names(found.nodes))
             found = Inferred(found.nodes.take(rows), found.vectors[rows])
@@ -160,7 +167,6 @@ class BigS2V(BaseEstimator):
     ) -> list[tuple[str, float]]:
         """The `k` nearest nodes and their cosines, best first, as `bigs2v similar` finds them."""
         check_is_fitted(self)
-        self._neighbours = self._neighbours or Neighbours(self._run)
         found = self._neighbours.of([str(id)], k, type, among, exclude_edges)
         names = found["neighbour"].to_pylist()
         if self.types_ is not None and among is None:
@@ -171,18 +177,27 @@ class BigS2V(BaseEstimator):
     def save(self, folder: Folder, overwrite: bool = False) -> None:
         """Write a run folder, which `load` and the commands take."""
         check_is_fitted(self)
-        copy_run(self._run, Path(folder).expanduser(), overwrite)
+        copy_run(self._generation, Path(folder).expanduser(), overwrite)
 
     @classmethod
     def load(cls, folder: Folder) -> Self:
         """Open a finished run, whether `save` or `bigs2v train` wrote it."""
-        run = Run(Path(folder).expanduser())
-        return cls(run=folder, **saved_parameters(run))._adopt(run)
+        generation = open_trained(Path(folder))
+        return cls(run=folder, **saved_parameters(generation))._adopt(generation)
 
     def __getstate__(self) -> dict[str, Any]:
         if getattr(self, "_scratch", None):
             raise TypeError("this model's weights are in a temporary folder: use its save()")
-        return dict(super().__getstate__())
+        return {key: value for key, value in super().__getstate__().items() if key not in OPENED}
+
+    @cached_property
+    def _generation(self) -> Generation:
+        """After pickling, the same one is opened again."""
+        return open_trained(self._folder, self._source)
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        return Neighbours(self._generation)
 
     def _settings(self, folder: Path) -> Settings:
         keys = self.get_params() | {"run": folder}
@@ -196,14 +211,13 @@ class BigS2V(BaseEstimator):
         given = {key: value for key, value in values.items() if value != usual.get(key)}
         return built(Settings, checked(Settings, values | keys, given | groups | keys))
 
-    def _adopt(self, run: Run) -> Self:
-        nodes, self.embeddings_ = read_embeddings(run.finished_embeddings())
-        assert nodes is not None
+    def _adopt(self, generation: Generation) -> Self:
+        nodes, self.embeddings_ = generation.read()
         self.ids_ = _texts(nodes["id"])
         self.types_ = _texts(nodes["type"]) if "type" in nodes.column_names else None
-        # A notebook may change its working directory.
-        self._run, self._nodes = Run(run.path.absolute()), nodes
-        self._neighbours = None
+        self._folder, self._source, self._nodes = generation.location, generation.source, nodes
+        self.__dict__.pop("_neighbours", None)
+        self._generation = generation
         return self
 
 
@@ -213,8 +227,9 @@ def _texts(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 def _fit(settings: Settings, world: World, graph: Any, attributes: Any, second: Any) -> Run:
     stores, earlier = Path(settings.stores), earlier_columns(settings)
+    kept = partial(own_store, settings)
     found = world.on_each(
-        lambda: store_for(graph, attributes, second, settings.dataset, stores, earlier)
+        lambda: store_for(graph, attributes, second, settings.dataset, stores, earlier, kept)
     )
     path, dataset, order = found[0]
     if any(other != path for other, _, _ in found):

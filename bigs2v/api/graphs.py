@@ -18,7 +18,7 @@ from bigs2v.readers.graph import Graph, as_csr, graph_from_arrays
 from bigs2v.readers.nodes import node_names
 from bigs2v.readers.sources import holds_whole_graph
 from bigs2v.run.encoder import Encoder
-from bigs2v.store.build import ensure_store, store_from_arrays, store_from_tables
+from bigs2v.store.build import Kept, ensure_store, store_from_arrays, store_from_tables
 from bigs2v.support.errors import UserError
 from bigs2v.tables.inputs import frame_input
 from bigs2v.tables.options import DatasetOptions
@@ -27,7 +27,13 @@ NAME = "graph"
 
 
 def store_for(
-    graph: Any, attributes: Any, second: Any, options: DatasetOptions, stores: Path, earlier: Any
+    graph: Any,
+    attributes: Any,
+    second: Any,
+    options: DatasetOptions,
+    stores: Path,
+    earlier: Any,
+    kept: Kept,
 ) -> tuple[Path, DatasetOptions, pa.Array | None]:
     """The store, the options with any files in them, and the ids where their order is not its."""
     graph, order = pairs_as_table(plain(graph)), None
@@ -45,14 +51,16 @@ def store_for(
         if list(files) == ["edges"] and holds_whole_graph(Path(files["edges"]).expanduser()):
             files = {"path": files["edges"]}
         options = replace(options, **files)
-        return ensure_store(options, stores, earlier), options, order
+        return ensure_store(options, stores, earlier, kept), options, order
     if not any(is_path(each) or is_matrix(each) for each in given.values()):
-        store = store_from_tables(stores, NAME, options=options, earlier=earlier, **given)
+        store = store_from_tables(
+            stores, NAME, options=options, earlier=earlier, kept=kept, **given
+        )
         return store, options, order
     # A mixture meets the readers as files, which they know how to join.
     with tempfile.TemporaryDirectory() as folder:
         files = {key: str(_as_file(each, Path(folder, key))) for key, each in given.items()}
-        return ensure_store(replace(options, **files), stores, earlier), options, order
+        return ensure_store(replace(options, **files), stores, earlier, kept), options, order
 
 
 def _as_file(given: Any, stem: Path) -> Path:

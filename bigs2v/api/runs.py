@@ -1,7 +1,6 @@
 """What `fit`, `save` and `load` do to a run folder."""
 
 import shutil
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,13 @@ import pyarrow as pa
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names
 from bigs2v.run.embeddings import source_of, write_embeddings
-from bigs2v.run.folder import Run, RunConfig
+from bigs2v.run.folder import OWN_NAMES, Run, RunConfig
+from bigs2v.run.generation import Generation, roll_back
 from bigs2v.run.stores import note_user
 from bigs2v.run.vector_files import read_embeddings
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import replacing
+from bigs2v.support.files import DRAFTS, replacing
+from bigs2v.support.nested import build
 from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 from bigs2v.training.settings import Settings
 
@@ -34,9 +35,16 @@ def put_first(run: Run, ids: pa.Array) -> None:
             write_embeddings(draft, nodes, vectors, order, source_of(run.embeddings))
 
 
-def copy_run(run: Run, folder: Path, overwrite: bool) -> None:
-    """A store inside the run goes with it."""
-    source, folder = run.path.resolve(), folder.resolve()
+def open_trained(folder: Path, source: str | None = None) -> Generation:
+    """A run whose checkpoints were deleted still has its vectors."""
+    run = Run(folder)
+    run.require_maker("train")
+    return Generation(run.path, run.checkpoints.exists(), source)
+
+
+def copy_run(generation: Generation, folder: Path, overwrite: bool) -> None:
+    """A store inside the run goes with it. The user's own files in `folder` stay."""
+    source, folder = generation.location.resolve(), folder.resolve()
     if folder == source:
         return
     if folder.is_relative_to(source) or source.is_relative_to(folder):
@@ -45,26 +53,38 @@ def copy_run(run: Run, folder: Path, overwrite: bool) -> None:
         if not overwrite:
             raise UserError(f"{folder} is not empty: name another folder, or pass overwrite=True")
         RunConfig.read(Run(folder).config_file)  # only a run may be replaced
-    config = RunConfig.read(run.config_file)
-    config.settings["run"] = str(folder)
-    store = Path(config.store.path)
-    if (source / "stores" / store.name).exists():
-        store = folder / "stores" / store.name
-        config.store.path, config.settings["stores"] = str(store), str(store.parent)
-    with (
-        Run(folder).locked(),
-        tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as beside,
-    ):
-        draft = Run(shutil.copytree(source, Path(beside, "new")))
-        draft.write_config(config)
-        folder.rename(Path(beside, "old"))
-        draft.path.rename(folder)
+    stood = folder.exists()
+    try:
+        with Run(folder).locked(), replacing(folder) as draft:
+            copy = Run(shutil.copytree(source, draft, ignore=shutil.ignore_patterns(DRAFTS)))
+            if copy.config.source != generation.source == copy.config.previous:
+                roll_back(copy)
+            if source_of(copy.embeddings) != generation.source:
+                raise UserError(f"{source} has been trained on since it was loaded: load it again")
+            config = copy.config
+            config.settings["run"], store = str(folder), Path(config.store.path)
+            if (source / "stores" / store.name).exists():
+                store = folder / "stores" / store.name
+                config.store.path, config.settings["stores"] = str(store), str(store.parent)
+            copy.write_config(config)
+            _carry_over(folder, draft)
+    finally:
+        if not (stood or Run(folder).exists()):
+            shutil.rmtree(folder, ignore_errors=True)
     note_user(store, folder)
 
 
-def saved_parameters(run: Run) -> dict[str, Any]:
+def _carry_over(replaced: Path, draft: Path) -> None:
+    for path in replaced.iterdir():
+        made = any(map(path.match, (*OWN_NAMES, "links-*", "tensorboard")))
+        if not made and not (draft / path.name).exists():
+            copy = shutil.copytree if path.is_dir() else shutil.copy2
+            copy(path, draft / path.name)
+
+
+def saved_parameters(generation: Generation) -> dict[str, Any]:
     """The parameters of BigS2V that would train this run again."""
-    saved = run.settings(Settings)
+    saved = build(Settings, generation.config.settings)
     values = saved.result_values()
     usual, left_out = asdict(DatasetOptions()), {"name", "scale", *FILE_KEYS}
     reading = {

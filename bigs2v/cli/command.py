@@ -13,6 +13,7 @@ from typing import NoReturn, TypeVar
 from omegaconf import OmegaConf
 
 from bigs2v.cli.composing import Composer
+from bigs2v.distributed.signals import Terminated, terminable
 from bigs2v.support.configs import GIVEN, built
 from bigs2v.support.errors import Stopped, UserError, explain, naming_lack_of_memory
 from bigs2v.support.terminal import PrintableStream, printable, printable_record
@@ -45,6 +46,7 @@ class _Flags(argparse.ArgumentParser):
         raise UserError(f"{message}: see --help")
 
 
+@terminable()
 def command(
     execute: Callable[[T], None],
     schema: type[T],
@@ -81,7 +83,7 @@ def command(
                 log.info(f"Job {number} of {len(jobs)}: {swept}")
             with naming_lack_of_memory(), redirect_stdout(PrintableStream(sys.stdout)):
                 execute(settings)
-    except Stopped as stop:
+    except (Stopped, Terminated) as stop:
         _leave(str(stop), STOPPED_STATUS)
     except UserError as error:
         _leave(f"error: {error}", 1)

@@ -22,9 +22,9 @@ from pathlib import Path
 
 from bigs2v.cli.command import command
 from bigs2v.run.exports import FORMAT_OF, FORMATS, export
-from bigs2v.run.folder import Run
+from bigs2v.run.generation import Generation
+from bigs2v.run.outputs import Outputs
 from bigs2v.support.errors import require
-from bigs2v.support.files import output_path
 
 log = logging.getLogger("bigs2v")
 
@@ -46,10 +46,9 @@ class ExportOptions:
 
 
 def execute(options: ExportOptions) -> None:
-    run = Run(Path(str(options.run)).expanduser())
-    embeddings = run.finished_embeddings()
-    out = output_path(str(options.out), embeddings, run.config_file, run.metrics)
-    log.info(f"Wrote {' and '.join(map(str, export(embeddings, str(options.format), out)))}")
+    generation, name = Generation(str(options.run)), str(options.format)
+    out = Outputs(generation).for_vectors(str(options.out), name)
+    log.info(f"Wrote {' and '.join(map(str, export(generation.run.embeddings, name, out)))}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

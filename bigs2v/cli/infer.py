@@ -15,15 +15,15 @@ Embed new nodes in a run's space, from their edges, their attributes or both. Th
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from bigs2v.cli.command import command
 from bigs2v.run.embeddings import write_embeddings
-from bigs2v.run.folder import Run
+from bigs2v.run.generation import Generation
+from bigs2v.run.outputs import Outputs
 from bigs2v.support.errors import UserError, require
-from bigs2v.support.files import output_path, replacing
+from bigs2v.support.files import replacing
 
 log = logging.getLogger("bigs2v")
 
@@ -47,17 +47,18 @@ class InferOptions:
 def execute(options: InferOptions) -> None:
     from bigs2v.answers.inference import infer, read_new
     from bigs2v.distributed.hardware import rank_threads, using_threads
-    from bigs2v.run.encoder import Encoder
 
-    run = Run(Path(str(options.run)).expanduser())
+    generation = Generation(str(options.run), model=True)
     inputs = options.edges, options.attributes, options.second_attributes
-    encoder, out = Encoder.of(run), output_path(str(options.out), run.embeddings, *inputs)
+    out = Outputs(generation, *inputs).named("out", str(options.out))
     with using_threads(rank_threads(options.threads)):
-        found = infer(run, encoder, read_new(encoder, *inputs), options.again)
+        found = infer(generation, read_new(generation.encoder, *inputs), options.again)
     if found.unknown.all():
         raise UserError(found.describe_unknown())
     if found.unknown.any():
         log.warning(f"Left out: {found.describe_unknown()}")
+    if found.stored:
+        log.warning(found.describe_stored())
     with replacing(out) as draft:
         write_embeddings(draft, found.nodes, found.vectors, np.flatnonzero(~found.unknown))
     log.info(f"Wrote {out}, with {(~found.unknown).sum():,} nodes")

@@ -25,10 +25,11 @@ import pyarrow.parquet as pq
 
 from bigs2v.cli.command import command
 from bigs2v.evaluation.tables import Table
-from bigs2v.run.folder import Run
+from bigs2v.run.generation import Generation
+from bigs2v.run.outputs import Outputs
 from bigs2v.run.vector_files import read_ids
 from bigs2v.support.errors import UserError, require
-from bigs2v.support.files import output_path, replacing
+from bigs2v.support.files import replacing
 
 log = logging.getLogger("bigs2v")
 
@@ -68,9 +69,9 @@ class SimilarOptions:
 def execute(options: SimilarOptions) -> None:
     from bigs2v.answers.neighbours import Neighbours
 
-    run = Run(Path(str(options.run)).expanduser())
-    out = output_path(options.out, run.embeddings, options.ids) if options.out else None
-    found = Neighbours(run).of(
+    generation = Generation(str(options.run))
+    out = Outputs(generation, options.ids).named("out", options.out) if options.out else None
+    found = Neighbours(generation).of(
         options.wanted(),
         options.k,
         options.type,

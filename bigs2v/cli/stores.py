@@ -6,18 +6,19 @@ List the stores, with their sizes and the runs that use them.
   bigs2v stores remove_unused=true
 
   stores=          the folder for stores (stores)
-  remove_unused=   true removes those that no run uses; their input files can build them again
+  remove_unused=   true removes those that no run uses, unless their input files are gone
 """
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bigs2v.cli.command import command
 from bigs2v.run.stores import users_of
-from bigs2v.store.reader import Store
+from bigs2v.store.format import read_manifest
+from bigs2v.store.usage import lost_input, unheld
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import remove
 
 
 @dataclass
@@ -36,19 +37,21 @@ def execute(options: StoresOptions) -> None:
 
 def _tend(path: Path, remove_unused: bool) -> str:
     try:
-        nodes = Store(path).nodes
+        nodes = read_manifest(path)["nodes"]
     except UserError as error:  # it may be someone else's Zarr data
         return f"left alone ({error})"
     size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
     described, users = f"{nodes:,} nodes, {size / 2**20:,.1f} MiB", users_of(path)
     if users:
         return f"{described}, used by" + "".join(f"\n  {run}" for run in users)
+    if lost := lost_input(path):
+        return f"{described}, unused, and only to be deleted by hand, since {lost} is gone"
     if not remove_unused:
         return f"{described}, unused"
-    # Renamed first, so that a half-removed store is never taken for a whole one.
-    doomed = path.with_name(f".{path.stem}.removed")
-    shutil.rmtree(doomed, ignore_errors=True)
-    shutil.rmtree(path.rename(doomed))
+    with unheld(path) as free:
+        if not free or users_of(path):
+            return f"{described}, open in a job"
+        remove(path)
     return f"{described}, removed"
 
 

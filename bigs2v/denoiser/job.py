@@ -21,12 +21,12 @@ from bigs2v.denoiser.unseen import NoUnseenLinks, Retrained, held_out_links, lis
 from bigs2v.readers.graph import row_numbers
 from bigs2v.readers.nodes import table_of_nodes
 from bigs2v.run.exports import FORMAT_OF, export
-from bigs2v.run.folder import Run
+from bigs2v.run.generation import Generation
+from bigs2v.run.outputs import Outputs
 from bigs2v.run.stores import NO_DATASET, graph_store
 from bigs2v.run.vector_files import ids_file, read_embeddings, require_a_row_for_each_node
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import require
-from bigs2v.support.files import output_path
 from bigs2v.support.progress import progress
 from bigs2v.tables.options import FILE_KEYS
 
@@ -36,11 +36,11 @@ log = logging.getLogger(__name__)
 @progress("Denoising")
 def denoise(options: DenoiseOptions, retrained: Retrained) -> Treatment:
     """Write `options.out`, and return what was done to the vectors."""
-    run = Run(options.run) if options.run else None
-    path = run.finished_embeddings() if run else Path(str(options.embeddings)).expanduser()
+    run = Generation(options.run) if options.run else None
+    path = run.run.embeddings if run else Path(str(options.embeddings)).expanduser()
     out = _output(options, run, path)
     log.info(f"Denoising {path}")
-    nodes, raw = read_embeddings(path)
+    nodes, raw = read_embeddings(run or path)
     vectors, store = Vectors(torch.from_numpy(raw), options.steps, options.seed), None
     if options.residual_embeddings or _has_graph(options):
         store = Store(graph_store(options.dataset, options.stores, run))
@@ -48,7 +48,7 @@ def denoise(options: DenoiseOptions, retrained: Retrained) -> Treatment:
         nodes = _nodes_in_order(path, len(raw), store)
     try:
         if options.validation:
-            trial, links = vectors, listed_links(options, nodes, vectors.known.numpy(), store)
+            trial, links = vectors, listed_links(options, run, nodes, vectors.known.numpy(), store)
         else:
             residual, links = held_out_links(options, run, store, retrained)
             trial = Vectors(residual, options.steps, options.seed)
@@ -79,13 +79,12 @@ def _has_graph(options: DenoiseOptions) -> bool:
     return given or options.dataset.name != NO_DATASET.name
 
 
-def _output(options: DenoiseOptions, run: Run | None, embeddings: Path) -> Path:
+def _output(options: DenoiseOptions, run: Generation | None, embeddings: Path) -> Path:
     text, suffixes = str(options.out), ", ".join(FORMAT_OF)
     require(Path(text).suffix.lower() in FORMAT_OF, "out", text, f"a file that ends in {suffixes}")
-    datasets = [options.dataset, *([run.config.dataset] if run else [])]
-    graph = (getattr(dataset, key) for dataset in datasets for key in FILE_KEYS)
-    others = options.validation, options.residual_embeddings
-    return output_path(text, embeddings, ids_file(embeddings), *others, *graph)
+    others = embeddings, ids_file(embeddings), options.validation, options.residual_embeddings
+    outputs = Outputs(run, options.dataset, *others)
+    return outputs.for_vectors(text, FORMAT_OF[Path(text).suffix.lower()])
 
 
 def _nodes_in_order(path: Path, count: int, store: Store | None) -> pa.Table:

@@ -14,7 +14,7 @@ from torch import Tensor
 from bigs2v.denoiser.options import DenoiseOptions
 from bigs2v.denoiser.selection import FEWEST_LINKS, Links
 from bigs2v.readers.nodes import match, node_names
-from bigs2v.run.folder import Run
+from bigs2v.run.generation import Generation
 from bigs2v.run.vector_files import aligned
 from bigs2v.store.build import ensure_store
 from bigs2v.store.holdout import Holdout, edges_of, non_edges
@@ -26,7 +26,7 @@ from bigs2v.tables.options import DatasetOptions
 log = logging.getLogger(__name__)
 
 # The embeddings that a run's settings give on another store, for the hold-out of a seed.
-Retrained = Callable[[Run, Store, int], Path]
+Retrained = Callable[[Generation, Store, int], Path]
 
 
 class NoUnseenLinks(Exception):
@@ -34,7 +34,7 @@ class NoUnseenLinks(Exception):
 
 
 def held_out_links(
-    options: DenoiseOptions, run: Run | None, store: Store | None, retrained: Retrained
+    options: DenoiseOptions, run: Generation | None, store: Store | None, retrained: Retrained
 ) -> tuple[Tensor, Links]:
     """The links that `evaluate` holds out, and the vectors that the embedder gave without them."""
     if run and not options.retrain:
@@ -57,14 +57,18 @@ def held_out_links(
 
 
 def listed_links(
-    options: DenoiseOptions, nodes: pa.Table, known: np.ndarray, store: Store | None
+    options: DenoiseOptions,
+    run: Generation | None,
+    nodes: pa.Table,
+    known: np.ndarray,
+    store: Store | None,
 ) -> Links:
     """The links in `validation` that are not the graph's, between nodes that have a vector."""
     names, types = [], None
     if "type" in nodes.column_names:
         names = nodes["type"].unique().to_pylist()
         types = (np.asarray(nodes["type"]) == names[-1]).astype(np.int8), names
-    reading = Run(options.run).config.dataset if options.run else None
+    reading = run.config.dataset if run else None
     dataset = _edges_alone(reading or options.dataset, str(options.validation))
     with tempfile.TemporaryDirectory() as folder:
         listed = Store(ensure_store(dataset, Path(folder)))

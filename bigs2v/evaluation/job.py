@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,15 +20,18 @@ from bigs2v.evaluation.options import EvaluateOptions
 from bigs2v.evaluation.reconstruction import reconstruct
 from bigs2v.evaluation.report import render_report
 from bigs2v.evaluation.residual import write_residual
-from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import Run
+from bigs2v.run.generation import Generation
 from bigs2v.run.metrics import read_metrics
-from bigs2v.run.stores import graph_store
-from bigs2v.run.vector_files import aligned
+from bigs2v.run.outputs import Outputs
+from bigs2v.run.placing import place
+from bigs2v.run.stores import graph_store, is_graph_of
+from bigs2v.run.vector_files import aligned, ids_file
 from bigs2v.store.holdout import Holdout
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import replacing
+from bigs2v.support.nested import build
 from bigs2v.training.job import train
 from bigs2v.training.settings import Settings
 from bigs2v.walks.job import walk
@@ -42,7 +46,8 @@ Scores = dict[str, Any]
 
 def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
     """All ranks retrain, and rank 0 alone scores. None where there is nothing to show."""
-    run = Run(options.run) if options.run else None
+    run = _opened(options) if options.run else None
+    report, edges = world.on_first(lambda: _outputs(options, run))
     store = open_store(world, lambda: graph_store(options.dataset, options.stores, run))
     stores = store.path.parent
     holdout: Holdout | None = None
@@ -50,8 +55,8 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
     def hold_out() -> None:
         nonlocal holdout
         holdout = Holdout.draw(store, options.seed)
-        if options.residual:
-            _write_residual(holdout, Path(options.residual).expanduser())
+        if edges:
+            _write_residual(holdout, edges)
 
     if options.retrain or options.residual or options.residual_embeddings:
         world.on_first(hold_out)
@@ -60,8 +65,8 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
         residual = open_store(world, lambda: holdout.residual_store(stores))  # type: ignore[union-attr]
     if run and options.retrain:
         unseen = retrained(run, residual, options.seed, world)
-    whole = run.embeddings if run else _path(options.embeddings)
-    if not (subject := whole or unseen):
+    whole = run or _path(options.embeddings)
+    if not (report and (subject := whole or unseen)):
         return None
 
     def score() -> Scores:
@@ -76,8 +81,7 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
             scores["links"] = {name: predict_links(v, holdout) for name, v in methods.items()}
         mapped = vectors if "map" in options.tasks else None
         page = render_report(scores, read_metrics(run.metrics) if run else [], mapped, store)
-        beside = subject.with_name(f"{subject.name}.report.html")
-        _write(_path(options.out) or (run.path / "report.html" if run else beside), page, scores)
+        _write(report, page, scores)
         return scores
 
     # The other ranks wait in on_first, whose heartbeat keeps them from timing out.
@@ -86,14 +90,50 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
     return None if world.rank else scores
 
 
-def retrained(run: Run, residual: Store, seed: int, world: World) -> Path:
+def _opened(options: EvaluateOptions) -> Generation:
+    """Only reconstruction reads the model."""
+    has_model = Run(str(options.run)).checkpoints.exists()
+    return Generation(str(options.run), has_model and "reconstruction" in options.tasks)
+
+
+def _outputs(options: EvaluateOptions, run: Generation | None) -> tuple[Path | None, Path | None]:
+    """The report and the residual edges, checked before any work."""
+    files = [
+        path for text in (options.embeddings, options.residual_embeddings) if (path := _path(text))
+    ]
+    outputs = Outputs(run, options.dataset, *files, *map(ids_file, files))
+    edges = outputs.named("residual", options.residual) if options.residual else None
+    if edges and edges.exists():
+        raise UserError(f"{edges} exists, and residual= would overwrite it: name a new file")
+    if not (run or files):
+        return None, edges
+    if options.out:
+        report = outputs.named("out", options.out)
+    else:
+        default = run.run.path / "report.html" if run else Path(f"{files[0]}.report.html")
+        report = outputs.implied(
+            default, lambda page: b"bigs2v report</title>" in page.read_bytes()
+        )
+    outputs.implied(report.with_suffix(".json"), _holds_scores)
+    return report, edges
+
+
+def _holds_scores(path: Path) -> bool:
+    with suppress(ValueError, TypeError):
+        return list(json.loads(path.read_bytes()))[:3] == ["graph", "nodes", "embeddings"]
+    return False
+
+
+def retrained(run: Generation, residual: Store, seed: int, world: World) -> Path:
     """The embeddings that the run's settings give without the held-out edges."""
-    folder = str(run.path / f"links-{seed}")
-    if run.config.maker == Settings.MAKER:
-        settings = replace(run.settings(Settings), run=folder, on_change="restart")
+    schema = Settings if run.config.maker == Settings.MAKER else WalkSettings
+    own = {"run": str(run.run.path / f"links-{seed}"), "on_change": "error"}
+    settings: Any = build(schema, run.config.settings | own)
+    if not world.on_first(lambda: place(settings, residual).is_finished()):
+        settings = replace(settings, on_change="restart")
+    if isinstance(settings, Settings):
         return train(settings, world, residual).embeddings
-    threads = hardware.solo_threads()
-    walks = replace(run.settings(WalkSettings), run=folder, on_change="restart", threads=threads)
+    walks = replace(settings, threads=hardware.solo_threads())
     return world.on_first(lambda: walk(walks, residual).embeddings)
 
 
@@ -106,7 +146,7 @@ def _with_controls(vectors: Tensor, store: Store, seed: int) -> dict[str, Tensor
 
 
 def _score_whole_graph(
-    vectors: Tensor, store: Store, run: Run | None, options: EvaluateOptions
+    vectors: Tensor, store: Store, run: Generation | None, options: EvaluateOptions
 ) -> Scores:
     scores: Scores = {}
     if not {"classification", "reconstruction"} & set(options.tasks):
@@ -124,9 +164,9 @@ def _score_whole_graph(
             }
     if "reconstruction" in options.tasks:
         log.info("Reconstructing the network")
-        has_model = run and run.config.maker == "train"
-        if run and has_model and run.config.store.fingerprint == store.fingerprint:
-            codes = Encoder.of(run).tensor("codes").float()
+        own = run and run.has_model and run.source == run.config.source
+        if run and own and is_graph_of(run.location, run.config, store):
+            codes = run.encoder.tensor("codes").float()
             methods = {MODEL: vectors, "model, raw codes": codes} | methods
         structure = store.structure_rows(0, store.nodes)
         scores["reconstruction"] = {name: reconstruct(v, structure) for name, v in methods.items()}
@@ -134,15 +174,12 @@ def _score_whole_graph(
 
 
 def _write_residual(holdout: Holdout, path: Path) -> None:
-    if path.exists():
-        raise UserError(f"{path} exists, and residual= would overwrite it: name a new file")
     write_residual(holdout, path)
     log.info(f"Wrote {path}, without {len(holdout.present):,} held-out edges")
 
 
 def _write(path: Path, page: str, scores: Scores) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    for target, text in ((path, page), (path.with_suffix(".json"), json.dumps(scores, indent=2))):
-        with replacing(target) as draft:
-            draft.write_text(text, encoding="utf-8")
+    with replacing(path, path.with_suffix(".json")) as draft:
+        draft.write_text(page, encoding="utf-8")
+        draft.with_suffix(".json").write_text(json.dumps(scores, indent=2))
     log.info(f"Wrote {path} and {path.with_suffix('.json').name}")

@@ -7,23 +7,32 @@ docs/run-format.md specifies the files.
 import json
 import logging
 import shutil
-from collections.abc import Container, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Container, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 import safetensors.numpy
 import torch
 from torch import Tensor
 
 from bigs2v.distributed.world import World
 from bigs2v.model.weights import Layout, Weights
-from bigs2v.run.folder import ENCODER, MANIFEST, checkpoint_name, finished_checkpoints
+from bigs2v.run.folder import (
+    CHECKPOINT_NAME,
+    ENCODER,
+    MANIFEST,
+    checkpoint_name,
+    finished_checkpoints,
+)
+from bigs2v.support.background import in_background
 from bigs2v.support.checksums import checksum, json_checksum
 from bigs2v.support.errors import Diverged, UserError
-from bigs2v.support.files import flush, replacing
+from bigs2v.support.files import flush, remove, replacing
 from bigs2v.support.ranges import blocks
 
 log = logging.getLogger(__name__)
@@ -37,6 +46,7 @@ KEPT = 2
 # Enough to checksum one piece while others wait for the disk.
 WRITERS = 4
 
+T = TypeVar("T")
 Piece = dict[str, Any]
 Arrays = dict[str, np.ndarray]
 # By term: for each column of [M, Z], its column in a saved model, or -1.
@@ -53,6 +63,18 @@ class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = _read_manifest(folder)
+        self._held: dict[str, pa.Buffer] = {}
+
+    def hold(self) -> None:
+        """Map the weights and constants, which then outlive the folder."""
+        values = (piece for piece in self.manifest["pieces"] if piece["part"] == "value")
+        for piece in (self.manifest["constants"], *values):
+            # A missing piece is named if it is ever needed.
+            with (
+                suppress(FileNotFoundError),
+                pa.memory_map(bytes(self.folder / piece["file"])) as file,
+            ):
+                self._held[piece["file"]] = file.read_buffer()
 
     def constants(self) -> Arrays:
         return self._load(self.manifest["constants"])
@@ -98,9 +120,10 @@ class Checkpoint:
 
     def _load(self, piece: Piece) -> Arrays:
         path = self.folder / piece["file"]
-        if not path.exists():
+        held = self._held.get(piece["file"])
+        if held is None and not path.exists():
             raise DamagedCheckpoint(f"{path} is missing")
-        content = path.read_bytes()
+        content = path.read_bytes() if held is None else held.to_pybytes()
         if checksum(content) != piece["crc32c"]:
             raise DamagedCheckpoint(f"{path} is damaged")
         return safetensors.numpy.load(content)
@@ -109,8 +132,9 @@ class Checkpoint:
 class Checkpoints:
     """The checkpoints of one generation of a run. A restart or an update begins another."""
 
-    def __init__(self, folder: Path, generation: int, world: World) -> None:
+    def __init__(self, folder: Path, generation: int, world: World, timeout_minutes: float) -> None:
         self.folder, self.generation, self.world = folder, generation, world
+        self.timeout_minutes = timeout_minutes
 
     def steps(self) -> list[int]:
         """The steps that have a finished checkpoint, newest first."""
@@ -122,12 +146,13 @@ class Checkpoints:
 
     def save(self, step: int, weights: Mapping[str, Weights], constants: Arrays) -> None:
         folder = self.path(step)
-        self.world.on_first(lambda: self._make_room(step))
+        self.world.on_first(lambda: self._unless_hung(self._make_room, step))
         try:
             written = self.world.on_each(lambda: self._write_pieces(folder, weights))
         except UserError:
             # On a full disk, give the space back.
-            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(UserError):
+                self._unless_hung(shutil.rmtree, folder, True)
             raise
         manifest = {
             "format": FORMAT,
@@ -136,7 +161,7 @@ class Checkpoints:
             "paces": {name: matrix.rate_multiplier for name, matrix in weights.items()},
             "pieces": [piece for pieces in written for piece in pieces],
         }
-        self.world.on_first(lambda: self._commit(step, manifest, constants))
+        self.world.on_first(lambda: self._unless_hung(self._commit, step, manifest, constants))
 
     def restore(self, weights: Mapping[str, Weights]) -> tuple[int, Arrays] | None:
         """Load the newest checkpoint that is whole on all ranks. Returns its step and constants."""
@@ -153,12 +178,26 @@ class Checkpoints:
                 log.warning("%s: falling back to the checkpoint before it", damage)
         return None
 
-    def prune_after_export(self) -> None:
-        """Call once the embeddings are the newest checkpoint's: earlier models may then go."""
-        _, *older = self.steps()
-        for step in older:
-            (self.path(step) / ENCODER).unlink(missing_ok=True)
-        self._keep_only({self.path(step) for step in self.steps()[:KEPT]})
+    def prune_after_export(self, published: Container[Path | None]) -> None:
+        """`published` holds the models of the run's embeddings and of the generation before."""
+        for folder in self._exported():
+            if folder not in published:
+                (folder / ENCODER).unlink()
+        self._keep_only({self.path(step) for step in self.steps()[:KEPT]} | self._exported())
+
+    def _unless_hung(self, write: Callable[..., T], *arguments: Any) -> T:
+        """A rank's heartbeat goes on while its disk hangs, so the other ranks cannot tell."""
+        written = in_background(write, *arguments)
+        if not wait([written], 60 * self.timeout_minutes).done:
+            raise UserError(
+                f"a write to {self.folder} on rank {self.world.rank} has hung for "
+                f"timeout_minutes={self.timeout_minutes:g}"
+            )
+        return written.result()
+
+    def _folders(self) -> set[Path]:
+        """Whatever else is there is the user's."""
+        return {path for path in self.folder.glob("*") if CHECKPOINT_NAME.fullmatch(path.name)}
 
     def _read(self, step: int, weights: Mapping[str, Weights]) -> Arrays:
         checkpoint = Checkpoint(self.path(step))
@@ -167,7 +206,7 @@ class Checkpoints:
 
     def _exported(self) -> set[Path]:
         """The models behind the run's embeddings, which outlive newer checkpoints."""
-        return {path.parent for path in self.folder.glob(f"step-*/{ENCODER}")}
+        return {folder for folder in self._folders() if (folder / ENCODER).exists()}
 
     def _make_room(self, step: int) -> None:
         """Remove unfinished checkpoints, and the damaged ones that a fallback passed over."""
@@ -184,16 +223,14 @@ class Checkpoints:
         self._keep_only({self.path(step) for step in self.steps()[:KEPT]} | self._exported())
 
     def _keep_only(self, kept: set[Path]) -> None:
-        for folder in set(self.folder.glob("step-*")) - kept:
-            # These go first, so that a half-removed checkpoint does not count.
-            for name in (ENCODER, MANIFEST):
-                (folder / name).unlink(missing_ok=True)
-            shutil.rmtree(folder)
+        for folder in self._folders() - kept:
+            remove(folder)
 
     def _write_pieces(self, folder: Path, weights: Mapping[str, Weights]) -> list[Piece]:
         with ThreadPoolExecutor(WRITERS) as pool:
             jobs = [
                 pool.submit(
+                    self._unless_hung,
                     _write_piece,
                     folder,
                     name,

@@ -32,7 +32,7 @@ def write_embeddings(
             writer.write_table(pa.table(columns, schema=schema))
 
 
-def source_of(path: Path) -> str | None:
+def source_of(path: Path | pa.NativeFile) -> str | None:
     """None where the file is absent or unreadable, so that it is written again."""
     try:
         return str((pq.read_schema(path).metadata or {}).get(SOURCE_KEY, b"").decode())

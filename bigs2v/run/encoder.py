@@ -14,6 +14,7 @@ from torch import Tensor
 
 from bigs2v.model.architecture import Architecture
 from bigs2v.model.recipe import Recipe
+from bigs2v.run.checkpoints import Checkpoint
 from bigs2v.run.embeddings import source_of
 from bigs2v.run.folder import ENCODER, Run, checkpoint_name, finished_checkpoints
 from bigs2v.support.checksums import checksum
@@ -36,6 +37,8 @@ def write_encoder(
         safetensors.torch.save_file(parts, path, {name: _seal(parts[name]) for name in parts})
     except safetensors.SafetensorError as error:
         raise UserError(f"cannot write {path}: {error}") from error
+    # safetensors makes a private file. The folder is new, so its mode follows the umask.
+    path.chmod(path.parent.stat().st_mode & 0o666)
 
 
 class Encoder:
@@ -51,24 +54,44 @@ class Encoder:
         self.about: dict[str, Any] = json.loads(self.tensor("about").numpy().tobytes())
 
     @classmethod
-    def find(cls, run: Run) -> "Encoder | None":
-        """The model behind the run's embeddings, or its last one where they have been moved."""
-        folders = (
+    def find(cls, run: Run, source: str | None = None) -> "Encoder | None":
+        """The model with this mark, or else that of the run's embeddings.
+
+        Where those have been moved away, it is the last one that was published.
+        """
+        marks = [source or source_of(run.embeddings)]
+        if marks == [None]:
+            marks = [run.config.source, run.config.previous, None]
+        folders = [
             run.checkpoints / checkpoint_name(*c) for c in finished_checkpoints(run.checkpoints)
-        )
-        wanted = source_of(run.embeddings)
-        encoders = (cls(folder) for folder in folders if (folder / ENCODER).exists())
-        return next((each for each in encoders if wanted in (None, each.about["source"])), None)
+        ]
+        damage = None
+        for mark in marks if run.config.previous else marks[-1:]:
+            for folder in (folder for folder in folders if (folder / ENCODER).exists()):
+                try:
+                    if mark in (None, (encoder := cls(folder)).about["source"]):
+                        return encoder
+                except UserError as error:  # it may be another generation's
+                    damage = damage or error
+            if damage:
+                raise damage
+        return None
 
     @classmethod
-    def of(cls, run: Run) -> "Encoder":
+    def of(cls, run: Run, source: str | None = None) -> "Encoder":
+        """With its weights held, so that it serves on after its files are gone."""
         run.require_maker("train")
-        if encoder := cls.find(run):
+        if encoder := cls.find(run, source):
+            encoder.checkpoint.hold()
             return encoder
         raise UserError(
             f"{run.path} has no finished model in {run.checkpoints.name}/: "
             f"continue it with bigs2v train run={run.path}"
         )
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.folder)
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -107,8 +130,8 @@ class Encoder:
 
     def _damaged(self) -> UserError:
         return UserError(
-            f"{self.path} is damaged: delete it and the run's embeddings.parquet, "
-            "and train again, which only exports them anew"
+            f"{self.path} is damaged: delete it, and bigs2v train run={self.folder.parents[1]} "
+            "exports it anew"
         )
 
 

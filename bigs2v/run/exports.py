@@ -129,9 +129,10 @@ def export(embeddings: Path | pa.Table, name: str, out: Path) -> list[Path]:
                 f"format={name} cannot hold the id {bad[0].as_py()!r}, which {reason}: "
                 "format=parquet holds any id"
             )
-    with replacing(out) as draft, draft.open("wb") as file:
+    beside = [form.beside(out)] if form.beside else []
+    with replacing(out, *beside) as draft, draft.open("wb") as file:
         form.write(source, file)
-        if form.beside:
-            with replacing(form.beside(out)) as ids_draft, ids_draft.open("wb") as ids:
+        for path in beside:
+            with draft.with_name(path.name).open("wb") as ids:
                 _write_lines(source.names, ids)
-    return [out, *([form.beside(out)] if form.beside else [])]
+    return [out, *beside]

@@ -14,13 +14,20 @@ from filelock import FileLock, Timeout
 from bigs2v.run.embeddings import source_of
 from bigs2v.run.settings import RunSettings, hash_of
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import replacing
+from bigs2v.support.files import remove, replacing, second_name, stale_advice
 from bigs2v.support.nested import build, dotted
 from bigs2v.tables.options import DatasetOptions
 
 FORMAT = 2
 # In a checkpoint's folder. The first makes it count, and the second marks an exported model.
 MANIFEST, ENCODER = "manifest.json", "encoder.safetensors"
+
+CHECKPOINT_NAME = re.compile(r"step-(\d{8,})-g(\d+)")
+KEPT_NAME = re.compile(r"[0-9a-f]{10}-[a-z0-9]+(?:-\d+)?(?:-generation-(\d+))?")
+OWN_NAMES = (
+    *("config.yaml", "metrics.jsonl", "embeddings.parquet"),
+    *("checkpoints", "generations", ".lock"),
+)
 
 S = TypeVar("S", bound=RunSettings)
 
@@ -31,9 +38,7 @@ def checkpoint_name(generation: int, step: int) -> str:
 
 def finished_checkpoints(folder: Path) -> list[tuple[int, int]]:
     """The generation and step of each, newest first."""
-    names = (
-        re.fullmatch(r"step-(\d+)-g(\d+)", p.parent.name) for p in folder.glob(f"*/{MANIFEST}")
-    )
+    names = (CHECKPOINT_NAME.fullmatch(p.parent.name) for p in folder.glob(f"*/{MANIFEST}"))
     return sorted(((int(name[2]), int(name[1])) for name in names if name), reverse=True)
 
 
@@ -41,6 +46,7 @@ def finished_checkpoints(folder: Path) -> list[tuple[int, int]]:
 class StoreReference:
     path: str
     fingerprint: str
+    contents: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -52,6 +58,8 @@ class RunConfig:
     updates: bool
     source: str
     """The mark that the embeddings have once the run is finished."""
+    previous: str | None = None
+    """The mark of the generation to go back to."""
     store: StoreReference
     batch_rows: int | None = None
     choices: dict[str, Any] = field(default_factory=dict)
@@ -99,6 +107,7 @@ class Run:
         self.metrics = self.path / "metrics.jsonl"
         self.embeddings = self.path / "embeddings.parquet"
         self.checkpoints = self.path / "checkpoints"
+        self.generations = self.path / "generations"
 
     def exists(self) -> bool:
         return self.config_file.exists()
@@ -126,21 +135,44 @@ class Run:
     def is_finished(self) -> bool:
         return self.exists() and source_of(self.embeddings) == self.config.source
 
-    def finished_embeddings(self) -> Path:
-        """While the run is trained on or updated, these are still its earlier ones."""
-        advice = f"continue it with bigs2v {self.config.maker} run={self.path}"
-        if not self.embeddings.exists():
-            raise UserError(f"{self.path} has no {self.embeddings.name} yet: {advice}")
-        return self.embeddings
+    def kept(self, source: str) -> "Run":
+        """Where a generation's config, metrics and embeddings stay once a later job begins."""
+        return Run(self.generations / re.sub(r"\W", "-", source))
+
+    def keep_published(self) -> None:
+        """Call while the run is finished. The config goes last, and makes the rest count."""
+        kept = self.kept(self.config.source)
+        kept.path.mkdir(parents=True, exist_ok=True)
+        second_name(self.embeddings, kept.embeddings)
+        if self.metrics.exists():
+            second_name(self.metrics, kept.metrics)
+        kept.write_config(self.config)
+
+    def prune_generations(self) -> None:
+        """Call once the run is finished: only it and the one before stay."""
+        kept = {self.kept(mark).path for mark in (self.config.source, self.config.previous) if mark}
+        for folder in set(self.generations.glob("*")) - kept:
+            if KEPT_NAME.fullmatch(folder.name):
+                remove(folder)
+
+    def next_generation(self) -> int:
+        """After a rollback, the highest so far is not the config's."""
+        names = (KEPT_NAME.fullmatch(folder.name) for folder in self.generations.glob("*"))
+        kept = (int(name[1] or 0) for name in names if name)
+        trained = (generation for generation, _ in finished_checkpoints(self.checkpoints))
+        return 1 + max(self.config.generation, *kept, *trained, 0)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system releases the lock with its process, so a dead job blocks nothing."""
         self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
         try:
-            held = FileLock(self.path / ".lock").acquire(timeout=0)
+            held = lock.acquire(timeout=0)
         except Timeout:
-            raise UserError(f"another job is using {self.path}: wait, or pass run=") from None
+            raise UserError(
+                f"another job is using {self.path}{stale_advice(lock)}: wait, or pass run="
+            ) from None
         with held:
             vars(self).pop("config", None)
             yield

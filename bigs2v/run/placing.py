@@ -2,15 +2,17 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
 from bigs2v.readers.sources import locate
 from bigs2v.run.encoder import Encoder
-from bigs2v.run.folder import Run, RunConfig, S, StoreReference
+from bigs2v.run.folder import OWN_NAMES, Run, RunConfig, S, StoreReference
 from bigs2v.run.settings import RunSettings
-from bigs2v.run.stores import find_store, moved_paths, note_user
+from bigs2v.run.stores import find_store, is_graph_of, kept_store, moved_paths, note_user
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
@@ -35,20 +37,40 @@ class Placement(Generic[S]):
             for key, value in self.settings.result_values().items()
             if before[key] != value
         ]
-        if self.run.config.store.fingerprint != self.store.fingerprint:
+        if not is_graph_of(self.run.path, self.run.config, self.store):
             changes.insert(0, "the graph or the way to read it differs")
         return changes
 
     def is_finished(self) -> bool:
-        if not self.run.is_finished() or self.changes():
+        if self._restarts() or not self.run.is_finished() or self.changes():
             return False
         return self.run.settings(type(self.settings)).extent == self.settings.extent
+
+    def leave_finished(self) -> None:
+        """Labels or paths may have changed, and `evaluate` is to find the new ones."""
+        run, store = self.run, self.store
+        note_user(store.path, run.path)
+        if run.config.store.fingerprint != store.fingerprint:
+            with run.locked():
+                if self.is_finished():
+                    dataset = {"dataset": self.settings.as_dict()["dataset"]}
+                    settings = run.config.settings | dataset
+                    run.write_config(
+                        replace(run.config, store=_reference(store), settings=settings)
+                    )
+        log.info(f"{run.path} is already finished: see {run.embeddings}")
+
+    def _restarts(self) -> bool:
+        """Even where nothing differs. Only a full training that was broken off is resumed."""
+        if self.settings.on_change != "restart" or not self.run.exists():
+            return False
+        return self.run.is_finished() or self.run.config.updates
 
     def begins_anew(self, more_changes: Sequence[str] = ()) -> bool:
         """Whether the job replaces what the folder holds. An error unless `on_change` allows it."""
         run, changes = self.run, self.changes() or more_changes
-        for path in () if run.exists() else (run.metrics, run.checkpoints, run.embeddings):
-            if path.exists():
+        for path in () if run.exists() else (run.path / name for name in OWN_NAMES):
+            if path.exists() and path.name != ".lock":
                 raise UserError(
                     f"{run.path} is not a run folder, and a run would overwrite {path.name}: "
                     "choose another folder"
@@ -59,30 +81,42 @@ class Placement(Generic[S]):
                 f"{run.path} holds another run ({'; '.join(changes)}): "
                 f"pass another run=, or {', or '.join(ways)}"
             )
-        return bool(changes)
+        return bool(changes) or self._restarts()
 
     def claim(self, anew: bool, updates: bool = False, batch_rows: int | None = None) -> RunConfig:
         """Make the folder this job's. Its embeddings and their model stay until new ones exist."""
         run, store = self.run, self.store
         saved = run.config if run.exists() else None
-        generation = saved.generation + anew if saved else 0
-        mark = f"{self.settings.result_hash(store.fingerprint)} {self.settings.extent}"
+        generation = 0 if saved is None else run.next_generation() if anew else saved.generation
+        source = f"{self.settings.result_hash(store.contents)} {self.settings.extent}"
+        source += f" generation {generation}" * (generation > 0)
+        if saved and not anew and run.settings(type(self.settings)).extent == self.settings.extent:
+            source = saved.source  # which format 1 made otherwise
+        previous = saved and saved.previous
+        if saved and run.is_finished() and saved.source != source:
+            run.keep_published()
+            previous = saved.source
         if anew:
             run.metrics.unlink(missing_ok=True)
+        note_user(store.path, run.path)
         run.write_config(
             RunConfig(
                 maker=self.settings.MAKER,
                 generation=generation,
                 updates=saved.updates if saved and not anew else updates,
-                source=f"{mark} generation {generation}" if generation else mark,
-                store=StoreReference(str(store.path.resolve()), store.fingerprint),
+                source=source,
+                previous=previous or None,
+                store=_reference(store),
                 batch_rows=batch_rows,
                 choices=saved.choices if saved and (updates or not anew) else {},
                 settings=self.settings.as_dict(),
             )
         )
-        note_user(store.path, run.path)
         return run.config
+
+
+def _reference(store: Store) -> StoreReference:
+    return StoreReference(str(store.path.resolve()), store.fingerprint, store.contents)
 
 
 def place(settings: S, store: Store | None = None) -> Placement[S]:
@@ -97,8 +131,29 @@ def place(settings: S, store: Store | None = None) -> Placement[S]:
             saved = build(type(settings), model.about["settings"])
         if settings.on_change != "restart":
             settings = _following(saved, settings)
-    store = store or _store_for(settings)
-    return Placement(run, settings, store) if run else _by_default_name(settings, store)
+    return _on_store(run, settings, store)
+
+
+def own_store(settings: RunSettings, name: str, fingerprints: list[str]) -> Path | None:
+    """A run stays on the store that it names, though a later reader would build another."""
+    if settings.on_change == "restart":
+        return None
+    runs = [run for run, _ in _default_runs(settings, name, fingerprints)]
+    for run in [Run(settings.run)] if settings.run else runs:
+        if run.exists() and run.config.store.fingerprint in fingerprints[1:]:
+            return kept_store(run.path, run.config, Path(settings.stores).expanduser())
+    return None
+
+
+def _on_store(run: Run | None, settings: S, store: Store | None = None) -> Placement[S]:
+    if store is None:
+        stores, kept = Path(settings.stores).expanduser(), partial(own_store, settings)
+        store = Store(ensure_store(settings.dataset, stores, earlier_columns(settings), kept))
+    if run is None:
+        return _by_default_name(settings, store)
+    if settings.dataset.store and run.exists() and is_graph_of(run.path, run.config, store):
+        settings = replace(settings, dataset=run.config.dataset)  # `infer` reads tables by it
+    return Placement(run, settings, store)
 
 
 def earlier_columns(settings: RunSettings) -> dict[str, Any] | None:
@@ -108,11 +163,6 @@ def earlier_columns(settings: RunSettings) -> dict[str, Any] | None:
         return None
     encoder = (settings.on_change == "update" or run.config.updates) and Encoder.find(run)
     return encoder.about["columns"] if encoder else None
-
-
-def _store_for(settings: RunSettings) -> Store:
-    stores = Path(settings.stores).expanduser()
-    return Store(ensure_store(settings.dataset, stores, earlier_columns(settings)))
 
 
 def _following(saved: S, settings: S) -> S:
@@ -138,14 +188,31 @@ def _continued(run: Run, settings: S) -> Placement[S]:
     except UserError:
         if settings.on_change == "update":
             raise
-        return Placement(run, settings, Store(find_store(run, Path(settings.stores).expanduser())))
-    return Placement(run, settings, _store_for(settings))
+        return Placement(
+            run,
+            settings,
+            Store(find_store(run.path, run.config, Path(settings.stores).expanduser())),
+        )
+    return _on_store(run, settings)
+
+
+def _default_runs(settings: S, name: str, graphs: Sequence[str]) -> list[tuple[Run, S]]:
+    """The same command may have made its run under earlier defaults."""
+    return [
+        (Run(f"runs/{name}-{each.result_hash(graph)}"), each)
+        for each in (settings, settings.under_first_defaults())
+        for graph in graphs
+    ]
 
 
 def _by_default_name(settings: S, store: Store) -> Placement[S]:
-    """The same command may have made its run under earlier defaults."""
-    placements = [
-        Placement(Run(f"runs/{store.name}-{each.result_hash(store.fingerprint)}"), each, store)
-        for each in (settings, settings.under_first_defaults())
-    ]
-    return next((each for each in placements if each.run.exists()), placements[0])
+    """Format 1 named a run by its store's fingerprint, which other labels change."""
+    twins = []
+    for path in store.path.parent.glob(f"{store.name}-*.zarr"):
+        with suppress(UserError):
+            if (
+                other := Store(path)
+            ).nonzeros == store.nonzeros and other.contents == store.contents:
+                twins.append(other.fingerprint)
+    found = _default_runs(settings, store.name, [store.contents, *store.fingerprints, *twins])
+    return Placement(*next((each for each in found if each[0].exists()), found[0]), store)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bigs2v.readers.nodes import match, node_names, table_of_nodes
+from bigs2v.run.generation import Generation
 from bigs2v.run.vector_tables import read_vector_table
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
@@ -37,8 +38,10 @@ def read_ids(path: Path) -> list[str]:
     return [line.strip() for line in lines if line.strip()]
 
 
-def read_embeddings(path: Path) -> tuple[pa.Table | None, np.ndarray]:
+def read_embeddings(path: Path | Generation) -> tuple[pa.Table | None, np.ndarray]:
     """The nodes, or None where the file has only an order, and a float32 row for each."""
+    if isinstance(path, Generation):
+        return path.read()
     readers = {".parquet": _parquet, ".npy": _npy, ".bin": _word2vec_binary}
     readers |= {".csv": _table, ".tsv": _table, ".npz": _npz}
     try:
@@ -57,12 +60,12 @@ def read_embeddings(path: Path) -> tuple[pa.Table | None, np.ndarray]:
     return nodes, vectors
 
 
-def require_a_row_for_each_node(path: Path, rows: int, store: Store) -> None:
+def require_a_row_for_each_node(path: Path | Generation, rows: int, store: Store) -> None:
     if rows != store.nodes:
         raise UserError(f"{path} has no ids and {rows:,} rows, for {store.nodes:,} nodes")
 
 
-def aligned(path: Path, store: Store) -> "Tensor":
+def aligned(path: Path | Generation, store: Store) -> "Tensor":
     """A file's vectors in the store's order. A node that the file lacks gets zeros."""
     import torch  # on demand: exports and searches do without it
 

@@ -2,11 +2,9 @@
 
 import logging
 import re
-import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,18 +18,24 @@ from bigs2v.readers.attributes.schema import Known, schemas_of
 from bigs2v.readers.edge_list import read_edge_list
 from bigs2v.readers.graph import graph_from_arrays
 from bigs2v.readers.sources import Source, locate
-from bigs2v.store.fingerprint import graph_fingerprint, source_fingerprint, tables_fingerprint
+from bigs2v.store.fingerprint import graph_fingerprint, source_fingerprints, tables_fingerprints
 from bigs2v.store.reader import Store
+from bigs2v.store.usage import note_inputs
 from bigs2v.support.checksums import json_checksum
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import flush
+from bigs2v.support.files import replacing, stale_advice
 from bigs2v.tables.inputs import Input, frame_input
 from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 
 log = logging.getLogger(__name__)
 
+# Given a store's name and its input's fingerprints, a store that is to stand for it, if any.
+Kept = Callable[[str, list[str]], Path | None]
 
-def ensure_store(options: DatasetOptions, stores: Path, earlier: Known = None) -> Path:
+
+def ensure_store(
+    options: DatasetOptions, stores: Path, earlier: Known = None, kept: Kept | None = None
+) -> Path:
     """The path of the store for these options. The `earlier` columns keep their types."""
     if options.store is not None:
         return Store(Path(options.store).expanduser()).path
@@ -43,8 +47,10 @@ def ensure_store(options: DatasetOptions, stores: Path, earlier: Known = None) -
             if state != before[path]:
                 raise UserError(f"{path} changed while it was read; run again once it is complete")
 
-    fingerprint = source_fingerprint(source, options)
-    return _ensure(stores, source, fingerprint, options.scheduler, earlier, check_unchanged)
+    fingerprints = source_fingerprints(source, options)
+    path = _ensure(stores, source, fingerprints, options.scheduler, earlier, kept, check_unchanged)
+    note_inputs(path, source.files.values())
+    return path
 
 
 def store_from_arrays(
@@ -71,7 +77,7 @@ def store_from_arrays(
     graph.attribute_names = attribute_names
     if numeric_attributes is not None:
         graph.symbolic = ~np.asarray(numeric_attributes, bool)
-    return _ensure(stores, Source(name, lambda _: graph), graph_fingerprint(graph))
+    return _ensure(stores, Source(name, lambda _: graph), [graph_fingerprint(graph)])
 
 
 def store_from_tables(
@@ -85,6 +91,7 @@ def store_from_tables(
     second_attributes: Any = None,
     second_labels: Any = None,
     earlier: Known = None,
+    kept: Kept | None = None,
 ) -> Path:
     """The same for pandas DataFrames or Arrow tables, which are read as Parquet files would be.
 
@@ -100,9 +107,9 @@ def store_from_tables(
             inputs[key] = same[0] if same else frame_input(table, key)
     names: dict[str, Any] = {key: inputs[key].name if key in inputs else None for key in FILE_KEYS}
     options = replace(options or DatasetOptions(), name="files", **names)
-    fingerprint = tables_fingerprint({key: own.frame for key, own in inputs.items()}, options)
+    fingerprints = tables_fingerprints({key: own.frame for key, own in inputs.items()}, options)
     source = Source(name, partial(read_edge_list, inputs, options, earlier))
-    return _ensure(stores, source, fingerprint, options.scheduler, earlier)
+    return _ensure(stores, source, fingerprints, options.scheduler, earlier, kept)
 
 
 def _file_states(source: Source) -> dict[Path, tuple[int, int]]:
@@ -113,24 +120,26 @@ def _file_states(source: Source) -> dict[Path, tuple[int, int]]:
 def _ensure(
     stores: Path,
     source: Source,
-    fingerprint: str,
+    fingerprints: list[str],
     scheduler: str | None = None,
     earlier: Known = None,
+    kept: Kept | None = None,
     check_input: Callable[[], None] = lambda: None,
 ) -> Path:
     name = re.sub(r"[^\w-]+", "_", source.name).strip("_-")[:40] or "graph"
-    path = _store_path(Path(stores), f"{name}-{fingerprint[:16]}", earlier)
+    path = kept(name, fingerprints) if kept else None
+    path = path or _store_path(Path(stores), f"{name}-{fingerprints[0][:16]}", earlier)
     try:
         if not path.exists():
             with _build_lock(path):
                 # The job that held the lock may have built it.
                 if not path.exists():
                     log.info("Building the store %s", path)
-                    with _published(path) as folder, _working(path, source, scheduler) as work:
+                    with replacing(path) as folder, _working(folder, source, scheduler) as work:
                         # Imported here, so that finding a store does not wait for Dask and Zarr.
                         from bigs2v.store.writer import write_store
 
-                        write_store(work, folder, source.read(work), name, fingerprint)
+                        write_store(work, folder, source.read(work), name, fingerprints[0])
                         check_input()
     except OSError as error:
         raise UserError(
@@ -161,18 +170,17 @@ def _build_lock(path: Path) -> Iterator[None]:
     try:
         held = lock.acquire(blocking=False)
     except filelock.Timeout:
-        log.info("Waiting for another job to build %s", path)
+        log.info("Waiting for another job to build %s%s", path, stale_advice(lock))
         held = lock.acquire()
     with held:
         yield
 
 
 @contextmanager
-def _working(path: Path, source: Source, scheduler: str | None) -> Iterator[Workspace]:
+def _working(draft: Path, source: Source, scheduler: str | None) -> Iterator[Workspace]:
     """Tasks spill beside the store: it is a real disk, which a cluster's workers also see."""
-    scratch = path.with_name(f".{path.stem}.scratch").absolute()
+    scratch = draft.with_name("scratch").absolute()
     with ExitStack() as stack:
-        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         scratch.mkdir()
         work = Workspace(scratch)
         if scheduler is not None:
@@ -183,29 +191,3 @@ def _working(path: Path, source: Source, scheduler: str | None) -> Iterator[Work
             inputs = [file.absolute() for file in source.files.values()]
             work = Workspace(scratch, stack.enter_context(attached(scheduler, [*inputs, token])))
         yield work
-
-
-def _remove_leftovers(path: Path) -> None:
-    """What killed builds left, of this store or of any whose lock is free."""
-    for folder in [*path.parent.glob(".*.partial"), *path.parent.glob(".*.scratch")]:
-        lock = folder.with_suffix(".lock")
-        if folder.stem == f".{path.stem}":
-            shutil.rmtree(folder, ignore_errors=True)
-        elif lock.exists():
-            with suppress(OSError), filelock.FileLock(lock).acquire(blocking=False):
-                shutil.rmtree(folder, ignore_errors=True)
-
-
-@contextmanager
-def _published(path: Path) -> Iterator[Path]:
-    """A folder that becomes `path` once it is whole and on disk."""
-    folder = path.with_name(f".{path.stem}.partial")
-    _remove_leftovers(path)
-    try:
-        yield folder
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(flush, [*folder.rglob("*"), folder]))
-        folder.rename(path)
-        flush(path.parent)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)

@@ -20,13 +20,15 @@ from bigs2v.tables.failures import reading
 from bigs2v.tables.options import EXECUTION_KEYS, FILE_KEYS, DatasetOptions
 
 
-def source_fingerprint(source: Source, options: DatasetOptions) -> str:
+def source_fingerprints(source: Source, options: DatasetOptions) -> list[str]:
+    """Today's, then any that earlier readers gave the same input."""
     files = {role: _file_digest(path) for role, path in source.files.items()}
-    return _digest([source.revision, _reading_keys(options), files])
+    return [_digest([source.revision, _reading_keys(options), files])]
 
 
-def tables_fingerprint(tables: Mapping[str, pa.Table], options: DatasetOptions) -> str:
-    return _digest([_reading_keys(options), {key: _table_digest(t) for key, t in tables.items()}])
+def tables_fingerprints(tables: Mapping[str, pa.Table], options: DatasetOptions) -> list[str]:
+    digests = {key: _table_digest(table) for key, table in tables.items()}
+    return [_digest([_reading_keys(options), digests])]
 
 
 def graph_fingerprint(graph: Graph) -> str:

@@ -1,16 +1,24 @@
 """Reading ranges of rows from a store, with every chunk verified."""
 
 import json
+import os
+import weakref
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
+import xxhash
 
 from bigs2v.readers.nodes import table_of_nodes
 from bigs2v.store.format import CHECKSUM_BYTES, chunk_file, damaged, read_manifest
+from bigs2v.store.usage import hold
 from bigs2v.support.checksums import checksum
+
+# Training never reads these.
+UNTRAINED_GROUPS = "labels", "classes", "splits", "reading"
 
 
 class Store:
@@ -19,10 +27,13 @@ class Store:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         manifest = read_manifest(self.path)
+        weakref.finalize(self, hold(self.path).close)
         self._arrays = manifest["arrays"]
         self._type_names: list[str] = manifest["node_types"]
         self.name: str = manifest["name"]
         self.fingerprint: str = manifest["fingerprint"]
+        self.fingerprints: list[str] = [self.fingerprint, manifest.get("input", self.fingerprint)]
+        """With the one that the first readers gave the same input."""
         self.nodes: int = manifest["nodes"]
         self.nonzeros: int = manifest["nonzeros"]
         self.attributes: int = manifest["attributes"]
@@ -32,6 +43,24 @@ class Store:
         """The median that the input's weights were divided by, or None if it had none."""
         self.summary: list[str] = manifest["summary"]
         """What the build found in the input, as lines for people."""
+
+    @cached_property
+    def contents(self) -> str:
+        """A digest of what training reads, from the checksums that end the chunks."""
+        names = sorted(name for name in self._arrays if name.split("/")[0] not in UNTRAINED_GROUPS)
+        layouts = [self._type_names, self.weight_unit, {name: self._arrays[name] for name in names}]
+        digest = xxhash.xxh3_128(json.dumps(layouts, sort_keys=True).encode())
+        for name in names:
+            shape, step = self._arrays[name]["shape"], self._arrays[name]["chunk_rows"]
+            for number in range(-(-shape[0] // step)):
+                file = chunk_file(self.path, name, number, len(shape))
+                try:
+                    with file.open("rb", buffering=0) as chunk:
+                        chunk.seek(-CHECKSUM_BYTES, os.SEEK_END)
+                        digest.update(chunk.read())
+                except OSError as error:
+                    raise damaged(self.path, file, f"cannot be read ({error.strerror})") from error
+        return digest.hexdigest()
 
     def structure_rows(self, start: int, stop: int) -> sp.csr_array:
         """Rows of M."""

@@ -1,46 +1,104 @@
-"""Writing files so that a crash leaves the old one or the new one, and never a part."""
+"""Publishing files and folders, so that a crash or a second writer leaves a whole one."""
 
+import fcntl
 import os
+import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from bigs2v.support.errors import UserError
+from filelock import BaseFileLock, FileLock
+
+DRAFTS = f".*.{'[0-9a-f]' * 12}.partial"
+DRAFT_LOCK = ".writer.lock"
 
 
 def flush(path: Path) -> None:
     """Put a file, or a folder's list of files, on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with _opened(path) as descriptor:
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def output_path(text: str, *inputs: str | Path | None) -> Path:
-    """Where a command is to write, with its folder made. It may replace a file, but no input."""
-    path = Path(text).expanduser()
-    if path.is_dir():
-        raise UserError(f"out={text} is a folder: name a file")
-    if any(path.resolve() == Path(other).expanduser().resolve() for other in inputs if other):
-        raise UserError(f"out={text} would overwrite an input: name another file")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which becomes `path` if the block ends well."""
-    draft = path.with_name(f".{path.name}.partial")
+def replacing(path: Path, *beside: Path) -> Iterator[Path]:
+    """Yield a draft, to be made a file or a folder, which becomes `path` if the block ends well.
+
+    The draft has a folder to itself. What is written there under the names of `beside` is published
+    with it, and anything else is scratch.
+    """
     try:
-        yield draft
-        flush(draft)
-        draft.replace(path)
-        flush(path.parent)
+        with _drafts(path) as folder:
+            yield (draft := folder / path.name)
+            with ThreadPoolExecutor(8) as pool:
+                written = [folder / each.name for each in (path, *beside)]
+                list(pool.map(flush, [*draft.rglob("*"), *written]))
+            with _opened(path.parent) as parent:
+                # Two writers must not each leave one file of a pair. Not every disk has this lock.
+                with suppress(OSError):
+                    if beside:
+                        fcntl.flock(parent, fcntl.LOCK_EX)
+                for each in beside:
+                    (folder / each.name).replace(each)
+                if draft.is_dir() and path.exists():
+                    path.rename(folder / ".replaced")
+                draft.replace(path)
+                os.fsync(parent)
     except OSError as error:
-        # A failed write does not say which file it was.
+        # A failed write does not say which file it was, or names the draft.
+        named = error.filename and ".partial" not in str(error.filename)
         raise OSError(
-            error.errno, error.strerror or str(error), error.filename or str(path)
+            error.errno, error.strerror or str(error), error.filename if named else str(path)
         ) from error
+
+
+def remove(folder: Path) -> None:
+    """At once, so that a half-removed folder is never taken for a whole one."""
+    with _drafts(folder) as drafts:
+        folder.rename(drafts / folder.name)
+
+
+def second_name(file: Path, path: Path) -> None:
+    """For a file that is only ever replaced, and never changed, a link is as good as a copy."""
+    with replacing(path) as draft:
+        try:
+            draft.hardlink_to(file)
+        except OSError:
+            shutil.copyfile(file, draft)
+
+
+def stale_advice(lock: BaseFileLock) -> str:
+    """Without flock a lock is a file that names its job, and outlives one on another host."""
+    with suppress(OSError):
+        if Path(lock.lock_file).stat().st_size:
+            return f" (if no job is, delete {lock.lock_file})"
+    return ""
+
+
+@contextmanager
+def _drafts(path: Path) -> Iterator[Path]:
+    """A new folder beside `path`. Its lock tells it from those that killed writers have left."""
+    for left in path.parent.glob(DRAFTS):
+        with suppress(OSError):
+            # A writer takes its lock before it writes.
+            if (left / DRAFT_LOCK).exists() and len(list(left.iterdir())) > 1:
+                with FileLock(left / DRAFT_LOCK, timeout=0):
+                    pass
+                shutil.rmtree(left)
+    folder = path.with_name(f".{path.name[:50]}.{secrets.token_hex(6)}.partial")
+    folder.mkdir()
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        with suppress(OSError):  # on a disk without locks, nobody clears the folder away either
+            stack.enter_context(FileLock(folder / DRAFT_LOCK))
+        yield folder
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
     finally:
-        draft.unlink(missing_ok=True)
+        os.close(descriptor)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from bigs2v.model.architecture import Architecture
-from bigs2v.model.batch import STRUCTURE
+from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.finishing import Anchors, State, finish
 from bigs2v.model.inputs import Inputs, StreamedMatrix
 from bigs2v.run.embeddings import write_embeddings
@@ -51,6 +51,7 @@ class Export:
             "architecture": asdict(self.architecture),
             "columns": store.known_columns(),
             "weight_unit": store.weight_unit,
+            "nonzeros": {STRUCTURE: store.nonzeros, ATTRIBUTES: store.attribute_nonzeros},
         }
         # Both are whole before either is in place. The embeddings go last: they mark the end.
         with (

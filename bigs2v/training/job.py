@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -20,7 +21,7 @@ from bigs2v.model.kernels import try_kernels
 from bigs2v.model.start import start_at_random, start_warm
 from bigs2v.run.checkpoints import Checkpoints
 from bigs2v.run.encoder import Encoder
-from bigs2v.run.folder import Run, RunConfig, finished_checkpoints
+from bigs2v.run.folder import ENCODER, Run, RunConfig, finished_checkpoints
 from bigs2v.run.placing import Placement, place
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import Diverged, UserError
@@ -56,8 +57,8 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
     placement = world.on_first(lambda: _place(settings, store))
     run, settings = placement.run, placement.settings
     store = open_store(world, lambda: placement.store.path)
-    if world.on_first(placement.is_finished):
-        log.info(f"{run.path} is already finished: see {run.embeddings}")
+    if world.on_first(lambda: placement.is_finished() and not _lacks_encoder(run)):
+        world.on_first(placement.leave_finished)
         return run
     precision = world.on_first(lambda: hardware.choose_precision(settings.precision, world.device))
     plan = Plan.of(settings, store, hardware.PRECISIONS[precision])
@@ -87,7 +88,8 @@ def _place(settings: Settings, store: Store | None) -> Placement[Settings]:
     placement = place(settings, store)
     settings, store = placement.settings, placement.store
     epochs = settings.epochs_for(store.nonzeros + store.attribute_nonzeros)
-    if placement.run.exists() and not (settings.is_given("epochs") or placement.changes()):
+    follows = settings.on_change != "restart" and not settings.is_given("epochs")
+    if follows and placement.run.exists() and not placement.changes():
         epochs = max(epochs, placement.run.config.settings["epochs"])
     return replace(placement, settings=replace(settings, epochs=epochs))
 
@@ -131,7 +133,14 @@ def _claim(placement: Placement[Settings], plan: Plan) -> RunConfig:
     anew = placement.begins_anew(beyond)
     if anew and settings.on_change == "update":
         if earlier := Encoder.find(run):
+            if not settings.allow_loss:
+                updating.check_losses(earlier, placement.store)
             updating.check_updatable(earlier, settings, plan.architecture, placement.store)
+        elif run.is_finished() and _lacks_encoder(run):
+            raise UserError(
+                f"{run.path} has lost its {ENCODER}: before the update, export it anew with "
+                f"bigs2v train run={run.path} dataset.store={run.config.store.path}"
+            )
         elif run.embeddings.exists():
             raise UserError(
                 f"the model behind {run.embeddings} is gone from its checkpoints, so it "
@@ -140,13 +149,21 @@ def _claim(placement: Placement[Settings], plan: Plan) -> RunConfig:
     return placement.claim(anew, earlier is not None, plan.schedule.batch_size)
 
 
+def _steps_saved(run: Run) -> list[int]:
+    found = finished_checkpoints(run.checkpoints)
+    return [step for generation, step in found if generation == run.config.generation]
+
+
+def _lacks_encoder(run: Run) -> bool:
+    """Whether the model can be exported again. Without checkpoints, a run is only its vectors."""
+    return bool(_steps_saved(run)) and not Encoder.find(run)
+
+
 def _is_beyond(run: Run, plan: Plan) -> bool:
     if not run.exists():
         return False
-    saved = run.config
-    if max(finished_checkpoints(run.checkpoints), default=(0, 0)) > (saved.generation, plan.steps):
-        return True
-    return run.is_finished() and saved.settings["epochs"] > plan.epochs
+    longer = run.is_finished() and run.config.settings["epochs"] > plan.epochs
+    return longer or max(_steps_saved(run), default=0) > plan.steps
 
 
 class Job:
@@ -162,7 +179,9 @@ class Job:
             plan,
             world,
         )
-        self.checkpoints = Checkpoints(run.checkpoints, run.config.generation, world)
+        self.checkpoints = Checkpoints(
+            run.checkpoints, run.config.generation, world, settings.timeout_minutes
+        )
 
     def choose(self, values: dict[str, Any]) -> None:
         """Settle keys that were null. A resumed or updated run finds them in its settings."""
@@ -199,14 +218,22 @@ class Job:
         def write() -> None:
             anchors = None
             if self.run.config.updates:
-                anchors = updating.anchors_of(Encoder.of(self.run), self.store, self.world.device)
+                anchors = updating.anchors_of(self.run, self.store, self.world.device)
             checkpoint = self.checkpoints.path(self.plan.steps)
             about = self.settings, self.plan.architecture, self.plan.precision
             Export(self.run, checkpoint, *about).write(codes, inputs, anchors)
-            self.checkpoints.prune_after_export()
+            self.checkpoints.prune_after_export({checkpoint, self._previous_model()})
+            self.run.prune_generations()
 
         self._alone(write)
         log.info(f"Wrote {self.run.embeddings}")
+
+    def _previous_model(self) -> Path | None:
+        previous = self.run.config.previous
+        with suppress(UserError):  # a damaged one is of no more use
+            if previous and (encoder := Encoder.find(self.run, previous)):
+                return encoder.folder
+        return None
 
     def _start(self, model: Autoencoder) -> tuple[int, Calibration]:
         """Give the model its first weights. Returns the step that they stand for."""
@@ -214,7 +241,7 @@ class Job:
         calibration = self._alone(lambda: Calibration.measure(store, settings.recipe))
         if self.run.config.updates:
             calibration = self.world.on_each(
-                lambda: updating.inherit(model, Encoder.of(self.run), store, calibration)
+                lambda: updating.inherit(model, self.run, store, calibration)
             )[0]
             epochs, share = self.plan.epochs, settings.recipe.constants.update_share
             skipped = max(0, epochs - max(1, int(epochs * share)))

@@ -60,6 +60,8 @@ class Settings(RunSettings):
     """How long a rank may be silent before the others give up on it."""
     tensorboard: bool
     """Also log the losses to the run's tensorboard/ folder."""
+    allow_loss: bool = False
+    """Let an update go on although the graph has lost many nodes, edges or attributes."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

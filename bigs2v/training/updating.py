@@ -11,16 +11,20 @@ from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.calibration import Calibration
 from bigs2v.model.finishing import Anchors
+from bigs2v.readers.attributes.schema import schemas_of
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import match
-from bigs2v.run.checkpoints import Checkpoint
 from bigs2v.run.encoder import Encoder
+from bigs2v.run.folder import Run
+from bigs2v.run.generation import Generation
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from bigs2v.training.settings import Settings
 
 log = logging.getLogger(__name__)
 
+# The share of its nodes, edges or attributes that a graph may lose in an update, unasked.
+MOST_LOST = 0.25
 # These decide what the weights mean.
 FIXED_RECIPE_KEYS = "attribute_route", "tf_idf", "warm_start"
 
@@ -47,20 +51,60 @@ def check_updatable(
             )
 
 
-def inherit(
-    model: Autoencoder, earlier: Encoder, store: Store, measured: Calibration
-) -> Calibration:
+def check_losses(earlier: Encoder, store: Store) -> None:
+    """A cut-off file or a renamed column would spoil the space that others rely on."""
+    origins, nodes = _origins(earlier, store), earlier.architecture.nodes
+    # Format 1 has only the degrees, which count edges where they have no weights.
+    entries = earlier.about.get("nonzeros") or {STRUCTURE: earlier.tensor("degrees").double().sum()}
+    now = store.nonzeros if "nonzeros" in earlier.about else store.degrees().sum(dtype=float)
+    counts = {
+        "nodes": (nodes, (origins[STRUCTURE] >= 0).sum()),
+        "edges": ((entries[STRUCTURE] - nodes) / 2, (now - store.nodes) / 2),
+        "attributes": (earlier.architecture.attributes, (origins[ATTRIBUTES] >= 0).sum()),
+        "attribute values": (entries.get(ATTRIBUTES, 0), store.attribute_nonzeros),
+    }
+    losses = [
+        f"{float(1 - left / had):.0%} of the {float(had):,.0f} {name}"
+        for name, (had, left) in counts.items()
+        if left < (1 - MOST_LOST) * had
+    ]
+    schemas = schemas_of(store.known_columns())
+    for kind, schema in schemas_of(earlier.about["columns"]).items():
+        gone = (
+            name for name in schema.columns if kind not in schemas or not schemas[kind].uses(name)
+        )
+        losses += [f"the attribute column {name!r}" for name in gone if schema.uses(name)]
+    if losses:
+        raise UserError(
+            f"the update would lose {', '.join(losses[:6])}: check the input files, "
+            "or pass allow_loss=true if this is meant"
+        )
+
+
+def inherit(model: Autoencoder, run: Run, store: Store, measured: Calibration) -> Calibration:
     """Give the model the earlier weights, by id and by name. Whatever is new starts at zero."""
-    origins, checkpoint = _origins(earlier, store), Checkpoint(earlier.folder)
+    if not (earlier := Encoder.find(run)):
+        raise UserError(f"the model that {run.path} updates is gone: pass on_change=restart")
+    origins, checkpoint = _origins(earlier, store), earlier.checkpoint
     checkpoint.load(model.weights, origins)
     new = {term: int((rows < 0).sum()) for term, rows in origins.items()}
     log.info(f"Updating, with {new[STRUCTURE]:,} new nodes and {new[ATTRIBUTES]:,} new attributes")
     return measured.keeping(Calibration(checkpoint.constants()), origins[ATTRIBUTES])
 
 
-def anchors_of(earlier: Encoder, store: Store, device: torch.device) -> Anchors:
-    vectors = earlier.tensor("anchors")
-    rows = match(earlier.nodes[: len(vectors)], store.node_table())
+def anchors_of(run: Run, store: Store, device: torch.device) -> Anchors | None:
+    """From the published model. Where that is lost, from the one before or from the vectors."""
+    previous = run.config.previous
+    if earlier := Encoder.find(run) or (previous and Encoder.find(run, previous)):
+        vectors = earlier.tensor("anchors")
+        nodes = earlier.nodes[: len(vectors)]
+    elif run.embeddings.exists():
+        nodes, stored = Generation(run.path).read()
+        vectors = torch.from_numpy(stored)
+    else:
+        log.warning("No earlier vectors are left, so the new ones are not turned towards them")
+        return None
+    rows = match(nodes, store.node_table())
     remain = np.flatnonzero(rows >= 0)
     return Anchors(torch.from_numpy(rows[remain]).to(device), vectors[remain].to(device))
 

@@ -32,7 +32,7 @@ def walk(settings: WalkSettings, store: Store | None = None) -> Run:
     placement = place(settings, store)
     run, settings, store = placement.run, placement.settings, placement.store
     if placement.is_finished():
-        log.info(f"{run.path} is already finished: see {run.embeddings}")
+        placement.leave_finished()
         return run
     if store.nonzeros == store.nodes:
         raise UserError("the graph has no edges to walk on: bigs2v train can use its attributes")
@@ -51,6 +51,7 @@ def walk(settings: WalkSettings, store: Store | None = None) -> Run:
         with replacing(run.embeddings) as draft:
             order = np.argsort(store.positions())
             write_embeddings(draft, store.node_table(), vectors, order, config.source)
+        run.prune_generations()
     log.info(f"Wrote {run.embeddings}")
     return run
 

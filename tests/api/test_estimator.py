@@ -175,7 +175,7 @@ def test_two_kinds_of_node():
 def test_a_saved_model_outlives_its_temporary_folder_and_serves_the_commands():
     estimator = model(topology=[12], recipe="paper").fit(GRAPH.adjacency, GRAPH.attributes)
     new = estimator.transform(GRAPH.adjacency[[5]])
-    similar, scratch = estimator.most_similar(5, exclude_edges=True), estimator._run.path
+    similar, scratch = estimator.most_similar(5, exclude_edges=True), estimator._folder
     estimator.save("saved")
     with pytest.raises(TypeError, match="save"):
         pickle.dumps(estimator)

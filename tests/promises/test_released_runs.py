@@ -148,3 +148,27 @@ def test_a_run_is_updated_with_its_own_recipe(case):
     assert after["updates"] and after["generation"] == before["generation"] + 1
     assert after["settings"]["recipe"].items() >= before["settings"]["recipe"].items()
     assert_same(f"{NAMED}/embeddings.parquet", "updated", TRAINED)
+
+
+@each(CASES[:1])
+def test_a_corrected_label_leaves_the_run_finished(case, capsys):
+    header, first, *rest = Path("labels.csv").read_text().splitlines()
+    Path("labels.csv").write_text("\n".join([header, f"{first}9", *rest]))
+    for run_key in case.run_keys:
+        bigs2v(case.command(), run_key)
+        assert f"{run_of(run_key)} is already finished" in capsys.readouterr().err
+    assert len(list(Path("runs").iterdir())) == 2
+
+
+@each(CASES[:1])
+def test_a_destructive_update_stops_and_any_other_can_be_undone(case, capsys):
+    before = Path(NAMED, "embeddings.parquet").read_bytes()
+    Path("cut.csv").write_text("".join(Path(case.edges).read_text().splitlines(True)[:6]))
+    with pytest.raises(SystemExit):
+        bigs2v(case.command("cut.csv"), f"run={NAMED} on_change=update")
+    assert "edges: check the input files" in capsys.readouterr().err
+    bigs2v(case.command(f"grown_{case.edges}"), f"run={NAMED} on_change=update")
+    bigs2v(f"rollback run={NAMED}")
+    assert Path(NAMED, "embeddings.parquet").read_bytes() == before
+    bigs2v(f"infer run={NAMED}", case.new_nodes, "out=new.parquet")
+    assert_same("new.parquet", "inferred", INFERRED)

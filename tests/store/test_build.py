@@ -73,13 +73,13 @@ def test_a_killed_build_harms_no_store_and_blocks_nobody(tmp_path, next_scale):
     earlier = ensure_store(DatasetOptions(name="reddit_like", scale=0.01), tmp_path)
     contents = {file: file.read_bytes() for file in earlier.rglob("*") if file.is_file()}
     job = start_job(tmp_path)
-    while job.poll() is None and not list(tmp_path.glob(".*.partial/structure")):
+    while job.poll() is None and not list(tmp_path.glob(".*.partial/*.zarr/structure")):
         time.sleep(0.002)
     job.kill()
     output(job)
     assert job.returncode == -signal.SIGKILL
     assert list(tmp_path.glob("*.zarr")) == [earlier]
-    assert list(tmp_path.glob(".*.scratch"))
+    assert list(tmp_path.glob(".*.partial/scratch"))
 
     path = ensure_store(DatasetOptions(name="reddit_like", scale=next_scale), tmp_path)
     assert set(folders(tmp_path)) == {earlier, path}

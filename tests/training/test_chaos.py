@@ -23,7 +23,7 @@ def writing_a_checkpoint():
 MOMENTS = {
     "step": lambda step: steps_taken(RUN) >= step and not writing_a_checkpoint(),
     "checkpoint": lambda step: steps_taken(RUN) >= step and writing_a_checkpoint(),
-    "export": lambda _: (RUN / ".embeddings.parquet.partial").exists(),
+    "export": lambda _: any(RUN.glob(".embeddings.parquet.*.partial")),
 }
 
 

@@ -79,7 +79,7 @@ def test_the_one_machine_recipe_restarts_after_a_death_and_saves_on_a_signal():
 def test_a_second_job_is_refused_until_the_first_dies():
     with running(command(*ENDLESS)) as job:
         under_way(job)
-        with pytest.raises(UserError, match="another job is using mine"):
+        with pytest.raises(UserError, match="another job is using mine: wait"):
             train_here(*ENDLESS)
     assert len(vectors_of(train_here(*JOB, "epochs=1"))) == 40
 
@@ -149,3 +149,24 @@ def test_a_run_alone_continues_with_its_saved_settings(monkeypatch):
     assert "seed was 3, is now 4" in run_command("run=../mine", "seed=4", check=False).stderr
     run_command("run=../mine", "epochs=4")
     assert np.array_equal(vectors_of("../mine"), expected)
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_a_write_that_hangs_is_timed_out(ranks):
+    keys = *JOB, "epochs=1", "timeout_minutes=0.05"
+    result = run_command(*keys, ranks=ranks, module="tests.training.hung_disk", check=False)
+    assert result.returncode != 0
+    assert re.search(
+        r"^error: a write to mine/checkpoints on rank \d has hung", result.stderr, re.M
+    )
+
+
+@pytest.mark.parametrize("stage", ["Building the store", "Training"])
+def test_a_signal_before_the_first_step_gives_a_message_and_status_75(stage):
+    keys = "dataset=reddit_like", "dataset.scale=0.05", "topology=shallow", "run=mine"
+    with running(command(*keys)) as job:
+        assert wait_until(lambda: stage in Path("job.log").read_text(), job)
+        job.terminate()
+        assert job.wait(60) == 75
+    assert Path("job.log").read_text().endswith("stopped by SIGTERM: run again to continue\n")
+    assert not list(Path("stores").glob(".*.partial"))

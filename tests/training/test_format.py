@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from bigs2v import BigS2V, UserError
+from bigs2v.cli import rollback
 from tests.answers.test_infer import infer
 from tests.graphs import train_here, vectors_of
 
@@ -52,3 +53,14 @@ def test_a_newer_checkpoint_is_refused():
     path.write_text(json.dumps(manifest | {"crc32c": seal}))
     with pytest.raises(UserError, match="checkpoint format 99: upgrade bigs2v"):
         train_here(*JOB, "run=mine", "epochs=2")
+
+
+def test_the_frozen_run_of_format_2_embeds_continues_and_rolls_back():
+    shutil.rmtree("mine")
+    shutil.copytree(Path(__file__).parent / "version2", "mine")
+    assert BigS2V.load("mine").ids_[-1] == "new"
+    rollback.main(["run=mine"])
+    found = infer("edges=edges.csv", "attributes=nodes.csv", "again=[ann]")
+    np.testing.assert_allclose([found["ann"], vectors_of("mine")[-1]], [ANN, ANN], atol=1e-4)
+    continued = vectors_of(train_here(*JOB, "run=mine", "epochs=2"))
+    np.testing.assert_allclose(continued[0], [0.36798555, 0.8911619, 0.26536205], atol=1e-4)

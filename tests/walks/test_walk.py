@@ -104,7 +104,9 @@ def test_the_other_commands_work_on_the_run(capsys):
     scores = json.loads(Path("mine/report.json").read_text())
     assert scores["links"]["model"]["auc"] > 85
     assert min(trial["micro"] for trial in scores["classification"]["model"].values()) > 75
-    whole, residual = (Store(find_store(Run(p), Path())) for p in ("mine", "mine/links-0"))
+    whole, residual = (
+        Store(find_store(Path(p), Run(p).config, Path())) for p in ("mine", "mine/links-0")
+    )
     assert whole.nonzeros - residual.nonzeros == 2 * scores["held_out_edges"]
 
     similar.main(["run=mine", "id=007", "k=5", "exclude_edges=true", "out=near.parquet"])
@@ -135,7 +137,7 @@ def test_a_run_is_kept_until_a_restart_is_asked_for(capsys):
     with pytest.raises(UserError, match="lower alpha"):
         walk_here("walks=1", "run=mine", "on_change=restart", "alpha=50")
     assert run.embeddings.stat().st_mtime_ns == written
-    assert "continue it with bigs2v walk" in error_of(evaluate, capsys, "run=mine")
+    assert not Run("mine").is_finished()
     assert not np.allclose(
         vectors_of(walk_here("walks=2", "run=mine", "on_change=restart")), before
     )

@@ -1,0 +1,12 @@
+"""`bigs2v train`, on a disk that never finishes the last rank's write of a checkpoint."""
+
+import os
+from threading import Event
+
+from bigs2v.cli.train import main
+from bigs2v.run import checkpoints
+
+if __name__ == "__main__":
+    if int(os.environ.get("RANK", 0)) == int(os.environ.get("WORLD_SIZE", 1)) - 1:
+        checkpoints.flush = lambda _: Event().wait()
+    main()

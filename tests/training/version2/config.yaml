@@ -1,0 +1,104 @@
+bigs2v_run_format: 2
+maker: train
+generation: 1
+updates: true
+source: 574e072b59 epochs 1 generation 1
+previous: 9e5cf53939 epochs 1
+store:
+  path: /tmp/sample2/stores/edges-d400284de7f0f54d-ba61f8ea.zarr
+  fingerprint: d400284de7f0f54d2aecd02b4fc197ab
+  contents: ae609b8d318f2b0293fa828ef8384cac
+batch_rows: 1
+choices: {}
+settings:
+  dataset:
+    name: files
+    path: null
+    edges: /tmp/sample2/edges.csv
+    attributes: /tmp/sample2/nodes.csv
+    labels: null
+    second_attributes: null
+    second_labels: null
+    store: null
+    scheduler: null
+    scale: 1.0
+    source_column: null
+    target_column: null
+    weight_column: null
+    node_types: []
+    id_column: null
+    label_column: null
+    ignore_columns: []
+    column_types: []
+    attributes_layout: null
+    edges_header: null
+    attributes_header: null
+    labels_header: null
+    delimiter: null
+    decimal: null
+    comments: null
+    encoding: utf-8
+  run: run
+  stores: /tmp/sample2/stores
+  on_change: update
+  dimensions: 3
+  seed: 0
+  threads: null
+  topology:
+    hidden: []
+  recipe:
+    steps_per_epoch: 16
+    tf_idf: true
+    attribute_route: true
+    warm_start: true
+    balanced: true
+    structure_weight: 2.0
+    dropout: 0.3
+    without_structure: 0.5
+    without_attributes: 0.3
+    decay: 0.3
+    gram_columns: 16384
+    gram_rank: 128
+    hops: 4
+    own_weight: 0.8
+    whitening: 0.2
+    popularity: 1.2
+    constants:
+      small_graph_nonzeros: 5000000
+      most_epochs: 10
+      fewest_epochs: 3
+      update_share: 0.2
+      anchor_rows: 16384
+      sample_rows: 8192
+      heavy_tail: 20.0
+      largest_value: 10.0
+      beta_power: 0.3
+      structure_iterations: 8
+      attributes_iterations: 4
+      spare_directions: 16
+      exact_width: 2048
+      structure_size: 0.1
+      attributes_size: 0.16
+      structure_rate: 2.5
+      attributes_rate: 1.0
+      layer_rate: 0.03
+      output_rate: 5.5
+      bias_rate: 0.02
+      first_moment_decay: 0.9
+      second_moment_decay: 0.999
+      epsilon: 1.0e-08
+      neutral_degree: 8.0
+      most_whitening: 0.5
+      whitening_floor: 0.0001
+      popular_degree: 3.0
+  epochs: 1
+  batch_size: null
+  learning_rate: 0.04
+  beta: null
+  gamma: 0.0
+  device: auto
+  precision: fp32
+  checkpoint_minutes: 10.0
+  timeout_minutes: 10.0
+  tensorboard: false
+  allow_loss: false
