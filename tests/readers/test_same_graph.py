@@ -160,6 +160,6 @@ def test_a_truncated_file_is_named(build, write):
 
 @pytest.mark.parametrize("key", ["attributes", "labels"])
 def test_a_table_that_counts_from_one_does_not_join_a_matrix(read, key):
-    table = "id,size\n" + "".join(f"{node + 1},{node}\n" for node in range(NODES))
+    table = "id,size\n" + "".join(f"{node + 1},{node % 3}\n" for node in range(NODES))
     with pytest.raises(UserError, match="0 to 29, but another file has the id '30'"):
         read(edges=matrix_market()["edges"], **{key: table})
