@@ -177,7 +177,7 @@ def test_two_kinds_of_node_are_kept():
     [
         ("", "either run= or embeddings="),
         ("embeddings=given.npy out=given.npy", "would overwrite an input"),
-        ("embeddings=given.npy out=out.csv", "out must be a file that ends in .parquet"),
+        ("embeddings=given.npy out=out.xlsx", "out must be a file that ends in .parquet"),
         ("embeddings=given.npy dropout=1", "dropout must be"),
         ("embeddings=given.npy output=code mirror=1", "mirror= is for"),
         ("embeddings=given.npy dataset.edges=edges.csv", "no ids and 240 rows, for 2 nodes"),
