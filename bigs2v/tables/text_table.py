@@ -156,7 +156,7 @@ class TextTable(Table):
             # Among numbered nodes, these are a preamble and rows that were made comments.
             is_clear = record.line < self.first_line or any(map(is_number, record.cells[:1]))
             if not (self._is_numbered and is_clear):
-                file.check_comment(record, self._fields)
+                file.check_comment(record, self._fields if record.line < self.first_line else None)
 
 
 def _first_top(

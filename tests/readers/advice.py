@@ -121,6 +121,11 @@ EDGES = {
     "names, or an edge": edges("al,bo\ncy,di\n", "edges_header=false", "al-bo cy-di"),
     "hashtags": edges("tag,user\n#🎉,a\n%!x,b\nnews,a\n", "comments=false", "#🎉-a %!x-b news-a"),
     "a row made a comment": edges("from,to\n#a,b\nb,c\n", "comments=true", "b-c"),
+    "counts above hashtags": edges(
+        "3 2\n#a #b 5\n#b #c 6\n",
+        "comments=false; edges_skip=1; weight_column=3",
+        "#a-#b=5 #b-#c=6",
+    ),
     "only hashtags": edges("#a1 #b2\n#b2 #c3\n", "comments=false", "#a1-#b2 #b2-#c3"),
     "KONECT's two kinds": edges(
         "% bip unweighted\n% 2 1 2\n1 1\n1 2\n",
