@@ -139,7 +139,7 @@ def _ensure(
                         # Imported here, so that finding a store does not wait for Dask and Zarr.
                         from bigs2v.store.writer import write_store
 
-                        write_store(work, folder, source.read(work), name, fingerprints[0])
+                        write_store(work, folder, source.read(work), name, fingerprints)
                         check_input()
     except OSError as error:
         raise UserError(

@@ -19,16 +19,22 @@ from bigs2v.store.format import FORMAT_VERSION
 from bigs2v.tables.failures import reading
 from bigs2v.tables.options import EXECUTION_KEYS, FILE_KEYS, DatasetOptions
 
+# Raise it when any input gives another graph than before, so that old stores are not found again.
+READER_REVISION = 2
+
 
 def source_fingerprints(source: Source, options: DatasetOptions) -> list[str]:
-    """Today's, then any that earlier readers gave the same input."""
+    """Today's, then that of the bytes and keys alone, which named the first readers' stores."""
     files = {role: _file_digest(path) for role, path in source.files.items()}
-    return [_digest([source.revision, _reading_keys(options), files])]
+    plain = _digest([source.revision, _reading_keys(options), files])
+    # Without files, the source's own revision stands for its reader too.
+    return [_digest([READER_REVISION, plain, source.forms]), plain] if files else [plain]
 
 
 def tables_fingerprints(tables: Mapping[str, pa.Table], options: DatasetOptions) -> list[str]:
     digests = {key: _table_digest(table) for key, table in tables.items()}
-    return [_digest([_reading_keys(options), digests])]
+    plain = _digest([_reading_keys(options), digests])
+    return [_digest([READER_REVISION, plain]), plain]
 
 
 def graph_fingerprint(graph: Graph) -> str:

@@ -13,7 +13,9 @@ from bigs2v.store.format import shuffled_positions
 from bigs2v.store.structure import Structure, write_structure
 
 
-def write_store(work: Workspace, folder: Path, graph: Graph, name: str, fingerprint: str) -> None:
+def write_store(
+    work: Workspace, folder: Path, graph: Graph, name: str, fingerprints: list[str]
+) -> None:
     positions = shuffled_positions(len(graph.ids))
     writer = ArrayWriter(folder, work)
     row_of = np.argsort(positions)
@@ -33,7 +35,8 @@ def write_store(work: Workspace, folder: Path, graph: Graph, name: str, fingerpr
     writer.finish(
         {
             "name": name,
-            "fingerprint": fingerprint,
+            "fingerprint": fingerprints[0],
+            "input": fingerprints[-1],
             "nodes": len(positions),
             "node_types": graph.types.names if graph.types else [],
             "nonzeros": structure.nonzeros,

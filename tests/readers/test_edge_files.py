@@ -13,6 +13,9 @@ import scipy.sparse as sp
 
 from bigs2v.dataflow import numbering
 from bigs2v.readers.published.catalogue import GRAPHS
+from bigs2v.store import fingerprint
+from bigs2v.store.build import store_from_tables
+from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from tests.readers.listing import contents, expected, write
 from tests.store.oracle import by_name
@@ -172,6 +175,32 @@ def test_ids_beyond_the_limit(read, monkeypatch):
     monkeypatch.setattr(numbering, "MAX_TEXT_BYTES", 10)
     with pytest.raises(UserError, match="over 2 GiB together"):
         read(edges="from,to\nalice,bobby\nbobby,carla\n")
+
+
+def test_a_name_that_changes_the_reading_changes_the_store(build):
+    rows, edges = "1 0.5 1.5 0\n2 2.5 3.5 1\n", write("e.csv", "1,2\n")
+    stores = [build(edges=edges, attributes=write(name, rows)) for name in ("a.txt", "a.content")]
+    assert [store.attributes for store in stores] == [3, 2]
+    assert build(edges=edges, attributes=write("moved/a.txt", rows)).path == stores[0].path
+
+
+def test_a_renamed_partition_changes_the_store(build):
+    write("e/weight=2/part.csv", "source,target\na,b\n")
+    assert build(edges=Path("e")).weight_unit == 2
+    Path("e/weight=2").rename("e/weight=6")
+    assert build(edges=Path("e")).weight_unit == 6
+
+
+def test_a_mended_reader_does_not_find_the_store_of_the_one_before(build, tmp_path, monkeypatch):
+    def stores():
+        frame = pd.DataFrame({"source": [1], "target": [2]})
+        return build(edges="1,2\n"), Store(store_from_tables(tmp_path, "g", frame))
+
+    before = stores()
+    monkeypatch.setattr(fingerprint, "READER_REVISION", fingerprint.READER_REVISION + 1)
+    for old, new in zip(before, stores(), strict=True):
+        assert old.path != new.path
+        assert old.fingerprints[-1] == new.fingerprints[-1]
 
 
 def test_the_values_in_graphsaints_adjacency_are_no_weights(read):
