@@ -10,9 +10,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from bigs2v.cli.command import load
-from bigs2v.evaluation.job import MODEL, evaluate
+from bigs2v.evaluation.job import evaluate
 from bigs2v.evaluation.options import EvaluateOptions
 from bigs2v.evaluation.tables import Table
+from bigs2v.evaluation.verdict import MODEL
 from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
 

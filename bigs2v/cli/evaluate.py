@@ -1,6 +1,6 @@
 """usage: bigs2v evaluate [key=value ...]
 
-Score vectors beside two training-free controls. Prints tables, and writes report.html and .json.
+Score vectors beside training-free controls. Prints a verdict, and writes report.html and .json.
 
   bigs2v evaluate run=runs/mine retrain=true
   bigs2v evaluate embeddings=vectors.txt dataset.edges=edges.csv dataset.labels=labels.csv
@@ -12,7 +12,8 @@ Score vectors beside two training-free controls. Prints tables, and writes repor
   residual=             write the other 90% to this .csv or .parquet, for another tool
   residual_embeddings=  predict links with what that tool made of them
   out=                  the report (report.html in the run, or beside the embeddings)
-  repeats= seed=        the random splits
+  repeats= seed=        the random splits (10, and fewer with many labelled nodes)
+  exact=true            rank all pairs in reconstruction, where a large graph gets an estimate
 """
 
 from collections.abc import Sequence
@@ -28,8 +29,10 @@ def execute(options: EvaluateOptions) -> None:
 
     device = options.device if options.retrain else "cpu"
     with joined(device, options.threads) as world:
-        for table in tables(evaluate(options, world) or {}):
-            print(f"\n{table}")
+        if scores := evaluate(options, world):
+            for table in tables(scores):
+                print(f"\n{table}")
+            print("\n" + "\n  ".join(scores["verdict"]))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -82,7 +82,9 @@ def listed_links(
             f"vectors' like {node_names(nodes)[0]}"
         )
     rng = generator(options.seed, "validation")
-    return Links(present, non_edges(links + seen, types, len(present), rng, known))
+    return Links(
+        present, non_edges(links + seen, types[0] if types else None, len(present), rng, known)
+    )
 
 
 def _edges_alone(dataset: DatasetOptions, edges: str) -> DatasetOptions:

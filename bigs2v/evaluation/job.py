@@ -3,24 +3,25 @@
 import json
 import logging
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from bigs2v.distributed import hardware
 from bigs2v.distributed.sharing import open_store
 from bigs2v.distributed.world import World
-from bigs2v.evaluation.classification import FEWEST_LABELLED, classify
+from bigs2v.evaluation.classification import FEWEST_LABELLED, score_classes
 from bigs2v.evaluation.controls import control_vectors
-from bigs2v.evaluation.links import predict_links
+from bigs2v.evaluation.links import score_links
 from bigs2v.evaluation.options import EvaluateOptions
-from bigs2v.evaluation.reconstruction import reconstruct
+from bigs2v.evaluation.reconstruction import score_reconstruction
 from bigs2v.evaluation.report import render_report
 from bigs2v.evaluation.residual import write_residual
-from bigs2v.run.folder import Run
+from bigs2v.evaluation.start import settled, start_vectors
+from bigs2v.evaluation.verdict import MODEL, RAW_CODES, START, verdict
+from bigs2v.run.folder import Run, RunConfig
 from bigs2v.run.generation import Generation
 from bigs2v.run.metrics import read_metrics
 from bigs2v.run.outputs import Outputs
@@ -32,6 +33,7 @@ from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import replacing
 from bigs2v.support.nested import build
+from bigs2v.support.progress import progress
 from bigs2v.training.job import train
 from bigs2v.training.settings import Settings
 from bigs2v.walks.job import walk
@@ -39,17 +41,31 @@ from bigs2v.walks.settings import WalkSettings
 
 log = logging.getLogger(__name__)
 
-MODEL = "model"
-
 Scores = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Subject:
+    """Vectors to score and the graph that they saw, with their run's settings and its start."""
+
+    source: Generation | Path
+    store: Store
+    settings: Settings | None = None
+    start: Tensor | None = None
+
+    def with_controls(self, vectors: Tensor, seed: int) -> dict[str, Tensor]:
+        recipe = self.settings.recipe if self.settings else None
+        with progress("Building the controls"):
+            controls = control_vectors(self.store, vectors.shape[1], seed, recipe)
+        return {MODEL: vectors} | ({} if self.start is None else {START: self.start}) | controls
+
+
+@progress("Evaluating")
 def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
-    """All ranks retrain, and rank 0 alone scores. None where there is nothing to show."""
+    """All ranks train, and rank 0 alone scores. None where there is nothing to show."""
     run = _opened(options) if options.run else None
     report, edges = world.on_first(lambda: _outputs(options, run))
     store = open_store(world, lambda: graph_store(options.dataset, options.stores, run))
-    stores = store.path.parent
     holdout: Holdout | None = None
 
     def hold_out() -> None:
@@ -58,29 +74,43 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
         if edges:
             _write_residual(holdout, edges)
 
-    if options.retrain or options.residual or options.residual_embeddings:
+    if options.retrain or edges or options.residual_embeddings:
         world.on_first(hold_out)
-    unseen = _path(options.residual_embeddings)
-    if options.retrain or unseen:
-        residual = open_store(world, lambda: holdout.residual_store(stores))  # type: ignore[union-attr]
-    if run and options.retrain:
-        unseen = retrained(run, residual, options.seed, world)
-    whole = run or _path(options.embeddings)
-    if not (report and (subject := whole or unseen)):
+    if not report:
         return None
 
+    def subject(source: Generation | Path, graph: Store, config: RunConfig | None) -> Subject:
+        settings = settled(config)
+        return Subject(
+            source, graph, settings, start_vectors(settings, graph, report.parent, world)
+        )
+
+    whole = unseen = None
+    if options.retrain or options.residual_embeddings:
+        residual = open_store(world, lambda: holdout.residual_store(store.path.parent))  # type: ignore[union-attr]
+        if run:
+            # Its own choices: the whole run's were made with the held-out edges.
+            path = retrained(run, residual, options.seed, world)
+            unseen = subject(path, residual, Run(path.parent).config)
+        else:
+            unseen = Subject(Path(str(options.residual_embeddings)).expanduser(), residual)
+    if source := run or _path(options.embeddings):
+        whole = subject(source, store, run.config if run and _compares(options, store) else None)
+
     def score() -> Scores:
-        scores: Scores = {"graph": store.name, "nodes": store.nodes, "embeddings": str(subject)}
-        vectors = aligned(whole, store) if whole else None
-        if vectors is not None:
-            scores |= _score_whole_graph(vectors, store, run, options)
+        named = str((whole or unseen).source)  # type: ignore[union-attr]
+        scores: Scores = {"graph": store.name, "nodes": store.nodes, "embeddings": named}
+        vectors = None
+        if whole:
+            vectors = aligned(whole.source, store)
+            scores |= _score_whole_graph(whole, vectors, options)
         if holdout and unseen:
-            log.info("Predicting links")
-            methods = _with_controls(aligned(unseen, store), residual, options.seed)
-            scores["held_out_edges"] = len(holdout.present)
-            scores["links"] = {name: predict_links(v, holdout) for name, v in methods.items()}
-        mapped = vectors if "map" in options.tasks else None
-        page = render_report(scores, read_metrics(run.metrics) if run else [], mapped, store)
+            blind = aligned(unseen.source, store)
+            scores |= score_links(unseen.with_controls(blind, options.seed), holdout)
+        scores |= {"choices": run.config.choices if run else {}, "verdict": verdict(scores)}
+        steps = read_metrics(run.metrics) if run else []
+        with progress("Drawing the report"):
+            page = render_report(scores, steps, vectors, store, "map" in options.tasks)
         _write(report, page, scores)
         return scores
 
@@ -141,36 +171,33 @@ def _path(text: str | None) -> Path | None:
     return Path(text).expanduser() if text else None
 
 
-def _with_controls(vectors: Tensor, store: Store, seed: int) -> dict[str, Tensor]:
-    return {MODEL: vectors} | control_vectors(store, vectors.shape[1], seed)
+def _compares(options: EvaluateOptions, store: Store) -> bool:
+    """Whether any task needs the whole graph's controls."""
+    classifies = "classification" in options.tasks and store.labels() is not None
+    return classifies or "reconstruction" in options.tasks
 
 
-def _score_whole_graph(
-    vectors: Tensor, store: Store, run: Generation | None, options: EvaluateOptions
-) -> Scores:
+def _score_whole_graph(whole: Subject, vectors: Tensor, options: EvaluateOptions) -> Scores:
+    run, store = whole.source, whole.store
+    methods = whole.with_controls(vectors, options.seed) if _compares(options, store) else {}
     scores: Scores = {}
-    if not {"classification", "reconstruction"} & set(options.tasks):
-        return scores
-    methods = _with_controls(vectors, store, options.seed)
     if "classification" in options.tasks:
-        labels, _ = store.labels() or (None, [])
-        if labels is None or np.count_nonzero(np.diff(labels.indptr)) < FEWEST_LABELLED:
-            log.info(f"No classification: it needs {FEWEST_LABELLED} nodes in dataset.labels")
-        else:
-            log.info("Classifying nodes")
-            scores["classification"] = {
-                name: classify(v, labels, store.splits(), options.repeats, options.seed)
-                for name, v in methods.items()
-            }
+        scores = score_classes(methods, store, options.repeats, options.seed)
+        if not scores:
+            log.info(
+                f"No classification: it needs {FEWEST_LABELLED} nodes in dataset.labels, and two "
+                "classes, with several nodes in one"
+            )
     if "reconstruction" in options.tasks:
-        log.info("Reconstructing the network")
-        own = run and run.has_model and run.source == run.config.source
-        if run and own and is_graph_of(run.location, run.config, store):
-            codes = run.encoder.tensor("codes").float()
-            methods = {MODEL: vectors, "model, raw codes": codes} | methods
-        structure = store.structure_rows(0, store.nodes)
-        scores["reconstruction"] = {name: reconstruct(v, structure) for name, v in methods.items()}
+        if isinstance(run, Generation) and _has_codes(run, store):
+            methods = {MODEL: vectors, RAW_CODES: run.encoder.tensor("codes").float()} | methods
+        scores |= score_reconstruction(methods, store, options.exact)
     return scores
+
+
+def _has_codes(run: Generation, store: Store) -> bool:
+    own = run.has_model and run.source == run.config.source
+    return own and is_graph_of(run.location, run.config, store)
 
 
 def _write_residual(holdout: Holdout, path: Path) -> None:

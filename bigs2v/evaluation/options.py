@@ -25,7 +25,10 @@ class EvaluateOptions:
     out: str | None = None
     """The HTML report. The JSON goes beside it."""
     tasks: list[str] = field(default_factory=lambda: list(TASKS))
-    repeats: int = 10
+    repeats: int | None = None
+    """Random splits of the labelled nodes. By default 10, falling to 1 as they grow many."""
+    exact: bool = False
+    """Rank all pairs in reconstruction, however many."""
     retrain: bool = False
     """Predict links, by training the run again without 10% of the edges."""
     residual: str | None = None
@@ -35,7 +38,7 @@ class EvaluateOptions:
 
     def __post_init__(self) -> None:
         require(set(self.tasks) <= set(TASKS), "tasks", self.tasks, f"among {', '.join(TASKS)}")
-        require(self.repeats > 0, "repeats", self.repeats, "above 0")
+        require(self.repeats is None or self.repeats > 0, "repeats", self.repeats, "above 0")
         require(self.seed >= 0, "seed", self.seed, "0 or more")
         require(self.threads is None or self.threads > 0, "threads", self.threads, "above 0")
         require(self.device in CHOICES["device"], "device", self.device, "auto or cpu or cuda")

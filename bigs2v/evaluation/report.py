@@ -1,4 +1,4 @@
-"""report.html: scores, loss curves and a map of the nodes, in one file with no scripts."""
+"""report.html: the verdict, the scores and a look at the nodes, in one file with no scripts."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,30 +10,80 @@ from jinja2 import Environment
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from bigs2v.evaluation.tables import tables
+from bigs2v.evaluation.tables import Table, class_table, tables
 from bigs2v.readers.nodes import node_names
 from bigs2v.store.reader import Store
 from bigs2v.training.metrics import Record
 
 MAP_NODES = 2000
+EXAMPLES, NEIGHBOURS = 5, 4
 CURVE_POINTS = 400
 COLOURED_CLASSES = 12
 GREY = "#b4b4b4"
 
 
 def render_report(
-    scores: Mapping[str, Any], steps: Sequence[Record], vectors: Tensor | None, store: Store
+    scores: Mapping[str, Any],
+    steps: Sequence[Record],
+    vectors: Tensor | None,
+    store: Store,
+    with_map: bool,
 ) -> str:
     source = files("bigs2v.evaluation").joinpath("report.html").read_text(encoding="utf-8")
     # Escaping keeps the user's ids and labels as text.
     template = Environment(autoescape=True, trim_blocks=True).from_string(source)
+    shown = list(tables(scores))
+    if "classes" in scores:
+        shown.append(class_table(scores))
+    if choices := scores["choices"]:
+        rows = [[key, str(value)] for key, value in choices.items()]
+        shown.append(Table("What the run chose", ["key", "value"], rows))
+    nodes = Nodes(store)
     return template.render(
         scores=scores,
-        tables=list(tables(scores)),
+        tables=shown,
+        neighbours=_neighbours(vectors, nodes) if vectors is not None else None,
         summary=store.summary,
         loss=_curves(steps) if steps else None,
-        map=_map(vectors, store) if vectors is not None and store.nodes > 3 else None,
+        map=_map(vectors, nodes) if with_map and vectors is not None and store.nodes > 3 else None,
     )
+
+
+class Nodes:
+    """What a person would know each row by."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self._names, self._labels = (
+            store,
+            node_names(store.node_table()),
+            store.labels(),
+        )
+
+    def name(self, row: int) -> str:
+        return str(self._names[row])
+
+    def classes(self, row: int) -> list[str]:
+        if not self._labels:
+            return []
+        labels, names = self._labels
+        return [names[n] for n in labels.indices[labels.indptr[row] : labels.indptr[row + 1]]]
+
+
+def _neighbours(vectors: Tensor, nodes: Nodes) -> list[list[dict[str, Any]]]:
+    """A few nodes at random, each followed by its nearest of the same kind."""
+    vectors, types, rows = normalize(vectors, dim=1), nodes.store.node_types(), []
+    for row in vectors.any(1).nonzero()[:EXAMPLES, 0].tolist():
+        cosines = (vectors @ vectors[row]).numpy()
+        alike = np.flatnonzero(types[0] == types[0][row]) if types else np.arange(len(vectors))
+        alike = alike[alike != row]
+        nearest = alike[np.argsort(-cosines[alike], kind="stable")[:NEIGHBOURS]].tolist()
+        rows.append(
+            [
+                {"name": nodes.name(n), "classes": nodes.classes(n), "cosine": cosines[n]}
+                for n in (row, *nearest)
+            ]
+        )
+    return rows
 
 
 def _colour(number: int) -> str:
@@ -60,21 +110,17 @@ def _curves(steps: Sequence[Record]) -> dict[str, Any]:
     return {"lines": lines, "steps": last, "ticks": [(r, r / top) for r in (0, 0.25, 0.5, 0.75, 1)]}
 
 
-def _map(vectors: Tensor, store: Store) -> dict[str, Any]:
+def _map(vectors: Tensor, nodes: Nodes) -> dict[str, Any]:
     from sklearn.manifold import TSNE
 
-    count = min(MAP_NODES, store.nodes)  # the first rows of a store are a fair sample
+    count = min(MAP_NODES, len(vectors))  # the first rows of a store are a fair sample
     layout = TSNE(perplexity=min(30, (count - 1) / 3), max_iter=500, init="random", random_state=0)
     places = layout.fit_transform(normalize(vectors[:count], dim=1).numpy())
     places = (places - places.min(0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
-    names: list[list[str]] = [[] for _ in range(count)]
-    if found := store.labels():
-        labels, classes = found
-        for row, column in zip(*labels[:count].nonzero(), strict=True):
-            names[row].append(classes[column])
+    names = [nodes.classes(row) for row in range(count)]
     common = Counter(name for own in names for name in own).most_common(COLOURED_CLASSES)
     colours = {name: _colour(number) for number, (name, _) in enumerate(common)}
-    ids = node_names(store.node_table())[:count].to_pylist()
+    ids = map(nodes.name, range(count))
     dots = [
         {
             "x": x,

@@ -1,8 +1,10 @@
 """Scores as tables of text, for the terminal and the report."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+SHOWN_CLASSES = 50
 
 
 @dataclass(frozen=True)
@@ -10,6 +12,9 @@ class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    note: str = ""
+    best: Collection[tuple[int, int]] = ()
+    """The row and column of each cell that a page sets in bold."""
 
     def __str__(self) -> str:
         lines = [self.header, *self.rows]
@@ -17,32 +22,74 @@ class Table:
         padded = (
             [line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])] for line in lines
         )
-        return "\n".join([self.title, *("  " + "   ".join(cells) for cells in padded)])
+        body = ("  " + "   ".join(cells) for cells in padded)
+        return "\n".join([self.title, *body, *[f"  {self.note}"] * bool(self.note)])
 
 
 def tables(scores: Mapping[str, Any]) -> Iterator[Table]:
     if methods := scores.get("classification"):
+        note = ""
+        if left_out := scores["classes_left_out"]:
+            note = (
+                f"Only the {len(scores['classes'])} commonest classes and their "
+                f"{scores['labelled_nodes']:,} nodes: {left_out:,} classes are left out."
+            )
         for average in ("micro", "macro"):
             cells = {
-                name: {trial: _with_spread(found, average) for trial, found in trials.items()}
+                name: {trial: (f1[average], f1[f"{average}_sd"]) for trial, f1 in trials.items()}
                 for name, trials in methods.items()
             }
-            yield _table(f"Node classification: {average}-F1, by share of labelled nodes", cells)
-    titles = {
-        "links": f"Link prediction on {scores.get('held_out_edges', 0):,} held-out edges",
-        "reconstruction": "Network reconstruction: precision among the K best pairs",
+            title = f"Node classification: {average}-F1, by share of labelled nodes"
+            yield _table(title, cells, note)
+    if methods := scores.get("links"):
+        title = f"Link prediction on {scores['held_out_edges']:,} held-out edges"
+        note = "Matched auc is against non-edges whose ends are as popular as the edges' are."
+        yield _table(title, _without_spreads(methods), note)
+    if methods := scores.get("reconstruction"):
+        pairs = scores["reconstruction_pairs"]
+        title = "Network reconstruction: precision among the K best pairs"
+        title += " of two kinds" * pairs["across_kinds"]
+        note = f"Estimated from one pair in {pairs['one_in']:,}. exact=true ranks them all."
+        yield _table(title, _without_spreads(methods), note * (pairs["one_in"] > 1))
+
+
+def class_table(scores: Mapping[str, Any]) -> Table:
+    """The commonest classes, in the last of the classification's trials."""
+    methods = list(scores["classification"])
+    *_, trial = scores["classification"][methods[0]]
+    rows, best = [], set()
+    for row, (name, found) in enumerate(list(scores["classes"].items())[:SHOWN_CLASSES]):
+        f1 = [found[method] for method in methods]
+        rows.append([name, f"{found['nodes']:,}", *("-" if v is None else f"{v:.1f}" for v in f1)])
+        best |= {(row, 2 + place) for place in _best(f1)}
+    title = "F1 by class, " + ("on the own split" if "%" not in trial else f"with {trial} labelled")
+    note = f"The {len(rows)} commonest. The JSON has all {len(scores['classes'])}."
+    note *= len(scores["classes"]) > len(rows)
+    return Table(title, ["class", "nodes", *methods], rows, note, best)
+
+
+Cells = Mapping[str, Mapping[str, tuple[float, float]]]
+
+
+def _without_spreads(methods: Mapping[str, Mapping[str, float]]) -> Cells:
+    return {name: {key: (v, 0) for key, v in row.items()} for name, row in methods.items()}
+
+
+def _table(title: str, cells: Cells, note: str) -> Table:
+    keys = list(next(iter(cells.values())))
+    rows = [
+        [name, *(f"{mean:.1f}" + f" ± {sd:.1f}" * bool(sd) for mean, sd in row.values())]
+        for name, row in cells.items()
+    ]
+    best = {
+        (row, column)
+        for column, key in enumerate(keys, 1)
+        for row in _best([found[key][0] for found in cells.values()])
     }
-    for task, title in titles.items():
-        if methods := scores.get(task):
-            cells = {name: {k: f"{v:.1f}" for k, v in row.items()} for name, row in methods.items()}
-            yield _table(title, cells)
+    return Table(title, ["", *keys], rows, note, best)
 
 
-def _with_spread(found: Mapping[str, float], average: str) -> str:
-    spread = found[f"{average}_sd"]
-    return f"{found[average]:.1f}" + (f" ± {spread:.1f}" if spread else "")
-
-
-def _table(title: str, cells: Mapping[str, Mapping[str, str]]) -> Table:
-    rows = [[name, *row.values()] for name, row in cells.items()]
-    return Table(title, ["", *next(iter(cells.values()))], rows)
+def _best(scores: Sequence[float | None]) -> list[int]:
+    """All that tie as they are shown, unless at zero."""
+    shown = [round(score or 0, 1) for score in scores]
+    return [place for place, score in enumerate(shown) if score == max(shown) > 0]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spanning_tree
 
 from bigs2v.store.build import store_from_arrays
 from bigs2v.store.reader import Store
@@ -25,6 +25,27 @@ def edges_of(store: Store) -> sp.coo_array:
     return edges
 
 
+def kinds_of(store: Store, linked: sp.csr_array) -> np.ndarray | None:
+    """Each node's kind, 0 or 1, where every edge of `linked` joins two kinds, named or not.
+
+    Users and items whose ids differ are read as one kind, so the edges must tell them apart.
+    """
+    if types := store.node_types():
+        return types[0]
+    # One triangle settles it, and most graphs have one at their busiest row.
+    hub = int(np.diff(linked.indptr).argmax())
+    near = np.setdiff1d(linked[[hub]].indices, hub)
+    if sp.triu(linked[near][:, near], 1).nnz:
+        return None
+    count, component = connected_components(linked, directed=False)
+    roots = np.unique(component, return_index=True)[1]
+    kinds = dijkstra(linked, False, roots, unweighted=True, min_only=True).astype(np.int64) % 2
+    first, second = sp.triu(linked, 1).coords
+    # A forest has two sides whatever its nodes are.
+    is_forest = len(first) == store.nodes - count
+    return None if is_forest or (kinds[first] == kinds[second]).any() else kinds
+
+
 @dataclass(frozen=True)
 class Holdout:
     """Pairs are store rows, as arrays of shape (count, 2)."""
@@ -33,6 +54,7 @@ class Holdout:
     kept: sp.coo_array
     present: np.ndarray
     absent: np.ndarray
+    kinds: np.ndarray | None
 
     @classmethod
     def draw(cls, store: Store, seed: int) -> "Holdout":
@@ -48,13 +70,14 @@ class Holdout:
     def folds(cls, store: Store, count: int, seed: int) -> Iterator["Holdout"]:
         """Each edge is held out in one fold. Nodes that a fold leaves edgeless are in no pair."""
         rng, edges = generator(seed, "folds"), edges_of(store)
-        folds = rng.permutation(edges.nnz) % count
+        folds, whole = rng.permutation(edges.nnz) % count, edges.tocsr()
+        kinds = kinds_of(store, whole)
         for fold in range(count):
             kept, held = _split(edges, folds == fold)
             linked = np.bincount(np.r_[kept.coords], minlength=store.nodes) > 0
             present = held[linked[held].all(1)]
-            absent = non_edges(edges.tocsr(), store.node_types(), len(present), rng, linked)
-            yield cls(store, kept, present, absent)
+            absent = non_edges(whole, kinds, len(present), rng, linked)
+            yield cls(store, kept, present, absent, kinds)
 
     @classmethod
     def _draw(
@@ -71,8 +94,8 @@ class Holdout:
             raise UserError("no edge can be held out: the graph is a forest, or has under 10 edges")
         held = np.zeros(edges.nnz, bool)
         held[rng.choice(spare, count, replace=False)] = True
-        absent = non_edges(edges.tocsr(), store.node_types(), count, rng)
-        return cls(store, *_split(edges, held), absent)
+        kinds = kinds_of(store, whole := edges.tocsr())
+        return cls(store, *_split(edges, held), non_edges(whole, kinds, count, rng), kinds)
 
     def residual_store(self, stores: Path) -> Path:
         """A store of its own, so that degrees and all that follows are free of held-out edges.
@@ -103,15 +126,15 @@ def _split(edges: sp.coo_array, held: np.ndarray) -> tuple[sp.coo_array, np.ndar
 
 def non_edges(
     edges: sp.csr_array,
-    types: tuple[np.ndarray, list[str]] | None,
+    kinds: np.ndarray | None,
     count: int,
     rng: np.random.Generator,
     among: np.ndarray | None = None,
 ) -> np.ndarray:
     """With two kinds of node, only pairs of both kinds: any other would be too easy to reject."""
     rows = np.arange(edges.shape[0]) if among is None else np.flatnonzero(among)
-    ends, nodes = [rows[types[0][rows] == kind] if types else rows for kind in (0, 1)], len(rows)
-    possible = len(ends[0]) * len(ends[1]) if types else nodes * (nodes - 1) / 2
+    ends = [rows if kinds is None else rows[kinds[rows] == kind] for kind in (0, 1)]
+    possible = len(rows) * (len(rows) - 1) / 2 if kinds is None else len(ends[0]) * len(ends[1])
     free_share = 1 - (edges if among is None else edges[rows][:, rows]).nnz / possible
     if free_share <= 0:
         raise UserError("every pair of nodes is an edge, so there are no links to predict")

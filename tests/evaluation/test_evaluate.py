@@ -2,7 +2,9 @@
 
 import csv
 import json
+import re
 import shutil
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -14,18 +16,21 @@ import pytest
 
 from bigs2v.cli.command import load
 from bigs2v.distributed.world import World
+from bigs2v.evaluation import job
 from bigs2v.evaluation.job import evaluate
 from bigs2v.evaluation.options import EvaluateOptions
 from bigs2v.run.folder import Run
 from bigs2v.run.vector_files import read_embeddings
 from bigs2v.store.reader import Store
+from bigs2v.support import progress
 from bigs2v.support.errors import UserError
+from bigs2v.training import memory
 from tests.graphs import run_command, train_here
 
 IDS = ["<script>alert(1)</script>", *(f"n{number:03}" for number in range(1, 120))]
 CLASSES = ["</title><img/src=x>", "R&D", "plain"]
 DATASET = "dataset.edges=edges.csv", "dataset.attributes=nodes.csv", "dataset.labels=labels.csv"
-METHODS = ["model", "attributes alone", "neighbour averaging"]
+METHODS = ["model", "untrained start", "structure alone", "attributes alone", "own plus neighbours"]
 
 
 def write_csv(name, header, rows):
@@ -68,10 +73,16 @@ def test_a_run_is_scored_under_torchrun_beside_its_controls():
     arguments = "run=mine", "retrain=true", "repeats=2"
     shown = run_command(*arguments, ranks=2, module="bigs2v.evaluate").stdout
     scores = json.loads(Path("mine/report.json").read_text())
-    assert list(scores["classification"]) == list(scores["links"]) == METHODS
+    assert (
+        list(scores["classification"]) == [*scores["links"], "guessing"] == [*METHODS, "guessing"]
+    )
     assert set(scores["reconstruction"]) == {*METHODS, "model, raw codes"}
-    model, alone, _ = (found["50%"]["micro"] for found in scores["classification"].values())
-    assert model > 95 and alone < 80
+    model, _, structure, alone, both, guessing = (
+        found["50%"]["micro"] for found in scores["classification"].values()
+    )
+    assert min(model, structure, both) > 95 and guessing + 15 < alone < 80
+    assert all(line in shown for line in scores["verdict"]) and ".start-" not in shown
+    assert not list(Path("mine").glob(".start-*"))
     assert scores["links"]["model"]["auc"] > 75
     assert shown.count("Link prediction") == 1
     assert f"{scores['links']['model']['auc']:.1f}" in shown
@@ -84,6 +95,63 @@ def test_a_run_is_scored_under_torchrun_beside_its_controls():
     assert not {"script", "img", "link"} & set(page.tags)
     assert not {"src", "href"} & page.attributes
     assert {f"{IDS[0]}: {CLASSES[0]}", *CLASSES} <= set(page.texts)
+    texts = [text for text in page.texts if text.strip()]
+    assert texts[texts.index(scores["graph"]) + 1] == scores["verdict"][0]
+
+
+def test_the_start_is_the_run_without_epochs_and_with_its_choices():
+    run = train_here(*DATASET, "dimensions=8", "run=mine")
+    run.write_config(replace(run.config, choices={"recipe.hops": 0}))
+    train_here(*DATASET, "dimensions=8", "epochs=0", "recipe.hops=0", "run=start")
+    ours, start = (evaluate_here(f"run={n}", "tasks=[reconstruction]") for n in ("mine", "start"))
+    assert ours["reconstruction"]["untrained start"] == start["reconstruction"]["model"]
+    assert "untrained start" not in start["reconstruction"]
+    assert {"What the run chose", "recipe.hops"} <= set(Page("mine/report.html").texts)
+
+
+def test_a_start_that_does_not_fit_is_left_out(monkeypatch, caplog):
+    train_here(*DATASET, "dimensions=8", "run=mine")
+    monkeypatch.setattr(memory, "free_host_bytes", lambda: 0)
+    scores = evaluate_here("run=mine", "tasks=[reconstruction]")
+    assert "untrained start" not in scores["reconstruction"]
+    assert "start is left out: this job needs" in caplog.text
+
+
+@pytest.mark.parametrize(("signal", "words"), [(0, "learnt nothing"), (1.5, "lost to a control")])
+def test_poor_vectors_are_called_poor_and_a_control_is_bold(signal, words):
+    noise = np.random.default_rng(0).normal(size=(120, 8))
+    save_vectors("v.txt", IDS, noise + signal * np.eye(8)[np.arange(120) % 3])
+    scores = evaluate_here("embeddings=v.txt", *DATASET, "tasks=[classification]")
+    assert words in scores["verdict"][0]
+    page = Path("v.txt.report.html").read_text()
+    assert "<td>structure alone</td><td><b>" in page
+    assert not re.search("<td>model</td>.*<b>", page)
+
+
+def test_the_report_shows_each_examples_nearest_nodes():
+    vectors = np.random.default_rng(0).normal(size=(120, 8))
+    save_vectors("v.txt", IDS, vectors)
+    evaluate_here("embeddings=v.txt", *DATASET, "tasks=[]")
+    shown = [IDS.index(text) for text in Page("v.txt.report.html").texts if text in IDS]
+    unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    assert len(shown) == 25
+    for row in np.reshape(shown, (5, 5)):
+        assert row.tolist() == np.argsort(-unit @ unit[row[0]])[:5].tolist()
+
+
+def test_no_step_is_silent(monkeypatch):
+    """Work that is open reports itself from a thread, so one that spans every step is enough."""
+    spoken = {}
+    for name in ("graph_store", "retrained", "aligned", "score_classes", "render_report", "_write"):
+
+        def step(*arguments, name=name, real=getattr(job, name)):  # noqa: B008
+            spoken[name] = bool(progress._open)
+            return real(*arguments)
+
+        monkeypatch.setattr(job, name, step)
+    train_here(*DATASET, "dimensions=4", "epochs=1", "run=mine")
+    evaluate_here("run=mine", "retrain=true", "tasks=[classification]", "repeats=1")
+    assert list(spoken.values()) == [True] * 6
 
 
 def save_vectors(name, ids, vectors):
@@ -110,7 +178,7 @@ def test_every_format_in_any_order_scores_as_the_run_does():
         save_vectors(name, nodes["id"].to_pylist()[::-1], vectors[::-1])
     for name in ("v.npy", *names):
         scores = evaluate_here(f"embeddings={name}", *DATASET, "tasks=[classification]")
-        assert scores["classification"] == expected
+        assert scores["classification"]["model"] == expected["model"]
         assert Path(f"{name}.report.html").exists()
 
 
@@ -123,7 +191,8 @@ def test_another_tool_trains_on_the_residual_graph():
     whole, kept = (len(pyarrow.csv.read_csv(name)) for name in ("edges.csv", "kept.csv"))
     assert whole - kept == scores["held_out_edges"] == whole // 10
     ours = train_here(*DATASET, "dimensions=16")
-    assert evaluate_here(f"run={ours.path}", "retrain=true", "tasks=[]")["links"] == scores["links"]
+    retrained = evaluate_here(f"run={ours.path}", "retrain=true", "tasks=[]")
+    assert retrained["links"]["model"] == scores["links"]["model"]
     assert json.loads(Path("a/b.json").read_text()) == scores
 
 
@@ -157,5 +226,5 @@ def test_bad_vectors_are_named(content, message):
 
 def test_an_unfinished_run_is_not_scored():
     train_here(*DATASET, "epochs=0", "run=mine").embeddings.unlink()
-    with pytest.raises(UserError, match="is not finished"):
+    with pytest.raises(UserError, match="yet: continue it with bigs2v train"):
         evaluate_here("run=mine")

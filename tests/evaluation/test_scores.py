@@ -9,10 +9,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
 from bigs2v.answers.logistic import fit_logistic
-from bigs2v.evaluation import links, reconstruction
-from bigs2v.evaluation.classification import classify, f1_scores
+from bigs2v.evaluation import classification, links, reconstruction
+from bigs2v.evaluation.classification import classify, score_classes
+from bigs2v.evaluation.reconstruction import Pairs, reconstruct, score_reconstruction
+from bigs2v.evaluation.tables import class_table, tables
 from bigs2v.store.build import store_from_arrays
-from bigs2v.store.holdout import Holdout, edges_of
+from bigs2v.store.holdout import Holdout, edges_of, kinds_of
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from tests import oracle
@@ -39,10 +41,42 @@ def test_the_probe_finds_scikit_learns_optimum(strength):
         assert found == pytest.approx(twin.predict_proba(vectors)[:, 1], abs=5e-3)
 
 
-def test_f1_is_scikit_learns_also_with_a_class_that_never_occurs():
+@pytest.mark.parametrize("block", [1 << 25, 200])
+def test_f1_is_scikit_learns_also_with_a_class_that_never_occurs(block, monkeypatch):
+    monkeypatch.setattr(classification, "BLOCK_PAIRS", block)
     truth, guess = np.random.default_rng(0).choice([0, 1, 2, 4], (2, 99), p=[0.6, 0.3, 0.08, 0.02])
-    expected = [100 * f1_score(truth, guess, average=average) for average in ("micro", "macro")]
-    assert f1_scores(torch.eye(5)[truth], torch.eye(5)[guess]) == pytest.approx(expected)
+    taught, splits = np.tile([0, 1, 2, 4], 25), np.repeat([1, 3], [100, 99])
+    labels = sp.csr_array(np.eye(5)[np.r_[taught, truth]])
+    found = classify(torch.eye(5)[np.r_[taught, guess]], labels, splits, 1, 0, ())["own split"]
+    for average in ("micro", "macro"):
+        assert found[average] == pytest.approx(100 * f1_score(truth, guess, average=average))
+    assert found["by_class"].pop(3) is None
+    assert found["by_class"] == pytest.approx(100 * f1_score(truth, guess, average=None))
+
+
+def test_100_000_classes_are_scored_by_their_commonest(tmp_path, monkeypatch):
+    monkeypatch.setattr(classification, "MOST_CLASSES", 3)
+    classes = np.r_[np.arange(100_000), np.repeat([7, 8, 9], [199, 99, 49])]
+    path = sp.eye_array(len(classes), k=1)
+    store = Store(store_from_arrays(tmp_path, "graph", path, labels=classes))
+    vectors = torch.eye(3)[classes[store.positions()] % 3]
+    scores = score_classes({"model": vectors}, store, 1, 0)
+    assert scores["classification"]["model"]["50%"]["micro"] == 100
+    assert class_table(scores).rows[0][:3] == ["7", "200", "100.0"]
+    assert "3 commonest classes and their 350 nodes: 99,997" in str(next(tables(scores)))
+
+
+def test_labels_that_allow_no_test_give_no_score(tmp_path):
+    for classes in (np.arange(50), np.zeros(50, int)):
+        store = Store(store_from_arrays(tmp_path, "graph", sp.eye_array(50, k=1), labels=classes))
+        assert score_classes({"model": draw(50, 4)}, store, None, 0) == {}
+
+
+def test_many_labelled_nodes_get_fewer_splits(tmp_path, monkeypatch):
+    monkeypatch.setattr(classification, "REPEATED_PAIRS", 2 * 50 * 32)
+    path, classes = sp.eye_array(50, k=1), np.arange(50) % 2
+    store = Store(store_from_arrays(tmp_path, "graph", path, labels=classes))
+    assert [score_classes({}, store, asked, 0)["repeats"] for asked in (None, 3)] == [2, 3]
 
 
 def test_several_labels_a_node_and_unlabelled_nodes():
@@ -50,7 +84,8 @@ def test_several_labels_a_node_and_unlabelled_nodes():
     assert (labels.sum(1) == 0).any() and (labels.sum(1) > 2).any()
     readable = classify(labels, sp.csr_array(labels.numpy()), None, 3, 0)
     assert list(readable) == ["10%", "30%", "50%"]
-    assert readable["50%"] == {"micro": 100, "macro": 100, "micro_sd": 0, "macro_sd": 0}
+    perfect = {"micro": 100, "macro": 100, "micro_sd": 0, "macro_sd": 0, "by_class": [100] * 4}
+    assert readable["50%"] == perfect
     noise = classify(draw(900, 4, seed=1), sp.csr_array(labels.numpy()), None, 3, 0)["50%"]
     assert noise["micro"] < 65 and noise["micro_sd"] > 0
 
@@ -70,12 +105,12 @@ def test_best_pairs_are_those_of_the_whole_matrix(count, monkeypatch):
     pairs = torch.triu_indices(70, 70, 1).T
     products = (vectors[pairs[:, 0]] * vectors[pairs[:, 1]]).sum(1)
     expected = pairs[products.argsort(descending=True)[:count]]
-    assert torch.equal(reconstruction.best_pairs(vectors, count), expected)
+    assert np.array_equal(reconstruction.best_pairs(vectors, count, Pairs(70)), expected)
 
 
 def test_precision_counts_each_pair_once():
     cliques = np.kron(np.eye(10), np.ones((10, 10)))  # 450 edges among 4,950 pairs
-    scores = reconstruction.reconstruct(torch.from_numpy(cliques).float(), sp.csr_array(cliques))
+    scores = reconstruct(torch.from_numpy(cliques).float(), sp.csr_array(cliques), Pairs(100))
     assert scores == pytest.approx({"100": 100, "1000": 45, "3000": 15})
 
 
@@ -119,3 +154,82 @@ def test_link_scores_match_their_definitions(tmp_path, monkeypatch):
     found = links.predict_links(vectors, holdout)
     assert 0 < recall < 1
     assert (found["auc"], found["recall@10"]) == pytest.approx((100 * wins.mean(), 100 * recall))
+
+
+def users_and_items(folder, named):
+    """Each user likes items of one of five tastes. The vectors put a kind's nodes nearest."""
+    rng, kinds, taste = np.random.default_rng(0), np.arange(300) >= 200, np.arange(300) % 5
+    liked = (kinds[:, None] < kinds) & (taste[:, None] == taste) & (rng.random((300, 300)) < 0.6)
+    types = (kinds.astype(np.uint8), ["user", "item"]) if named else None
+    store = Store(store_from_arrays(folder, "graph", sp.csr_array(liked * 1.0), types=types))
+    vectors = torch.cat([torch.eye(5)[taste], torch.eye(2)[kinds * 1]], 1) + draw(300, 7) / 100
+    return store, vectors[store.positions()], kinds[store.positions()]
+
+
+def test_recall_and_reconstruction_rank_the_other_kind(tmp_path):
+    store, vectors, kinds = users_and_items(tmp_path, named=True)
+    holdout = Holdout.draw(store, 0)
+    unit = torch.nn.functional.normalize(vectors).numpy()
+    cosines = unit @ unit.T
+    cosines[((holdout.kept + holdout.kept.T).toarray() > 0) | (kinds[:, None] == kinds)] = -9
+    both_ways = [*holdout.present, *holdout.present[:, ::-1]]
+    recall = np.mean([(cosines[u] > cosines[u, v]).sum() < 10 for u, v in both_ways])
+    assert recall > 0.6
+    assert links.predict_links(vectors, holdout)["recall@10"] == pytest.approx(100 * recall)
+    matched = links.matched_non_edges(holdout)
+    assert len(matched) > 200 and (kinds[matched].sum(1) == 1).all()
+    found = score_reconstruction({"model": vectors}, store, False)["reconstruction"]["model"]
+    assert found["3000"] == pytest.approx(60, abs=3)
+
+
+def test_two_kinds_are_known_by_their_edges(tmp_path):
+    rng = np.random.default_rng(0)
+    liked = sp.csr_array(np.pad(rng.random((60, 40)) < 0.2, [(0, 40), (60, 0)]) * 1.0)
+    store = Store(store_from_arrays(tmp_path, "graph", liked))
+    holdout, is_item = Holdout.draw(store, 0), store.positions() >= 60
+    for kinds in (holdout.kinds, kinds_of(store, store.structure_rows(0, 100))):
+        assert np.array_equal(kinds == kinds[0], is_item == is_item[0])
+    assert (is_item[holdout.absent].sum(1) == 1).all()
+    odd_ring = np.eye(9, k=1) + np.eye(9, k=8)
+    for one_kind in (odd_ring, np.eye(9, k=1), np.ones((9, 9))):
+        store = Store(store_from_arrays(tmp_path, "graph", sp.csr_array(one_kind)))
+        assert kinds_of(store, store.structure_rows(0, 9)) is None
+
+
+def test_degree_alone_wins_against_uniform_non_edges_and_not_against_matched(tmp_path):
+    rng = np.random.default_rng(0)
+    activity = rng.lognormal(0, 1, 3000)
+    ends = rng.choice(3000, (2, 20_000), p=activity / activity.sum())
+    linked = sp.csr_array((np.ones(20_000), ends), (3000, 3000)) > 0
+    store = Store(store_from_arrays(tmp_path, "graph", linked))
+    holdout = Holdout.draw(store, 0)
+    popularity = torch.from_numpy(activity[store.positions()]).float()[:, None]
+    vectors = torch.cat([popularity * 10, draw(3000, 512)], 1)
+    found = links.predict_links(vectors, holdout)
+    assert found["auc"] > 80 and found["matched auc"] == pytest.approx(50, abs=3)
+    assert not edges_of(store).tocsr()[*links.matched_non_edges(holdout).T].any()
+
+
+def test_a_large_graphs_reconstruction_is_an_estimate_that_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(reconstruction, "EXACT_PAIRS", 500_000)
+    monkeypatch.setattr(reconstruction, "PAIRS_PER_NODE", 1)
+    rng, group = np.random.default_rng(0), np.arange(2000) % 200  # 9,000 pairs within groups
+    linked = np.triu((group[:, None] == group) & (rng.random((2000, 2000)) < 0.6), 1)
+    store = Store(store_from_arrays(tmp_path, "graph", sp.csr_array(linked)))
+    methods = {"model": torch.eye(200)[group[store.positions()]] + draw(2000, 200) / 1000}
+    exact, estimated = (score_reconstruction(methods, store, flag) for flag in (True, False))
+    truth, estimate = (each["reconstruction"]["model"] for each in (exact, estimated))
+    assert list(estimate) == ["1000", "10000", "30000", "50000", "100000"]
+    assert estimate["10000"] == pytest.approx(truth["10000"], abs=4)
+    assert estimate["100000"] == pytest.approx(5.4, abs=0.4)
+    assert "Estimated from one pair in 10" in str(next(tables(estimated)))
+    assert "Estimated" not in str(next(tables(exact)))
+
+
+@pytest.mark.parametrize("nodes", [232_965, 2_449_029])
+@pytest.mark.parametrize("two_kinds", [False, True])
+def test_the_pairs_that_are_ranked_grow_with_the_nodes_and_no_faster(nodes, two_kinds):
+    pairs = Pairs(nodes, np.arange(nodes) % 2 if two_kinds else None)
+    ranked = len(pairs.firsts) * len(pairs.seconds)
+    assert ranked == pytest.approx(pairs.total / pairs.one_in, rel=0.03)
+    assert ranked < 8500 * nodes
