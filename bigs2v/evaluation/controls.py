@@ -16,7 +16,7 @@ from bigs2v.support.seeds import generator
 ROUNDS = 4
 # A walk forgets its start sooner in a denser graph, so the hops are this over the mean degree.
 REACH, FEWEST_HOPS, MOST_HOPS = 256, 4, 64
-OWN_WEIGHT = 0.7
+OWN_WEIGHT, NEAR_WEIGHT = 0.7, 0.3
 
 
 def control_vectors(
@@ -53,7 +53,9 @@ def control_vectors(
     if store.attributes:
         attributes = StreamedMatrix(inputs, ATTRIBUTES, cpu)
         own = unit_(centre_(attributes.times(principal_directions(attributes, width, seed))))
-        both = torch.cat([OWN_WEIGHT * own, smoothed(own, max(2, hops // 4))], 1)
+        # One hop counts where neighbours differ, and few attributes leave it the room.
+        near = structure.times(own * root).mul_(NEAR_WEIGHT / root)
+        both = torch.cat([OWN_WEIGHT * own, near, smoothed(own, max(2, hops // 4))], 1)
         found |= {"attributes alone": own, "own plus neighbours": leading(both)}
     if not (recipe and recipe.popularity):
         return found

@@ -103,6 +103,7 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
         vectors = None
         if whole:
             vectors = aligned(whole.source, store)
+            scores["without_vector"] = int((~vectors.any(1)).sum())
             scores |= _score_whole_graph(whole, vectors, options)
         if holdout and unseen:
             blind = aligned(unseen.source, store)

@@ -76,6 +76,8 @@ def verdict(scores: Mapping[str, Any]) -> list[str]:
     if gains and 1 not in gains:
         effect = "made its start worse" if -1 in gains else "added nothing measurable to its start"
         lines.append(f"Training {effect}.")
+    if lacking := scores.get("without_vector"):
+        lines.append(f"Nodes without a vector count against the model: {lacking:,}.")
     if not unseen:
         lines.append(
             "This rests on edges that the model saw. Labels or held-out links would test it better."

@@ -120,9 +120,9 @@ def test_a_start_that_does_not_fit_is_left_out(monkeypatch, caplog):
 @pytest.mark.parametrize(("signal", "words"), [(0, "learnt nothing"), (1.5, "lost to a control")])
 def test_poor_vectors_are_called_poor_and_a_control_is_bold(signal, words):
     noise = np.random.default_rng(0).normal(size=(120, 8))
-    save_vectors("v.txt", IDS, noise + signal * np.eye(8)[np.arange(120) % 3])
+    save_vectors("v.txt", IDS[3:], (noise + signal * np.eye(8)[np.arange(120) % 3])[3:])
     scores = evaluate_here("embeddings=v.txt", *DATASET, "tasks=[classification]")
-    assert words in scores["verdict"][0]
+    assert words in scores["verdict"][0] and scores["verdict"][-1].endswith("against the model: 3.")
     page = Path("v.txt.report.html").read_text()
     assert "<td>structure alone</td><td><b>" in page
     assert not re.search("<td>model</td>.*<b>", page)

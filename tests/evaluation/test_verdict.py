@@ -76,3 +76,14 @@ def test_the_verdict_follows_the_scores(f1, auc, headline, on_training):
     assert headline in first
     assert len(grounds) == 2 + bool(on_training) and (on_training or "Links") in grounds[-1]
     assert f"{f1[0]:.1f}" in grounds[0] and f"{max(f1[1:]):.1f})" in grounds[0]
+
+
+def test_own_plus_neighbours_keeps_what_one_hop_says(tmp_path):
+    """On a ring, whether both neighbours are flagged is not in a sum over many hops."""
+    flags = np.random.default_rng(0).integers(2, size=600)
+    ring, attributes = sp.eye_array(600, k=1) + sp.eye_array(600, k=599), np.eye(2)[flags]
+    store = Store(store_from_arrays(tmp_path, "graph", ring, attributes.astype(np.float32)))
+    flagged = (np.roll(flags, 1) + np.roll(flags, -1))[store.positions()]
+    vectors = control_vectors(store, 8, 0)["own plus neighbours"]
+    nearest = (vectors @ vectors.T).fill_diagonal_(-1).argmax(1)
+    assert (flagged[nearest] == flagged).mean() > 0.95
