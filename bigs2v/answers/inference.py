@@ -11,6 +11,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from bigs2v.answers.served import Served
 from bigs2v.distributed.world import World
 from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE, Batch, Rows
@@ -23,7 +24,6 @@ from bigs2v.readers.graph import Graph, find
 from bigs2v.readers.new_nodes import read_new_nodes
 from bigs2v.readers.nodes import match, node_names, table_of_nodes
 from bigs2v.run.encoder import Encoder
-from bigs2v.run.generation import Generation
 from bigs2v.store.structure import adjacency_of
 from bigs2v.support.errors import UserError
 from bigs2v.support.ranges import blocks
@@ -67,15 +67,13 @@ def read_new(encoder: Encoder, edges: Any, attributes: Any, second_attributes: A
     return graph
 
 
-def infer(
-    generation: Generation, graph: Graph, again: Sequence[str] = (), every: bool = False
-) -> Inferred:
+def infer(served: Served, graph: Graph, again: Sequence[str] = (), every: bool = False) -> Inferred:
     """Embed the new nodes, and those in `again` as if they were new.
 
     Trained nodes are listed too, with their stored vectors: those that the input gives attributes,
     or all with `every` or when nothing is new.
     """
-    encoder = generation.encoder
+    encoder = served.generation.encoder
     nodes, attributes = table_of_nodes(graph.ids, graph.types), graph.attribute_matrix()
     origins = match(nodes, encoder.nodes)
     fresh = origins < 0
@@ -88,8 +86,7 @@ def infer(
     listed = fresh | (np.diff(attributes.indptr) > 0) | (every or not fresh.any())
     vectors = np.empty((len(nodes), encoder.architecture.widths[-1]), np.float32)
     if (kept := listed & ~fresh).any():
-        trained, stored = generation.stored
-        vectors[kept] = stored[match(nodes.filter(kept), trained)]
+        vectors[kept] = served.vectors[served.nodes.find(node_names(nodes.filter(kept)))]
     if fresh.any():
         adjacency = adjacency_of(graph)
         if adjacency.nnz and (origins[adjacency.indices] < 0).all():

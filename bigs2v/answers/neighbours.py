@@ -1,102 +1,116 @@
-"""A run's most similar nodes, by id: optionally of one kind, and without those already linked."""
+"""A run's most similar nodes: optionally of one kind, and without those already linked."""
 
-import logging
 from collections.abc import Sequence
-from functools import cached_property
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from bigs2v.answers.search import nearest
-from bigs2v.readers.graph import find
-from bigs2v.readers.nodes import match
-from bigs2v.run.generation import Generation
-from bigs2v.run.stores import find_store
-from bigs2v.store.reader import Store
+from bigs2v.answers.served import Served, unit
+from bigs2v.readers.nodes import node_names
 from bigs2v.support.errors import UserError, require
 
-log = logging.getLogger(__name__)
+# Places in a list of queries, and the rows of trained nodes.
+Pairs = tuple[np.ndarray, np.ndarray]
 
-STORE_BLOCK_ROWS = 1 << 12
+
+@dataclass(frozen=True)
+class Search:
+    served: Served
+    k: int = 10
+    among: str | None = None
+    exclude_edges: bool = False
+    exact: bool = False
+
+    def __post_init__(self) -> None:
+        require(self.k > 0, "k", self.k, "above 0")
+
+    def for_ids(self, ids: Sequence[str] | None, kind: str | None) -> "Neighbours":
+        """Without `ids`, for all nodes of that kind."""
+        nodes = self.served.nodes
+        rows = nodes.of_kind("type", kind) if ids is None else nodes.rows_of(ids, kind)
+        return self._find(rows, self.served.unit_vectors[rows], self._own(rows))
+
+    def for_vectors(self, vectors: np.ndarray, nodes: pa.Table | None = None) -> "Neighbours":
+        """Their ids, or else their numbers from 0, only name them: any node may be found."""
+        if self.exclude_edges:
+            raise UserError("exclude_edges is for nodes: a vector has no edges")
+        width = self.served.vectors.shape[1]
+        if vectors.ndim != 2 or vectors.shape[1] != width:
+            raise UserError(
+                f"this run's vectors have {width} numbers, and those given have the shape "
+                f"{vectors.shape}"
+            )
+        largest = abs(vectors).max(1, keepdims=True)
+        if len(broken := np.flatnonzero(~np.isfinite(largest) | (largest == 0))):
+            raise UserError(f"vector number {broken[0] + 1} is not finite, or is all zeros")
+        if nodes is None:
+            nodes = pa.table({"id": pa.array(np.arange(len(vectors))).cast(pa.string())})
+        return self._find(nodes, unit((vectors / largest).astype(np.float32)))
+
+    def for_new(self, nodes: pa.Table, vectors: np.ndarray, links: Pairs) -> "Neighbours":
+        """`links` are their given edges. Some of the nodes may be trained ones."""
+        rows = self.served.nodes.find(node_names(nodes))
+        trained = np.flatnonzero(rows >= 0)
+        owners, others = self._own(rows[trained])
+        barred = [(trained[owners], others), *[links] * self.exclude_edges]
+        return self._find(nodes, unit(vectors), *barred)
+
+    def _own(self, rows: np.ndarray) -> Pairs:
+        """What trained nodes may not find."""
+        if not self.exclude_edges:
+            return np.arange(len(rows)), rows
+        there, back = self.served.edge_rows
+        known = np.flatnonzero(there[rows] >= 0)
+        owners, others = self.served.edges.pairs_from(there[rows[known]])
+        return known[owners], back[others]
+
+    def _find(
+        self, nodes: pa.Table | np.ndarray, queries: np.ndarray, *pairs: Pairs
+    ) -> "Neighbours":
+        candidates, index = self.served.pool(self.among)
+        barred = None
+        if pairs:
+            owners, others = map(np.concatenate, zip(*pairs, strict=True))
+            columns = candidates.searchsorted(others).clip(max=len(candidates) - 1)
+            order = np.flatnonzero(candidates[columns] == others)
+            order = order[owners[order].argsort(kind="stable")]
+            indptr = owners[order].searchsorted(np.arange(len(queries) + 1))
+            entries = np.ones(len(order), bool), columns[order], indptr
+            barred = sp.csr_array(entries, (len(queries), len(candidates)))
+        cosines, rows = index.nearest(queries, self.k, barred, self.exact)
+        rows = np.where(rows < 0, -1, candidates[rows])
+        return Neighbours(self, nodes, rows, cosines.clip(-1, 1))
 
 
+@dataclass(frozen=True)
 class Neighbours:
-    def __init__(self, generation: Generation) -> None:
-        self.generation = generation
-        self.nodes, self.vectors = generation.read()
-        self.vectors /= np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors))[:, None] + 1e-30
+    search: Search
+    queries: pa.Table | np.ndarray
+    """The nodes that were asked about, or their rows."""
+    rows: np.ndarray
+    """For each, its neighbours, best first, and then -1 if there are too few."""
+    cosines: np.ndarray
 
-    def of(
-        self,
-        ids: Sequence[str] | None,
-        k: int,
-        kind: str | None = None,
-        among: str | None = None,
-        exclude_edges: bool = False,
-        exact: bool = False,
-    ) -> pa.Table:
-        """A row for each pair, best first. Without `ids`, for all nodes of that `kind`."""
-        require(k > 0, "k", k, "above 0")
-        queries, candidates = self._of_kind("type", kind), self._of_kind("among", among)
-        if ids is not None:
-            queries = queries[self._places(ids, kind, queries)]
-        shape = len(queries), len(self.nodes)
-        barred = sp.csr_array((np.ones(shape[0], bool), (np.arange(shape[0]), queries)), shape)
-        if exclude_edges:
-            barred += self._edges_of(queries)
-        pool = self.vectors[candidates] if among else self.vectors
-        cosines, rows = nearest(self.vectors[queries], pool, k, barred[:, candidates], exact)
-        query, rank = np.nonzero(rows >= 0)
-        own, other = self.nodes.take(queries[query]), self.nodes.take(candidates[rows[query, rank]])
+    def table(self) -> pa.Table:
+        """A row for each pair."""
+        nodes, (query, rank) = self.search.served.nodes, np.nonzero(self.rows >= 0)
+        own = self.queries if isinstance(self.queries, pa.Table) else nodes.take(self.queries)
+        own, other = own.take(query), nodes.take(self.rows[query, rank])
         names = {"id": "neighbour", "type": "neighbour_type"}
         return pa.table(
             {name: own[name] for name in own.column_names}
             | {names[name]: other[name] for name in other.column_names}
-            | {"rank": (rank + 1).astype(np.int32), "cosine": cosines[query, rank].clip(-1, 1)}
+            | {"rank": (rank + 1).astype(np.int32), "cosine": self.cosines[query, rank]}
         )
 
-    @cached_property
-    def _kinds(self) -> list[str]:
-        typed = "type" in self.nodes.column_names
-        return pc.unique(self.nodes["type"]).to_pylist() if typed else []
-
-    def _of_kind(self, key: str, kind: str | None) -> np.ndarray:
-        if kind is None:
-            return np.arange(len(self.nodes))
-        if not self._kinds:
-            raise UserError(f"{key}= is for a run with two dataset.node_types, and this has one")
-        require(kind in self._kinds, key, kind, " or ".join(self._kinds))
-        return np.flatnonzero(pc.equal(self.nodes["type"], kind))
-
-    def _places(self, ids: Sequence[str], kind: str | None, rows: np.ndarray) -> np.ndarray:
-        if self._kinds and kind is None:
-            raise UserError(f"this run has two kinds of node: add type={' or '.join(self._kinds)}")
-        places = find(pa.array(ids, pa.string()), self.nodes["id"].take(rows).combine_chunks())
-        if len(missing := np.flatnonzero(places < 0)):
-            more = f" (nor {len(missing) - 1:,} more of the ids)" if len(missing) > 1 else ""
-            raise UserError(
-                f"{self.generation.run.path} has no {kind or 'node'} with the id "
-                f"{ids[missing[0]]!r}{more}: bigs2v infer embeds new nodes"
-            )
-        return places
-
-    @cached_property
-    def _store(self) -> Store:
-        config = self.generation.config
-        return Store(find_store(self.generation.location, config, Path(config.settings["stores"])))
-
-    def _edges_of(self, queries: np.ndarray) -> sp.csr_array:
-        """Queries by nodes."""
-        store = self._store
-        places = match(store.node_table(), self.nodes)
-        wanted = np.flatnonzero(np.isin(places, queries))
-        pairs = [np.empty((2, 0), np.int64)]
-        for start in np.unique(wanted // STORE_BLOCK_ROWS) * STORE_BLOCK_ROWS:
-            block = store.structure_rows(start, min(start + STORE_BLOCK_ROWS, store.nodes)).tocoo()
-            ends = np.stack([places[block.row + start], places[block.col]])
-            pairs.append(ends[:, (ends >= 0).all(0)])
-        ends, count = np.concatenate(pairs, 1), len(self.nodes)
-        return sp.csr_array((np.ones(ends.shape[1], bool), ends), (count, count))[queries]
+    def lists(self) -> list[list[tuple[str, float]]]:
+        """For each query, (id, cosine). Where both kinds can be found, an id is `user:17`."""
+        nodes, found = self.search.served.nodes, self.rows >= 0
+        if nodes.kinds is None or self.search.among:
+            names = nodes.ids.take(self.rows[found])
+        else:
+            names = node_names(nodes.take(self.rows[found]))
+        pairs = zip(names.to_pylist(), self.cosines[found].tolist(), strict=True)
+        return [[next(pairs) for _ in range(count)] for count in found.sum(1).tolist()]

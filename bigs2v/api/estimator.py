@@ -14,7 +14,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from bigs2v.answers.inference import Inferred, infer
-from bigs2v.answers.neighbours import Neighbours
+from bigs2v.answers.neighbours import Search
+from bigs2v.answers.served import Served
 from bigs2v.api.graphs import new_graph, store_for
 from bigs2v.api.messages import speaking, warn, warn_about
 from bigs2v.api.runs import copy_run, open_trained, put_first, saved_parameters
@@ -32,7 +33,7 @@ from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
 
 Folder = str | os.PathLike[str]
-OPENED = "_generation", "_neighbours"
+OPENED = "_generation", "_served"
 
 
 class BigS2V(BaseEstimator):
@@ -146,7 +147,7 @@ class BigS2V(BaseEstimator):
                 generation.encoder, self._nodes, graph, attributes, second_attributes
             )
             warn_about(new.notes)
-            found = infer(generation, new, list(map(str, again)), every=wanted is not None)
+            found = infer(self._served, new, list(map(str, again)), every=wanted is not None)
         if wanted is None and found.stored:
             warn(found.describe_stored())
         if wanted is not None:
@@ -167,12 +168,8 @@ class BigS2V(BaseEstimator):
     ) -> list[tuple[str, float]]:
         """The `k` nearest nodes and their cosines, best first, as `bigs2v similar` finds them."""
         check_is_fitted(self)
-        found = self._neighbours.of([str(id)], k, type, among, exclude_edges)
-        names = found["neighbour"].to_pylist()
-        if self.types_ is not None and among is None:
-            kinds = found["neighbour_type"].to_pylist()
-            names = [f"{kind}:{name}" for kind, name in zip(kinds, names, strict=True)]
-        return list(zip(names, found["cosine"].to_pylist(), strict=True))
+        search = Search(self._served, k, among, exclude_edges)
+        return search.for_ids([str(id)], type).lists()[0]
 
     def save(self, folder: Folder, overwrite: bool = False) -> None:
         """Write a run folder, which `load` and the commands take."""
@@ -196,8 +193,8 @@ class BigS2V(BaseEstimator):
         return open_trained(self._folder, self._source)
 
     @cached_property
-    def _neighbours(self) -> Neighbours:
-        return Neighbours(self._generation)
+    def _served(self) -> Served:
+        return Served(self._generation)
 
     def _settings(self, folder: Path) -> Settings:
         keys = self.get_params() | {"run": folder}
@@ -216,7 +213,7 @@ class BigS2V(BaseEstimator):
         self.ids_ = _texts(nodes["id"])
         self.types_ = _texts(nodes["type"]) if "type" in nodes.column_names else None
         self._folder, self._source, self._nodes = generation.location, generation.source, nodes
-        self.__dict__.pop("_neighbours", None)
+        self.__dict__.pop("_served", None)
         self._generation = generation
         return self
 

@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bigs2v.answers.served import Served
 from bigs2v.cli.command import command
 from bigs2v.run.embeddings import write_embeddings
 from bigs2v.run.generation import Generation
@@ -52,7 +53,7 @@ def execute(options: InferOptions) -> None:
     inputs = options.edges, options.attributes, options.second_attributes
     out = Outputs(generation, *inputs).named("out", str(options.out))
     with using_threads(rank_threads(options.threads)):
-        found = infer(generation, read_new(generation.encoder, *inputs), options.again)
+        found = infer(Served(generation), read_new(generation.encoder, *inputs), options.again)
     if found.unknown.all():
         raise UserError(found.describe_unknown())
     if found.unknown.any():

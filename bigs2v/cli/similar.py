@@ -23,6 +23,8 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from bigs2v.answers.neighbours import Search
+from bigs2v.answers.served import Served
 from bigs2v.cli.command import command
 from bigs2v.evaluation.tables import Table
 from bigs2v.run.generation import Generation
@@ -67,18 +69,11 @@ class SimilarOptions:
 
 
 def execute(options: SimilarOptions) -> None:
-    from bigs2v.answers.neighbours import Neighbours
-
     generation = Generation(str(options.run))
     out = Outputs(generation, options.ids).named("out", options.out) if options.out else None
-    found = Neighbours(generation).of(
-        options.wanted(),
-        options.k,
-        options.type,
-        options.among,
-        options.exclude_edges,
-        options.exact,
-    )
+    served = Served(generation)
+    search = Search(served, options.k, options.among, options.exclude_edges, options.exact)
+    found = search.for_ids(options.wanted(), options.type).table()
     if out:
         with replacing(out) as draft:
             pq.write_table(found, draft)

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from bigs2v.run.embeddings import source_of
 from bigs2v.run.folder import Run
+from bigs2v.support.checksums import checksum
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import second_name
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from bigs2v.run.encoder import Encoder
 
 ATTEMPTS = 3
+STAMP_BYTES = 1 << 20
 
 
 class Generation:
@@ -93,9 +95,14 @@ class Generation:
         return table.drop_columns("embedding"), np.array(flat.reshape(len(table), -1), np.float32)
 
     @cached_property
-    def stored(self) -> tuple[pa.Table, np.ndarray]:
-        """The same, read once and shared."""
-        return self.read()
+    def stamp(self) -> str:
+        """From the two ends of the embeddings' file: its first ids, last vectors and footer."""
+        if self._file is None:
+            raise self._unfinished()
+        size = self._file.size()
+        count = min(size, STAMP_BYTES)
+        ends = self._file.read_at(count, 0) + self._file.read_at(count, size - count)
+        return f"{checksum(ends):08x}"
 
     def _unfinished(self) -> UserError:
         return UserError(

@@ -86,5 +86,5 @@ def test_the_approximate_search_finds_nearly_all(monkeypatch):
     barred = sp.eye_array(4000, dtype=bool, format="csr")
     wanted = np.argsort(barred * 9 - vectors @ vectors.T)[:, :10]
     monkeypatch.setattr(search, "EXACT_PAIRS", 0)
-    _, found = search.nearest(vectors, vectors, 10, barred)
+    _, found = search.Index(vectors).nearest(vectors, 10, barred)
     assert 0.95 < (found[:, :, None] == wanted[:, None]).sum() / found.size < 1

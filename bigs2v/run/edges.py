@@ -1,0 +1,63 @@
+"""The edges that a generation was trained on, kept with it so that it answers without its store."""
+
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+from bigs2v.run.folder import Run
+from bigs2v.run.generation import Generation
+from bigs2v.run.kept import Arrays, keep, kept, kept_file
+from bigs2v.run.node_index import NodeIndex, index_arrays
+from bigs2v.run.stores import find_store
+from bigs2v.store.reader import Store
+
+NAME = "edges"
+
+
+class Edges:
+    """The rows of M, which has self loops, in the order of the store and of the model's weights."""
+
+    def __init__(self, arrays: Arrays, run: Path) -> None:
+        self.nodes = NodeIndex(arrays, run)
+        self.indptr, self.indices = arrays["indptr"], arrays["indices"]
+        self.positions = arrays["positions"]
+        """Each row's place in the input's order."""
+        self._values = arrays.get("values")
+
+    def matrix(self) -> sp.csr_array:
+        if (values := self._values) is None:
+            degrees = np.diff(self.indptr)
+            scales = degrees.astype(np.float32) ** -0.5
+            values = scales.repeat(degrees) * scales[self.indices]
+        return sp.csr_array((values, self.indices, self.indptr), (len(self.nodes),) * 2)
+
+    def pairs_from(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each entry in these rows, its place in `rows` and its column."""
+        firsts = self.indptr[rows]
+        counts = self.indptr[rows + 1] - firsts
+        owners = np.arange(len(rows)).repeat(counts)
+        shifts = firsts - (counts.cumsum() - counts)
+        return owners, self.indices[np.arange(len(owners)) + shifts[owners]]
+
+
+def keep_edges(run: Run, store: Store) -> None:
+    """For the generation that the run is about to publish."""
+    keep(kept_file(run.kept(run.config.source).path, NAME), _arrays(store))
+
+
+def edges_of(generation: Generation) -> Edges:
+    """A run that has not kept them needs its store once."""
+
+    def from_store() -> Arrays:
+        stores = Path(generation.config.settings["stores"])
+        return _arrays(Store(find_store(generation.location, generation.config, stores)))
+
+    return Edges(kept(generation, NAME, from_store), generation.run.path)
+
+
+def _arrays(store: Store) -> Arrays:
+    matrix = store.structure_rows(0, store.nodes)
+    arrays = {"indptr": matrix.indptr, "indices": matrix.indices, "positions": store.positions()}
+    weighted = {} if store.weight_unit is None else {"values": matrix.data}
+    return arrays | weighted | index_arrays(store.node_table())

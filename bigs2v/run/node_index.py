@@ -1,0 +1,101 @@
+"""Between nodes' ids and their rows, from arrays that can be kept with a run."""
+
+import json
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigs2v.readers.graph import find
+from bigs2v.readers.nodes import node_names, table_of_nodes
+from bigs2v.run.kept import Arrays
+from bigs2v.support.errors import UserError, require
+
+# One binary search costs about as much as hashing this many of the nodes' names.
+NODES_PER_SEARCH = 200
+
+
+def index_arrays(nodes: pa.Table) -> Arrays:
+    ids, kinds = nodes["id"].combine_chunks(), []
+    _, offsets, utf8 = pa.concat_arrays([ids]).buffers()
+    arrays = {
+        "offsets": np.frombuffer(offsets, np.int32, len(ids) + 1),
+        "utf8": np.frombuffer(utf8, np.uint8),
+        "sorted": pc.sort_indices(node_names(nodes)).to_numpy().astype(np.int32),
+    }
+    if "type" in nodes.column_names:
+        types = nodes["type"].combine_chunks().dictionary_encode()
+        arrays["kinds"] = types.indices.to_numpy().astype(np.int8)
+        kinds = types.dictionary.to_pylist()
+    return arrays | {"kind_names": np.frombuffer(json.dumps(kinds).encode(), np.uint8)}
+
+
+class NodeIndex:
+    """A node's name is its id, or with two kinds of node `user:17`."""
+
+    def __init__(self, arrays: Arrays, run: Path) -> None:
+        self._run, self._sorted = run, arrays["sorted"]
+        buffers = pa.py_buffer(arrays["offsets"]), pa.py_buffer(arrays["utf8"])
+        self.ids = pa.StringArray.from_buffers(len(self), *buffers)
+        self.kinds = arrays.get("kinds")
+        """Each row's place in `kind_names`, or None in a graph with one kind."""
+        self.kind_names: list[str] = json.loads(arrays["kind_names"].tobytes())
+
+    def __len__(self) -> int:
+        return len(self._sorted)
+
+    @cached_property
+    def table(self) -> pa.Table:
+        return self.take(np.arange(len(self)))
+
+    def take(self, rows: np.ndarray) -> pa.Table:
+        types = None if self.kinds is None else (self.kinds[rows], self.kind_names)
+        return table_of_nodes(self.ids.take(rows), types)
+
+    def name(self, row: int) -> str:
+        prefix = "" if self.kinds is None else f"{self.kind_names[self.kinds[row]]}:"
+        return f"{prefix}{self.ids[row].as_py()}"
+
+    def find(self, names: Sequence[str] | pa.Array) -> np.ndarray:
+        """The row of each name, or -1."""
+        if len(names) * NODES_PER_SEARCH > len(self):
+            return find(pa.array(names, pa.string()), node_names(self.table)).astype(np.int64)
+        names = names.to_pylist() if isinstance(names, pa.Array) else names
+        return np.array([self._search(name) for name in names], np.int64)
+
+    def rows_of(self, ids: Sequence[str], kind: str | None) -> np.ndarray:
+        """For ids that a user gave, which must all be known."""
+        self.require_kind("type", kind, needed=True)
+        rows = self.find(ids if kind is None else [f"{kind}:{each}" for each in ids])
+        if len(missing := np.flatnonzero(rows < 0)):
+            more = f" (nor {len(missing) - 1:,} more of the ids)" if len(missing) > 1 else ""
+            raise UserError(
+                f"{self._run} has no {kind or 'node'} with the id {ids[missing[0]]!r}{more}: "
+                "give a new node's edges or attributes"
+            )
+        return rows
+
+    def of_kind(self, key: str, kind: str | None) -> np.ndarray:
+        """The rows of the kind that the user's `key` names, or all."""
+        self.require_kind(key, kind)
+        if kind is None:
+            return np.arange(len(self))
+        return np.flatnonzero(self.kinds == self.kind_names.index(kind))
+
+    def require_kind(self, key: str, kind: str | None, needed: bool = False) -> None:
+        choices = " or ".join(self.kind_names)
+        if kind is None:
+            if needed and choices:
+                raise UserError(f"this run has two kinds of node: add {key}={choices}")
+        elif not choices:
+            raise UserError(f"{key}= is for a run with two dataset.node_types, and this has one")
+        else:
+            require(kind in self.kind_names, key, kind, choices)
+
+    def _search(self, name: str) -> int:
+        place = bisect_left(self._sorted, name, hi=len(self) - 1, key=self.name)
+        return int(row) if self.name(row := self._sorted[place]) == name else -1
