@@ -16,10 +16,9 @@ from bigs2v.distributed.world import World
 from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE, Batch, Rows
 from bigs2v.model.calibration import Calibration
-from bigs2v.model.finishing import finish
-from bigs2v.model.kernels import kernels_for
+from bigs2v.model.recipe.finishing import finish
+from bigs2v.model.recipe.new_nodes import FreshNodes
 from bigs2v.model.scaling import CHUNK_ROWS, fill_unknown, scale
-from bigs2v.model.sparse import Csr
 from bigs2v.readers.graph import Graph, find
 from bigs2v.readers.new_nodes import read_new_nodes
 from bigs2v.readers.nodes import match, node_names, table_of_nodes
@@ -114,22 +113,12 @@ def _embed(
     # Only the fresh nodes and their neighbours matter from here on.
     near = np.unique(looped.indices)
     looped, origins, places = looped[:, near], origins[near], near.searchsorted(fresh)
-    degrees = encoder.tensor("degrees").numpy()[origins]
-    degrees[places] = looped.sum(1)
-    roots = degrees**-0.5
-    structure = sp.csr_array(roots[places, None] * looped * roots, dtype=np.float32)
-    sparse = Csr.from_scipy(structure, torch.device("cpu"))
-
-    def hop(done: int, vectors: Tensor) -> Tensor:
-        neighbours = encoder.tensor(f"hop.{done}")[origins]
-        neighbours[places] = vectors.to(neighbours)
-        total = torch.zeros_like(vectors)
-        kernels_for(total.device).spmm(sparse, neighbours, total)
-        return total
-
-    recipe, state = encoder.recipe, encoder.tensors("finishing.")
-    codes = _codes(encoder, structure, attributes[fresh], origins)
-    vectors = finish(codes, torch.from_numpy(degrees[places]), hop, recipe, state).numpy()
+    nodes, state = (
+        FreshNodes(looped, places, origins, encoder.tensor),
+        encoder.tensors("finishing."),
+    )
+    codes = _codes(encoder, nodes.structure, attributes[fresh], origins)
+    vectors = finish(codes, nodes, encoder.recipe, state).numpy()
     vectors[~vectors[:, : state["projection"].shape[1]].any(1)] = np.nan
     return vectors
 

@@ -25,7 +25,7 @@ def settled(config: RunConfig | None) -> Settings | None:
     """The settings of a run of `train`, with what it chose."""
     if config is None or config.maker != Settings.MAKER:
         return None
-    return build(Settings, config.settings).with_values(config.choices)
+    return build(Settings, config.settings).with_choices(config.choices)
 
 
 def start_vectors(

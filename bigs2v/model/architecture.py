@@ -44,7 +44,7 @@ class Architecture:
         for term, columns in self.sparse_terms.items():
             shard = world.share(columns)
             if term == STRUCTURE or self.attribute_route:
-                layouts[f"{term}_input"] = Layout(columns, wide, wide, shard, term)
+                layouts[f"{term}_input"] = Layout(columns, wide, wide, shard, term, is_input=True)
             if self.decodes:
                 layouts[f"{term}_output"] = Layout(columns, self.table_width, wide, shard, term)
         layouts["bias_0"] = Layout(1, wide, 0)
@@ -54,7 +54,9 @@ class Architecture:
         if self.dense_attributes:
             count = self.attributes
             if self.attribute_route:
-                layouts["attributes_input"] = Layout(count, wide, wide, term=ATTRIBUTES)
+                layouts["attributes_input"] = Layout(
+                    count, wide, wide, term=ATTRIBUTES, is_input=True
+                )
             layouts["attributes_output"] = Layout(wide, count, count, term=ATTRIBUTES, axis=1)
             layouts["attributes_bias"] = Layout(1, count, 0, term=ATTRIBUTES, axis=1)
         return layouts

@@ -46,9 +46,8 @@ class Calibration:
         for term in self._under("row."):
             boost = beta or round(self.density(term) ** -recipe.constants.beta_power, 1)
             weight = 1 / (boost**2 * self.row_squares(term)) if recipe.balanced else 1
-            terms[term] = Term(
-                boost, weight * (recipe.structure_weight if term == STRUCTURE else 1)
-            )
+            weight *= recipe.structure_weight if term == STRUCTURE else 1
+            terms[term] = Term(boost, weight * recipe.strength(term) ** 2)
         return Objective(terms, recipe.gram_columns, recipe.gram_rank)
 
     def keeping(self, earlier: "Calibration", origins: np.ndarray) -> "Calibration":

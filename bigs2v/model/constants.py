@@ -26,11 +26,12 @@ class Constants:
     # Unless it is set, a term's β is its density to minus this power: 1 where it is dense.
     beta_power: float = 0.3
 
-    # M's spectrum is flatter than that of attributes, so its directions take longer to stand out.
-    structure_iterations: int = 8
+    # Fewer held-out edges tell nothing, and more tell no more.
+    fewest_held_out: int = 30
+    most_held_out: int = 20_000
+    # Rounds of subspace iteration for the start's two sketches.
+    structure_iterations: int = 3
     attributes_iterations: int = 4
-    spare_directions: int = 16
-    exact_width: int = 2048
     # The root mean square of each input's part of a first code. This small, tanh is nearly linear.
     structure_size: float = 0.1
     attributes_size: float = 0.16
@@ -41,14 +42,21 @@ class Constants:
     layer_rate: float = 0.03
     output_rate: float = 5.5
     bias_rate: float = 0.02
+    # The first layer's part of `recipe.decay`. It holds the start, which should not all fade.
+    input_decay: float = 1.0
     first_moment_decay: float = 0.9
     second_moment_decay: float = 0.999
     epsilon: float = 1e-8
 
+    # The diffusion begins again from its result after so many passes, whitened to this power.
+    round_passes: int = 12
+    round_whitening: float = 0.3
     # Averaging over more neighbours leaves too few directions, and whitening restores them.
     # Over fewer, it leaves noise, which a negative power damps.
     neutral_degree: float = 8.0
     most_whitening: float = 0.5
     whitening_floor: float = 1e-4
+    # The length of the dimensions of `recipe.plain_attributes`: too short to blur the cosines.
+    plain_weight: float = 0.2
     # A node with this multiple of the mean degree has half the largest popularity.
     popular_degree: float = 3.0

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE, Rows
 from bigs2v.model.constants import Constants
+from bigs2v.model.held_out import HeldOut
 from bigs2v.model.kernels import kernels_for
 from bigs2v.model.scaling import CHUNK_ROWS, Scaling, scale
 from bigs2v.model.sparse import Csr
 from bigs2v.store.reader import Store
-from bigs2v.support.ranges import blocks
+from bigs2v.support.ranges import blocks, length
 
 KEPT_BYTES = 1 << 30
 
@@ -23,6 +24,7 @@ class Inputs:
     store: Store
     scaling: Scaling
     constants: Constants
+    held_out: HeldOut | None = None
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -33,7 +35,8 @@ class Inputs:
 
     def read_term(self, term: str, rows: slice) -> Rows:
         if term == STRUCTURE:
-            return self.store.structure_rows(rows.start, rows.stop)
+            whole = self.store.structure_rows(rows.start, rows.stop)
+            return self.held_out.remove(whole, rows) if self.held_out else whole
         raw = self.store.attribute_rows(rows.start, rows.stop)
         return scale(raw, self.scaling, self.constants.largest_value)
 
@@ -42,14 +45,11 @@ class Inputs:
 
 
 class StreamedMatrix:
-    """M or Z on one rank, multiplied chunk by chunk in a fixed order."""
+    """Some rows of M or Z, multiplied chunk by chunk in a fixed order."""
 
-    def __init__(
-        self, inputs: Inputs, term: str, device: torch.device, rows: int | None = None
-    ) -> None:
-        """`rows` limits it to the first ones, which are a fair sample."""
+    def __init__(self, inputs: Inputs, term: str, device: torch.device, rows: slice) -> None:
         self.inputs, self.term, self.device = inputs, term, device
-        self.height = min(inputs.store.nodes, rows or inputs.store.nodes)
+        self.first, self.height = rows.start, length(rows)
         self.width = inputs.columns(term)
         self.dense = term == ATTRIBUTES and inputs.store.attribute_layout == "dense"
         self._kernels = kernels_for(device)
@@ -63,15 +63,17 @@ class StreamedMatrix:
         return out
 
     def transposed_times(self, right: Tensor) -> Tensor:
-        if self.term == STRUCTURE:
-            return self.times(right)  # M is symmetric
         out = right.new_zeros(self.width, right.shape[1])
         for rows, chunk in self._chunks(transposed=True):
             self._add_product(chunk, right[rows], out)
         return out
 
-    def dense_chunks(self) -> Iterator[Tensor]:
-        return (chunk for _, chunk in self._chunks(False) if isinstance(chunk, Tensor))
+    def filled(self) -> Tensor:
+        """Whether each row has an entry."""
+        out = torch.zeros(self.height, dtype=torch.bool, device=self.device)
+        for rows, chunk in self._chunks(transposed=False):
+            out[rows] = chunk.indptr.diff() > 0 if isinstance(chunk, Csr) else chunk.any(1)
+        return out
 
     def _add_product(self, chunk: Csr | Tensor, right: Tensor, out: Tensor) -> None:
         if isinstance(chunk, Csr):
@@ -89,7 +91,9 @@ class StreamedMatrix:
         chunk = self._kept.get((rows.start, transposed))
         if chunk is not None:
             return chunk
-        read = self.inputs.read_term(self.term, rows)
+        read = self.inputs.read_term(
+            self.term, slice(self.first + rows.start, self.first + rows.stop)
+        )
         if isinstance(read, np.ndarray):
             chunk, size = torch.from_numpy(read).to(self.device), read.nbytes
         else:

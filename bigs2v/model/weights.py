@@ -22,7 +22,7 @@ class Update:
     weight_decay: float = 0.0  # the share that the first and last layers' weights lose
     constants: Constants = field(default_factory=Constants)
 
-    def rates(self, rate_multiplier: float, decays: bool) -> AdamRates:
+    def rates(self, rate_multiplier: float, decays: float) -> AdamRates:
         first, second = self.constants.first_moment_decay, self.constants.second_moment_decay
         first_bias = 1 - first ** (self.step + 1)
         second_bias = (1 - second ** (self.step + 1)) ** 0.5
@@ -49,6 +49,7 @@ class Layout:
     # The term whose columns run along `axis`, in the first and last layers.
     term: str | None = None
     axis: int = 0
+    is_input: bool = False
 
     @property
     def rows(self) -> slice:
@@ -90,7 +91,8 @@ class Weights:
         block_rows = max(1, self._kernels.BLOCK_WEIGHTS // width)
         scratch = torch.empty_like(self.value[:block_rows])
         norms = self.value.new_empty(height)
-        rates = update.rates(self.rate_multiplier, decays=self.layout.term is not None)
+        decays = update.constants.input_decay if self.layout.is_input else bool(self.layout.term)
+        rates = update.rates(self.rate_multiplier, decays)
         for rows in blocks(height, block_rows):
             gradient = scratch[: length(rows)]
             write_gradient(rows, gradient)

@@ -93,6 +93,11 @@ class RunSettings:
         copy.given = self.given
         return copy
 
+    def with_choices(self, choices: Mapping[str, Any]) -> Self:
+        """A copy in which what a run chose fills the keys that are null."""
+        values = self.result_values()
+        return self.with_values({key: choices[key] for key in choices if values[key] is None})
+
     def result_values(self) -> dict[str, Any]:
         values = asdict(self)
         return dict(dotted({key: values[key] for key in self.RESULT_KEYS}))

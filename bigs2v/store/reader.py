@@ -79,6 +79,10 @@ class Store:
         """The row sums of A + I."""
         return self._read("degrees")
 
+    def edge_counts(self) -> np.ndarray:
+        """Each node's number of neighbours."""
+        return np.diff(self._read("structure/indptr")) - 1
+
     def ids(self) -> pa.Array:
         return self._texts("ids").cast(pa.string())
 

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from threading import Event
 
 from tqdm import tqdm
@@ -35,16 +36,23 @@ class Progress:
         return printable(f"{self.title}: {state}" + f"; {self.detail}" * bool(self.detail))
 
 
-# Work within work speaks for both.
+# In a log, work within work speaks for both.
 _open: list[Progress] = []
 
 
 @contextmanager
-def progress(title: str, total: int | None = None, done: int = 0) -> Iterator[Progress]:
-    """Report from a thread, so that even one long call is never silent. Short work says nothing."""
+def progress(
+    title: str, total: int | None = None, done: int = 0, always: bool = False
+) -> Iterator[Progress]:
+    """Report from a thread, so that even one long call is never silent.
+
+    Short work says nothing, unless it is `always` to leave a bar on a terminal.
+    """
     work, ended = Progress(title, total, done), Event()
     _open.append(work)
-    reporter = in_background(_draw if sys.stderr.isatty() else _write_lines, work, ended)
+    reporter = in_background(
+        partial(_draw, always) if sys.stderr.isatty() else _write_lines, work, ended
+    )
     try:
         yield work
     finally:
@@ -59,14 +67,15 @@ def _write_lines(work: Progress, ended: Event) -> None:
             log.info(str(_open[-1]))
 
 
-def _draw(work: Progress, ended: Event) -> None:
-    if _open[0] is not work or not log.isEnabledFor(logging.INFO):
+def _draw(always: bool, work: Progress, ended: Event) -> None:
+    if not log.isEnabledFor(logging.INFO) or (not always and ended.wait(SECONDS_WORTH_A_BAR)):
         return
-    if ended.wait(SECONDS_WORTH_A_BAR):
-        return
-    with tqdm(leave=False) as bar:
-        while not ended.wait(0.2):
-            shown = _open[-1]
-            bar.bar_format = "{desc} |{bar}|" if shown.total else "{desc}"
-            bar.total, bar.n = shown.total, shown.done
-            bar.set_description_str(str(shown))
+    form = None if work.total else "{desc}: {elapsed}"
+    with tqdm(
+        None, printable(work.title), work.total, always, initial=work.done, bar_format=form
+    ) as bar:
+        over = False
+        while not over:
+            over = ended.wait(0.2)
+            bar.n = work.done
+            bar.set_postfix_str(printable(work.detail))

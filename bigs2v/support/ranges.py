@@ -15,3 +15,10 @@ def blocks(count: int, size: int) -> list[slice]:
 
 def length(rows: slice) -> int:
     return int(rows.stop - rows.start)
+
+
+def within(outer: slice, other: slice) -> slice:
+    """The part of `other` that lies in `outer`, counted from the start of `outer`."""
+    return slice(
+        *(min(max(end - outer.start, 0), length(outer)) for end in (other.start, other.stop))
+    )

@@ -10,14 +10,27 @@ from torch import Tensor
 
 from bigs2v.model.architecture import Architecture
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
-from bigs2v.model.finishing import Anchors, State, finish
-from bigs2v.model.inputs import Inputs, StreamedMatrix
+from bigs2v.model.recipe import Recipe
+from bigs2v.model.recipe.finishing import Anchors, State, WholeGraph, finish
+from bigs2v.model.recipe.sharded import ShardedGraph
 from bigs2v.run.embeddings import write_embeddings
 from bigs2v.run.encoder import write_encoder
 from bigs2v.run.folder import ENCODER, Run
+from bigs2v.store.reader import Store
 from bigs2v.support.errors import Diverged
 from bigs2v.support.files import replacing
 from bigs2v.training.settings import Settings
+
+
+def finished(
+    codes: Sequence[Tensor], graph: ShardedGraph, recipe: Recipe, anchors: Anchors | None
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """From each rank's share of the codes, rank 0 gets the vectors and what new nodes will need."""
+    kept = {"codes": graph.collect(torch.stack(list(codes)).sum(0).to(graph.precision))}
+    whole = WholeGraph(graph)
+    state: State = {}
+    vectors = graph.collect(finish(codes, whole, recipe, state, anchors))
+    return vectors, kept | whole.tables | {f"finishing.{name}": state[name] for name in state}
 
 
 @dataclass(frozen=True)
@@ -26,24 +39,12 @@ class Export:
     checkpoint: Path
     settings: Settings
     architecture: Architecture
-    precision: torch.dtype
 
-    def write(self, codes: Sequence[Tensor], inputs: Inputs, anchors: Anchors | None) -> None:
-        store, device = inputs.store, codes[0].device
-        structure = StreamedMatrix(inputs, STRUCTURE, device)
-        degrees = torch.from_numpy(store.degrees()).float()
-        kept = {"degrees": degrees, "codes": torch.stack(list(codes)).sum(0).to(self.precision)}
-
-        def hop(done: int, vectors: Tensor) -> Tensor:
-            kept[f"hop.{done}"] = vectors.to(self.precision, copy=True)
-            return structure.times(kept[f"hop.{done}"])
-
-        state: State = {}
-        vectors = finish(codes, degrees.to(device), hop, self.settings.recipe, state, anchors).cpu()
+    def write(self, vectors: Tensor, kept: dict[str, Tensor], store: Store) -> None:
         if not vectors.sum().isfinite():
             raise Diverged("the embeddings are not finite")
-        kept |= {f"finishing.{name}": tensor for name, tensor in state.items()}
-        kept["anchors"] = vectors[: self.settings.recipe.constants.anchor_rows]
+        kept["degrees"] = torch.from_numpy(store.degrees()).float()
+        kept["anchors"] = vectors[: self.settings.recipe.constants.anchor_rows].clone()
         nodes = store.node_table()
         about = {
             "source": self.run.config.source,

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 
@@ -16,18 +16,23 @@ from bigs2v.distributed.world import World
 from bigs2v.model.architecture import Architecture
 from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.calibration import Calibration
+from bigs2v.model.held_out import HeldOut
 from bigs2v.model.inputs import Inputs
 from bigs2v.model.kernels import try_kernels
-from bigs2v.model.start import start_at_random, start_warm
+from bigs2v.model.recipe.choices import choose
+from bigs2v.model.recipe.sharded import ShardedGraph
+from bigs2v.model.recipe.sketch import Sketch
+from bigs2v.model.recipe.start import start_at_random, start_warm
 from bigs2v.run.checkpoints import Checkpoints
 from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import ENCODER, Run, RunConfig, finished_checkpoints
 from bigs2v.run.placing import Placement, place
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import Diverged, UserError
-from bigs2v.support.ranges import length
+from bigs2v.support.progress import progress
+from bigs2v.support.ranges import length, within
 from bigs2v.training import memory, updating
-from bigs2v.training.exporting import Export
+from bigs2v.training.exporting import Export, finished
 from bigs2v.training.loop import take_steps
 from bigs2v.training.settings import Settings
 from bigs2v.training.stream import Schedule, Stream
@@ -67,7 +72,7 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
         world.on_first(lambda: lock.enter_context(run.locked()))
         check_shared(run.path, world)
         run.config = world.on_first(lambda: _claim(placement, plan))
-        job = Job(run, settings.with_values(run.config.choices), store, plan, world)
+        job = Job(run, settings, store, plan, world)
         log.info(
             f"Training {plan.architecture} in {run.path}: {hardware.describe(world.device)}, "
             f"{precision}, {world.size} rank(s) of {torch.get_num_threads()} thread(s), "
@@ -172,22 +177,14 @@ class Job:
     def __init__(
         self, run: Run, settings: Settings, store: Store, plan: Plan, world: World
     ) -> None:
-        self.run, self.settings, self.store, self.plan, self.world = (
-            run,
-            settings,
-            store,
-            plan,
-            world,
+        self.run, self.store, self.plan, self.world = run, store, plan, world
+        self.settings, recipe = settings.with_choices(run.config.choices), settings.recipe
+        self.held_out = world.on_first(
+            lambda: HeldOut.draw(store, recipe.held_out, settings.seed, recipe.constants)
         )
         self.checkpoints = Checkpoints(
             run.checkpoints, run.config.generation, world, settings.timeout_minutes
         )
-
-    def choose(self, values: dict[str, Any]) -> None:
-        """Settle keys that were null. A resumed or updated run finds them in its settings."""
-        config = replace(self.run.config, choices=self.run.config.choices | values)
-        self.world.on_first(lambda: self.run.write_config(config))
-        self.settings = self.settings.with_values(values)
 
     def train(self, cached_rows: int) -> tuple[list[torch.Tensor], Inputs]:
         """Returns the codes. The model ends with this call, which leaves room for the export."""
@@ -197,9 +194,10 @@ class Job:
             first_step, calibration = restored[0], Calibration(restored[1])
             log.info(f"Resuming from step {first_step}")
         else:
-            first_step, calibration = self._start(model)
+            with progress("Starting"):
+                first_step, calibration = self._start(model)
         settings = self.settings  # with what the start chose
-        inputs = Inputs(self.store, calibration.scaling, settings.recipe.constants)
+        inputs = self._inputs(calibration)
         objective = calibration.objective(settings.recipe, settings.beta)
 
         def save(step: int) -> None:
@@ -212,20 +210,29 @@ class Job:
             )
         elif not restored:
             save(0)
-        return self._codes(model, stream), inputs
+        if len(self.held_out.pairs):
+            stream = Stream(replace(inputs, held_out=None), world, plan.precision, cached_rows=0)
+        with progress("Encoding"):
+            return self._codes(model, stream), stream.inputs
 
     def export(self, codes: list[torch.Tensor], inputs: Inputs) -> None:
+        run, world, anchors = self.run, self.world, None
+        if run.config.updates:
+            anchors = updating.anchors_of(run, self.store, world)
+        with progress("Finishing the vectors"):
+            graph = ShardedGraph(inputs, world, self.plan.precision)
+            vectors, kept = finished(codes, graph, self.settings.recipe, anchors)
+        del graph, codes[:]
+
         def write() -> None:
-            anchors = None
-            if self.run.config.updates:
-                anchors = updating.anchors_of(self.run, self.store, self.world.device)
             checkpoint = self.checkpoints.path(self.plan.steps)
-            about = self.settings, self.plan.architecture, self.plan.precision
-            Export(self.run, checkpoint, *about).write(codes, inputs, anchors)
+            export = Export(run, checkpoint, self.settings, self.plan.architecture)
+            export.write(vectors, kept, self.store)
             self.checkpoints.prune_after_export({checkpoint, self._previous_model()})
             self.run.prune_generations()
 
-        self._alone(write)
+        with progress("Writing the vectors"):
+            self._alone(write)
         log.info(f"Wrote {self.run.embeddings}")
 
     def _previous_model(self) -> Path | None:
@@ -239,6 +246,11 @@ class Job:
         """Give the model its first weights. Returns the step that they stand for."""
         settings, store = self.settings, self.store
         calibration = self._alone(lambda: Calibration.measure(store, settings.recipe))
+        warm = settings.recipe.warm_start and not self.run.config.updates
+        if warm or settings.recipe.undecided:
+            graph = ShardedGraph(self._inputs(calibration), self.world, self.plan.precision)
+            sketch = Sketch.of(graph, min(settings.widths), settings.seed)
+            self._choose(sketch)
         if self.run.config.updates:
             calibration = self.world.on_each(
                 lambda: updating.inherit(model, self.run, store, calibration)
@@ -246,13 +258,28 @@ class Job:
             epochs, share = self.plan.epochs, settings.recipe.constants.update_share
             skipped = max(0, epochs - max(1, int(epochs * share)))
             return skipped * self.plan.schedule.steps_per_epoch, calibration
-        if settings.recipe.warm_start:
-            inputs = Inputs(store, calibration.scaling, settings.recipe.constants)
-            objective = calibration.objective(settings.recipe, settings.beta)
-            start_warm(model, inputs, calibration, objective, settings.seed, self._alone)
+        if warm:
+            objective = calibration.objective(self.settings.recipe, settings.beta)
+            start_warm(model, sketch, self.settings.recipe, calibration, objective, settings.seed)
         else:
             start_at_random(model, settings.seed)
         return 0, calibration
+
+    def _choose(self, sketch: Sketch) -> None:
+        """Settle the keys that are null. A resumed or updated run finds them in its config."""
+        if not self.settings.recipe.undecided:
+            return
+        chosen = choose(sketch, self.settings.recipe, self.settings.seed)
+        values = self.world.on_first(lambda: {f"recipe.{key}": chosen[key] for key in chosen})
+        log.info(f"Chose {' '.join(f'{key}={value:g}' for key, value in values.items())}")
+        config = replace(self.run.config, choices=self.run.config.choices | values)
+        self.world.on_first(lambda: self.run.write_config(config))
+        self.settings = self.settings.with_choices(values)
+
+    def _inputs(self, calibration: Calibration) -> Inputs:
+        """What the start and the training see."""
+        constants = self.settings.recipe.constants
+        return Inputs(self.store, calibration.scaling, constants, self.held_out)
 
     def _alone(self, work: Callable[[], T]) -> T:
         """Run on rank 0 with all of the machine's cores, while the other ranks wait."""
@@ -264,13 +291,13 @@ class Job:
         return self.world.on_first(with_all_cores)
 
     def _codes(self, model: Autoencoder, stream: Stream) -> list[torch.Tensor]:
-        """Every node's codes, on rank 0."""
-        shape = self.store.nodes if self.world.rank == 0 else 0, self.settings.dimensions
+        """This rank's share of the nodes' codes."""
+        own = self.world.share(self.store.nodes)
+        shape = length(own), self.settings.dimensions
         views = 1 + self.plan.architecture.reads_attributes
-        codes = list(torch.empty(views, *shape, device=self.world.device))
+        codes = [torch.empty(shape, device=self.world.device) for _ in range(views)]
         for batch in stream.read(self.plan.schedule.batches):
-            for whole, share in zip(codes, model.encode(batch), strict=True):
-                gathered = self.world.gather(share, length(batch.rows))
-                if len(whole):
-                    whole[batch.rows] = gathered
+            for share, part in zip(codes, model.encode(batch), strict=True):
+                gathered = self.world.gather(part, length(batch.rows))
+                share[within(own, batch.rows)] = gathered[within(batch.rows, own)]
         return codes

@@ -9,6 +9,7 @@ import torch
 
 from bigs2v.distributed.signals import stop_requests
 from bigs2v.model.autoencoder import Autoencoder, Objective
+from bigs2v.model.batch import ATTRIBUTES
 from bigs2v.model.randomness import Dropout
 from bigs2v.model.weights import Update
 from bigs2v.support.errors import Diverged, Stopped
@@ -32,13 +33,15 @@ def take_steps(
     """Train for `steps`. The last one is always saved."""
     world, recipe = model.world, settings.recipe
     # A node needs one input to be rebuilt from.
-    both = model.architecture.reads_attributes
-    without = both * recipe.without_structure, both * recipe.without_attributes
+    both = model.architecture.reads_attributes * recipe.strength(ATTRIBUTES)
+    without = both * recipe.without_structure, bool(both) * recipe.without_attributes
     with ExitStack() as resources:
         stop = resources.enter_context(stop_requests())
         reporter = None
         if world.rank == 0:
-            shown = resources.enter_context(progress("Training", steps.stop, steps.start))
+            shown = resources.enter_context(
+                progress("Training", steps.stop, steps.start, always=True)
+            )
             reporter = metrics.Reporter(
                 metrics_path, steps, schedule.steps_per_epoch, settings.tensorboard, shown
             )

@@ -19,8 +19,9 @@ OVERHEAD_BYTES = GIB // 5
 ENTRY_BYTES = 16
 # On a CPU, reading a batch again is cheap beside a step. On a GPU it would be the whole time.
 CPU_CACHE_BYTES = GIB * 2 // 3
-# In float32 arrays of N × dimensions: the start's are shared out, and rank 0 has the export's.
-START_ARRAYS, EXPORT_ARRAYS = 5, 8
+# In float32 arrays of N × dimensions: the start's and the finish's are shared out, and rank 0
+# collects the export's.
+START_ARRAYS, EXPORT_ARRAYS = 7, 4
 # Copies of the sampled rows of dense attributes, while their scaling is fitted.
 SAMPLE_COPIES = 6
 
@@ -33,7 +34,7 @@ class Estimate:
     batch: int
     start: int
     export: int
-    """For rank 0."""
+    """For rank 0's host."""
     reading: int
     """For rank 0's host, which samples and streams the store in the start and the export."""
     graph: int
@@ -75,19 +76,19 @@ def check_fits(estimate: Estimate, nodes: int, world: World) -> int:
     """Refuse a job that cannot fit. Returns how many rows this rank could keep in its cache."""
     ranks, free = local_ranks(), free_host_bytes()
     on_gpu = world.device.type == "cuda"
-    start, reading = ranks * estimate.start, estimate.reading
+    start, export, reading = ranks * estimate.start, estimate.export, estimate.reading
     if on_gpu:
-        # The host reads batches, may compute the start, and writes the export's vectors.
-        written = 2 * estimate.export // EXPORT_ARRAYS
-        on_host = ranks * OVERHEAD_BYTES + reading + max(start, written)
+        # The host reads batches, and collects the export.
+        on_host = ranks * OVERHEAD_BYTES + reading + export
         require_room(on_host, free, "machine", "use fewer attributes, or lower dimensions")
         # What an earlier job of this process left in torch's cache is free.
         gc.collect()
         torch.cuda.empty_cache()
         ranks, free = 1, torch.cuda.mem_get_info(world.device)[0]
-        start, reading = estimate.start, min(reading, KEPT_BYTES)
+        start, export, reading = estimate.start, 0, min(reading, KEPT_BYTES)
     model, batch = ranks * estimate.model, ranks * estimate.batch
-    arrays = max(start, estimate.export)
+    # The model is gone by the export.
+    arrays = start + max(0, export - model)
     needed = model + max(batch, arrays + reading)
     if model + arrays + reading <= free:
         advice = "lower batch_size"

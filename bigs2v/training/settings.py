@@ -73,6 +73,8 @@ class Settings(RunSettings):
         for key in ("epochs", "gamma", "checkpoint_minutes"):
             value = getattr(self, key)
             require(value is None or 0 <= value < math.inf, key, value, "0 or more")
+        plain = self.recipe.plain_attributes or 0
+        require(4 * plain < self.dimensions, "recipe.plain_attributes", plain, "under dimensions/4")
         hidden = self.topology.hidden
         widths = all(isinstance(width, int) and width > 0 for width in hidden)
         require(widths, "topology.hidden", hidden, "a list of widths above 0")

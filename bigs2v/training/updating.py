@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from bigs2v.distributed.world import World
 from bigs2v.model.architecture import Architecture
 from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.calibration import Calibration
-from bigs2v.model.finishing import Anchors
+from bigs2v.model.recipe.finishing import Anchors
 from bigs2v.readers.attributes.schema import schemas_of
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import match
@@ -92,7 +93,7 @@ def inherit(model: Autoencoder, run: Run, store: Store, measured: Calibration) -
     return measured.keeping(Calibration(checkpoint.constants()), origins[ATTRIBUTES])
 
 
-def anchors_of(run: Run, store: Store, device: torch.device) -> Anchors | None:
+def anchors_of(run: Run, store: Store, world: World) -> Anchors | None:
     """From the published model. Where that is lost, from the one before or from the vectors."""
     previous = run.config.previous
     if earlier := Encoder.find(run) or (previous and Encoder.find(run, previous)):
@@ -104,9 +105,9 @@ def anchors_of(run: Run, store: Store, device: torch.device) -> Anchors | None:
     else:
         log.warning("No earlier vectors are left, so the new ones are not turned towards them")
         return None
-    rows = match(nodes, store.node_table())
+    rows = match(nodes, store.node_table()[world.share(store.nodes)])
     remain = np.flatnonzero(rows >= 0)
-    return Anchors(torch.from_numpy(rows[remain]).to(device), vectors[remain].to(device))
+    return Anchors(*(t.to(world.device) for t in (torch.from_numpy(rows[remain]), vectors[remain])))
 
 
 def _origins(earlier: Encoder, store: Store) -> dict[str, np.ndarray]:

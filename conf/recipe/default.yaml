@@ -16,7 +16,20 @@ recipe:
   decay: 0.3
   gram_columns: 16384
   gram_rank: 128
-  hops: 4
-  own_weight: 0.8
+  held_out: 0.05
+  structure_strength: null
+  attributes_strength: null
+  structure_start: 1
+  reach: null
+  hops: 0
+  near_weight: null
+  far_weight: 0.9
+  neighbour_weight: 0.5
+  plain_attributes: null
+  own_weight: 0.85
   whitening: 0.2
-  popularity: 1.2
+  popularity: null
+  constants:
+    structure_rate: 1.25
+    attributes_rate: 0.5
+    input_decay: 0.5

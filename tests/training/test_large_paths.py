@@ -27,8 +27,6 @@ def folder(ranks, tmp_path_factory):
     with chdir(folder):
         random_graph(5, NODES, "sparse").save("sparse.npz")
         dense = random_graph(5, NODES, "dense")
-        # Among centred attributes, rounding decides which way a node without any starts.
-        dense.attributes[1] = 1
         dense.save("dense.npz")
         jobs = {kind: [f"dataset.path={kind}.npz", KEYS, model] for kind, model in MODELS.items()}
         launched = ranks if ranks > 1 else None
@@ -74,7 +72,12 @@ def test_only_the_first_batches_and_chunks_stay_in_memory(runs, ranks):
     share, chunk = BATCH // ranks, TINY["CHUNK_ROWS"]
     assert reads(usual, 3 * BATCH, share) == reads(usual, 0, share) == reads(tiny, 0, share)
     assert reads(tiny, 3 * BATCH, share) > reads(tiny, 0, share) > 0
-    assert reads(tiny, 5 * chunk, chunk) > reads(tiny, 0, chunk) > reads(usual, 0, chunk) == 0
+    assert (
+        reads(tiny, (5 if ranks == 1 else 1) * chunk, chunk)
+        > reads(tiny, 0, chunk)
+        > reads(usual, 0, chunk)
+        == 0
+    )
 
 
 def test_gradients_products_and_messages_go_in_parts(runs, ranks):

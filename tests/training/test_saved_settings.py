@@ -16,7 +16,7 @@ from bigs2v.run.folder import Run
 from bigs2v.run.placing import place
 from bigs2v.support.errors import UserError
 from bigs2v.support.nested import build
-from bigs2v.training.job import Job, train
+from bigs2v.training.job import train
 from bigs2v.training.settings import Settings
 from tests.answers.test_infer import infer
 from tests.graphs import random_graph, train_here, vectors_of
@@ -39,6 +39,11 @@ class LaterSettings(Settings):
     recipe: LaterRecipe
 
 
+def released(*keys):
+    """The command's run, under the defaults of format 1."""
+    return train(load(Settings, [*SMALL, *keys]).under_first_defaults(), World())
+
+
 def later(*keys):
     """The command, in a version with one more key and with other defaults."""
     settings = load(Settings, [*SMALL, *keys])
@@ -58,13 +63,13 @@ def test_a_new_key_leaves_the_hash_of_a_released_run_as_it_was():
     "keys", [[], ["run=mine"], ["recipe=default"], ["recipe=default", "run=a"]]
 )
 def test_the_same_command_extends_its_run_under_later_defaults(keys):
-    run = train_here(*SMALL, *keys, "epochs=1")
+    run = released(*keys, "epochs=1")
     assert train(later(*keys, "epochs=2"), World()).path == run.path
-    assert np.array_equal(vectors_of(run), vectors_of(train_here(*SMALL, "epochs=2", "run=whole")))
+    assert np.array_equal(vectors_of(run), vectors_of(released("epochs=2", "run=whole")))
 
 
 def test_later_defaults_serve_new_runs_and_restarts_but_not_updates():
-    train_here(*SMALL, "run=mine", "epochs=1")
+    released("run=mine", "epochs=1")
     other = f"dataset.path={random_graph(1).save('other.npz')}"
     assert place(later(other, "run=mine", "on_change=update")).settings.recipe.hops == 4
     for keys in (["run=mine", "on_change=restart"], ["run=new"], []):
@@ -97,24 +102,20 @@ def test_a_run_saves_its_constants_and_embeds_new_nodes_by_them():
     keys = "dataset.edges=edges.csv", "dimensions=8", "epochs=1", "precision=fp32"
     run = train_here(*keys, "run=mine", "recipe.constants.popular_degree=0.1")
     saved = run.config.settings["recipe"]["constants"]
-    assert saved == asdict(Constants(popular_degree=0.1))
+    assert saved.keys() == asdict(Constants()).keys() and saved["popular_degree"] == 0.1
     assert not np.allclose(vectors_of(run), vectors_of(train_here(*keys)), atol=0.01)
     found = infer("edges=edges.csv", "again=[0]")["0"]
     np.testing.assert_allclose(found, vectors_of(run)[0], atol=1e-5)
 
 
-def test_a_choice_is_saved_outside_the_hash_and_outlives_a_resume(monkeypatch):
-    def choosing(job, model):
-        job.choose({"beta": 2.0})
-        return start(job, model)
-
-    start = Job._start
-    with monkeypatch.context() as patch:
-        patch.setattr(Job, "_start", choosing)
-        run = train_here(*SMALL, "epochs=1")
+def test_choices_are_saved_outside_the_hash_and_outlive_a_resume():
+    run = train_here(*SMALL, "epochs=1")
+    choices = Run(run.path).config.choices
+    assert choices["recipe.reach"] > 0 and run.config.settings["recipe"]["reach"] is None
     assert train_here(*SMALL, "epochs=2").path == run.path
-    assert Run(run.path).config.choices == {"beta": 2.0}
-    assert np.array_equal(vectors_of(run), vectors_of(train_here(*SMALL, "epochs=2", "beta=2")))
+    assert Run(run.path).config.choices == choices
+    fixed = train_here(*SMALL, "epochs=2", *(f"{key}={value}" for key, value in choices.items()))
+    assert not fixed.config.choices and np.array_equal(vectors_of(run), vectors_of(fixed))
 
 
 def test_a_store_trains_walks_and_evaluates_without_its_files():

@@ -21,7 +21,7 @@ from tests.promises.cases import bigs2v as command
 TINY = {
     "CHUNK_BYTES": 256,  # of a store's arrays
     "CHUNK_ROWS": 16,  # of a streamed product
-    "KEPT_BYTES": 2500,  # of those chunks, between products
+    "KEPT_BYTES": 1100,  # of those chunks, between products
     "CPU_CACHE_BYTES": 6000,  # of batches
     "MESSAGE_BYTES": 1024,
     "BLOCK_WEIGHTS": 400,  # of a gradient

@@ -7,7 +7,17 @@ import math
 from dataclasses import dataclass, field
 
 from bigs2v.model.constants import Constants
-from bigs2v.support.errors import require
+from bigs2v.support.errors import UserError, require
+
+# A run chooses each of these for itself, where it is null.
+CHOSEN_KEYS = (
+    "structure_strength",
+    "attributes_strength",
+    "reach",
+    "near_weight",
+    "plain_attributes",
+    "popularity",
+)
 
 
 @dataclass
@@ -43,8 +53,28 @@ class Recipe:
     """How much a node's own attributes count beside that average."""
     whitening: float
     """How strongly the vectors' directions are evened out as the graph gets denser."""
-    popularity: float
+    popularity: float | None
     """The largest value of the last dimension, which grows with the degree. 0 leaves it out."""
+
+    held_out: float = 0.0
+    """The share of the edges that the start and the training do not see, to choose by."""
+    structure_strength: float | None = 1.0
+    """How much the edges count in the start, the loss and the vectors, from 0 to 1."""
+    attributes_strength: float | None = 1.0
+    """The same for the attributes."""
+    structure_start: float = 0.0
+    """How much the graph's leading eigenvectors count in the start, beside any attributes."""
+    reach: int | None = 0
+    """Passes of the long-range diffusion. Twelve go as far as 45 hops."""
+    near_weight: float | None = 1.0
+    """How much the average over `hops` counts in the vectors."""
+    far_weight: float = 0.0
+    """The same for that diffusion."""
+    neighbour_weight: float = 0.0
+    """The same for the mean of the neighbours' attributes."""
+    plain_attributes: int | None = 0
+    """So many directions of the attributes get dimensions of their own, thrice: the node's, its
+    neighbours' and theirs. Among the others, a classifier could hardly find so few."""
 
     constants: Constants = field(default_factory=Constants)
 
@@ -52,11 +82,24 @@ class Recipe:
         for key in ("steps_per_epoch", "structure_weight", "gram_columns", "gram_rank"):
             value = getattr(self, key)
             require(value is None or 0 < value < math.inf, f"recipe.{key}", value, "above 0")
-        for key in ("dropout", "without_structure", "without_attributes", "decay"):
+        for key in ("dropout", "without_structure", "without_attributes", "decay", "held_out"):
             value = getattr(self, key)
             require(0 <= value < 1, f"recipe.{key}", value, "at least 0 and below 1")
-        for key in ("hops", "own_weight", "whitening", "popularity"):
+        weights = "own_weight", "near_weight", "far_weight", "neighbour_weight", "structure_start"
+        for key in ("hops", "reach", "plain_attributes", "whitening", "popularity", *weights):
             value = getattr(self, key)
-            require(0 <= value < math.inf, f"recipe.{key}", value, "0 or more")
+            require(value is None or 0 <= value < math.inf, f"recipe.{key}", value, "0 or more")
+        for key in ("structure_strength", "attributes_strength"):
+            value = getattr(self, key)
+            require(value is None or 0 <= value <= 1, f"recipe.{key}", value, "from 0 to 1")
+        if self.near_weight == self.far_weight == 0:
+            raise UserError("recipe.near_weight and recipe.far_weight cannot both be 0")
         without = self.without_structure + self.without_attributes
         require(without <= 1, "recipe.without_structure + without_attributes", without, "at most 1")
+
+    @property
+    def undecided(self) -> list[str]:
+        return [key for key in CHOSEN_KEYS if getattr(self, key) is None]
+
+    def strength(self, term: str) -> float:
+        return float(getattr(self, f"{term}_strength"))

@@ -1,0 +1,50 @@
+"""The few edges that a run keeps from its start and its training, to check itself by."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from bigs2v.model.constants import Constants
+from bigs2v.store.reader import Store
+from bigs2v.support.seeds import generator
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    pairs: np.ndarray
+    """Store rows, of shape (count, 2). With two kinds of node, each column has one."""
+    entries: sp.csr_array
+    """What they hold of M, and less than nothing on the diagonal."""
+
+    @classmethod
+    def draw(cls, store: Store, share: float, seed: int, constants: Constants) -> "HeldOut":
+        """That share of the edges of the first rows, which are a fair sample. No node's last."""
+        entries = max(1, store.nonzeros - store.nodes)
+        rows = round(store.nodes * 2 * constants.most_held_out / (share * entries)) if share else 0
+        sample = sp.triu(store.structure_rows(0, min(rows, store.nodes)), 1, format="coo")
+        pairs, counts = np.c_[sample.coords].astype(np.int64), store.edge_counts()
+        drawn = generator(seed, "edges to choose by").permutation(len(pairs))
+        drawn = drawn[(counts[pairs[drawn]] > 1).all(1)]
+        drawn = drawn[: min(int(share * len(pairs)), constants.most_held_out)]
+        left = counts - np.bincount(pairs[drawn].ravel(), minlength=store.nodes)
+        drawn = drawn[(left[pairs[drawn]] > 0).all(1)]
+        if len(drawn) < constants.fewest_held_out:
+            drawn = drawn[:0]
+        pairs, values = pairs[drawn], np.tile(sample.data[drawn], 2)
+        own, other = np.r_[pairs, pairs[:, ::-1]].T
+        degrees = store.degrees()
+        looped = -values * np.sqrt(degrees[other] / degrees[own])
+        held = np.r_[values, looped], (np.r_[own, own], np.r_[other, own])
+        if types := store.node_types():
+            pairs = np.take_along_axis(pairs, types[0][pairs].argsort(1, stable=True), 1)
+        return cls(pairs, sp.csr_array(held, (store.nodes, store.nodes), np.float32))
+
+    def remove(self, structure: sp.csr_array, rows: slice) -> sp.csr_array:
+        """From those rows of M, in place. Their weight goes to the loops, so degrees stay."""
+        held = self.entries[rows].tocoo()
+        if held.nnz:
+            loops = held.row + rows.start == held.col
+            structure[held.coords] = loops * (structure[held.coords] - held.data)
+            structure.eliminate_zeros()
+        return structure

@@ -1,0 +1,62 @@
+"""The surroundings of a few nodes that are embedded after training: the run's kept tables."""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from bigs2v.distributed.world import World
+from bigs2v.model.kernels import kernels_for
+from bigs2v.model.projection import unit_
+from bigs2v.model.recipe.finishing import neighbours_mean
+from bigs2v.model.sparse import Csr
+
+# How far what is known spreads among nodes that the run has never seen.
+ROUNDS = 3
+
+
+class FreshNodes:
+    def __init__(
+        self,
+        looped: sp.csr_array,
+        places: np.ndarray,
+        origins: np.ndarray,
+        trained: Callable[[str], Tensor],
+    ) -> None:
+        """`looped` is their rows of A + I, in whose columns they are at `places`.
+
+        `origins` has each column's row in the `trained` tables, or -1.
+        """
+        self.world, self._places, self._trained = World(), places, trained
+        self._origins, self._unseen = origins, origins[places] < 0
+        degrees = trained("degrees")[origins].numpy()
+        before = torch.from_numpy(degrees[places])
+        degrees[places] = looped.sum(1)
+        self.degrees = torch.from_numpy(degrees[places])
+        self._growth = (self.degrees / before).sqrt()[:, None]
+        roots = degrees**-0.5
+        self.structure = sp.csr_array(roots[places, None] * looped * roots, dtype=np.float32)
+        self._sparse = Csr.from_scipy(self.structure, self.world.device)
+
+    def hop(self, name: str, vectors: Tensor) -> Tensor:
+        return self._times(self._trained(name)[self._origins], vectors)
+
+    def around(self, name: str, vectors: Tensor, reach: int = 0) -> Tensor:
+        table, roots = self._trained(name)[self._origins], self.degrees.sqrt()[:, None]
+        own = vectors * roots
+        if reach:
+            # One node's fresh edges hardly move a diffusion, so a trained node keeps its own.
+            own[~self._unseen] = (table[self._places] * self._growth)[~self._unseen]
+        for _ in range(1 + ROUNDS * bool(reach and self._unseen.any())):
+            sent = own.to(table)
+            mean = neighbours_mean(self._times(table, sent), sent, self.degrees, vectors)
+            own[self._unseen] = (unit_(mean + vectors / roots**2) * roots)[self._unseen]
+        return mean
+
+    def _times(self, table: Tensor, own: Tensor) -> Tensor:
+        table[self._places] = own.to(table)
+        total = torch.zeros(own.shape)
+        kernels_for(total.device).spmm(self._sparse, table, total)
+        return total

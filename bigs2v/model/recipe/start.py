@@ -1,0 +1,111 @@
+"""A model's first weights: random as in the paper, or a warm start.
+
+The warm start takes the principal components of the two sketches. A code is the attributes' part
+of a node's own, plus its neighbours'. Wider layers carry those few directions in a random basis.
+The output is zero.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bigs2v.model.autoencoder import Autoencoder, Objective
+from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
+from bigs2v.model.calibration import Calibration
+from bigs2v.model.projection import principal_projection, project, unit_
+from bigs2v.model.randomness import fill_uniform
+from bigs2v.model.recipe import Recipe
+from bigs2v.model.recipe.sharded import ShardedGraph
+from bigs2v.model.recipe.sketch import Sketch
+from bigs2v.support.seeds import generator
+
+
+def start_at_random(model: Autoencoder, seed: int) -> None:
+    """Glorot's uniform weights, and zero biases."""
+    architecture = model.architecture
+    for name, matrix in model.weights.items():
+        layout = matrix.layout
+        fans = layout.height + layout.penalised
+        if name.endswith("_output"):  # the two terms' outputs are one layer
+            fans = architecture.widths[0] + architecture.nodes + architecture.attributes
+        weights = matrix.value[:, : layout.penalised]
+        fill_uniform(weights, layout.rows.start, (6 / fans) ** 0.5, seed, name)
+        matrix.refresh()
+
+
+def start_warm(
+    model: Autoencoder,
+    sketch: Sketch,
+    recipe: Recipe,
+    calibration: Calibration,
+    objective: Objective,
+    seed: int,
+) -> None:
+    graph = sketch.graph
+    widths, inputs, constants = model.architecture.widths, graph.inputs, recipe.constants
+    rank, device = min(widths), model.world.device
+    bases = [_basis(rank, width, seed, n).to(device) for n, width in enumerate(widths)]
+    rates = {STRUCTURE: constants.structure_rate, ATTRIBUTES: constants.attributes_rate}
+    for name, narrow in narrow_first_layer(sketch, recipe).items():
+        if name != "structure_input" and not model.architecture.reads_attributes:
+            continue
+        matrix = model.weights[name]
+        sharded = name == "structure_input"
+        matrix.value.copy_((narrow if sharded else narrow[matrix.layout.rows]) @ bases[0])
+        size = _sharded_rms(narrow, graph) if sharded else _rms(narrow)
+        matrix.rate_multiplier = size * rates.get(matrix.layout.term or "", 1)
+    for number, (before, after) in enumerate(pairwise(bases + bases[-2::-1]), 1):
+        matrix = model.weights[f"layer_{number}"]
+        matrix.value.copy_(before.T @ after * (rank / before.shape[1]))
+        matrix.rate_multiplier = _rms(matrix.value) * constants.layer_rate
+
+    for name, matrix in model.weights.items():
+        if name.startswith("bias"):
+            matrix.rate_multiplier = constants.bias_rate
+        elif (term := matrix.layout.term) and not name.endswith("_input"):
+            # What the best constant output is, per unit of target, follows from β and the density.
+            beta, density = objective.terms[term].beta, calibration.density(term)
+            target = (calibration.row_squares(term) / inputs.columns(term)) ** 0.5
+            gain = beta / (1 + beta**2 * density) ** 0.5
+            matrix.rate_multiplier = constants.output_rate * gain * target * rank**0.5 / widths[0]
+        matrix.refresh()
+
+
+def narrow_first_layer(sketch: Sketch, recipe: Recipe) -> dict[str, Tensor]:
+    """The first layer's matrices, as if it were as narrow as the sketches."""
+    constants, strength = recipe.constants, recipe.strength(ATTRIBUTES)
+    graph, structure, attributes = sketch.graph, sketch.structure, sketch.attributes
+    table, matrices = structure, {}
+    if attributes and attributes.coverage and strength:
+        weight = recipe.structure_start * recipe.strength(STRUCTURE)
+        smooth = graph.times(structure * graph.roots)
+        parts = strength * attributes.vectors, weight * graph.settled(smooth)
+        rank = structure.shape[1]
+        mixing = principal_projection(graph.gram(*parts), rank, rank)
+        table = unit_(project(parts, mixing))
+        directions, mean = attributes.directions @ mixing[:rank], attributes.mean @ mixing[:rank]
+        own = graph.attributes.times(directions).sub_(mean).mul_(graph.attributes.filled()[:, None])
+        size = _sharded_rms(own, graph) / attributes.coverage**0.5
+        gain = strength * constants.attributes_size / size if size else 0
+        matrices = {"attributes_input": gain * directions, "bias_0": -gain * mean[None]}
+    elif attributes:
+        matrices = {"attributes_input": torch.zeros_like(attributes.directions)}
+    gain = constants.structure_size / (_sharded_rms(graph.times(table), graph) or 1)
+    return matrices | {"structure_input": gain * table}
+
+
+def _basis(rank: int, width: int, seed: int, layer: int) -> Tensor:
+    """`rank` orthogonal rows, of a length that keeps the size of an entry."""
+    drawn = generator(seed, "basis", layer).standard_normal((width, rank))
+    return torch.from_numpy(np.linalg.qr(drawn).Q.T * (width / rank) ** 0.5).float()
+
+
+def _rms(matrix: Tensor) -> float:
+    return float(matrix.double().square().mean()) ** 0.5
+
+
+def _sharded_rms(share: Tensor, graph: ShardedGraph) -> float:
+    squares = torch.linalg.vector_norm(share, dim=1, keepdim=True).square()
+    return (float(graph.mean(squares)) / share.shape[1]) ** 0.5
