@@ -11,6 +11,8 @@ COMMANDS = {
     "evaluate": "score a run or any embeddings file, and write a report",
     "infer": "embed new nodes with a run's model",
     "similar": "find nodes' nearest neighbours",
+    "recommend": "list nodes' likeliest missing links",
+    "score": "score given pairs of nodes as links",
     "export": "write a run's vectors in another format",
     "walk": "embed a graph with DeepWalk, node2vec or NBNE",
     "denoise": "improve a run's vectors, or any embeddings file",

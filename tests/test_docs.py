@@ -39,6 +39,8 @@ def users_files():
         "new_nodes": nodes[60:],
         "labels": pd.DataFrame({"id": ids[:60], "label": ids[:60] // 20}),
         "ratings": ratings,
+        "new_ratings": pd.DataFrame({"user": [3, 40, 40], "item": [29, 4, 5]}),
+        "pairs": ratings[:5],
         "users": nodes[:22],
         "items": nodes[:30],
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from bigs2v.run.edges import Edges, edges_of
 from bigs2v.run.generation import Generation
 from bigs2v.run.kept import Arrays, kept
 from bigs2v.run.node_index import NodeIndex, index_arrays
+
+if TYPE_CHECKING:
+    from bigs2v.answers.links.asking import Links
 
 # Vectors whose lengths are this close to 1 need no second copy.
 UNIT_TOLERANCE = 1e-5
@@ -51,6 +55,12 @@ class Served:
 
         arrays = _kept(self.generation, "rows", matched)
         return arrays["there"], arrays["back"]
+
+    @cached_property
+    def links(self) -> "Links":
+        from bigs2v.answers.links.asking import Links  # numba is slow to import
+
+        return Links(self.generation, self.edges)
 
     def pool(self, kind: str | None) -> tuple[np.ndarray, Index]:
         """The rows of one kind of node, or all, and an index of their unit vectors."""

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,12 +16,13 @@ from sklearn.utils.validation import check_is_fitted
 from bigs2v.answers.inference import Inferred, infer
 from bigs2v.answers.neighbours import Search
 from bigs2v.answers.served import Served
-from bigs2v.api.graphs import new_graph, store_for
+from bigs2v.api.graphs import new_graph, pairs_of, store_for
 from bigs2v.api.messages import speaking, warn, warn_about
 from bigs2v.api.runs import copy_run, open_trained, put_first, saved_parameters
-from bigs2v.distributed.hardware import rank_threads, using_threads
+from bigs2v.distributed.hardware import using_threads
+from bigs2v.distributed.limits import rank_threads
 from bigs2v.distributed.world import World
-from bigs2v.readers.graph import find
+from bigs2v.readers.graph import Graph, find
 from bigs2v.readers.nodes import node_names
 from bigs2v.run.folder import Run
 from bigs2v.run.generation import Generation
@@ -170,6 +171,57 @@ class BigS2V(BaseEstimator):
         check_is_fitted(self)
         search = Search(self._served, k, among, exclude_edges)
         return search.for_ids([str(id)], type).lists()[0]
+
+    def recommend(
+        self,
+        id: object = None,
+        k: int = 10,
+        *,
+        type: str | None = None,
+        among: str | None = None,
+        edges: Any = None,
+        attributes: Any = None,
+        second_attributes: Any = None,
+    ) -> Any:
+        """A node's `k` likeliest missing links as (id, score), best first: see `bigs2v recommend`.
+
+        A list of ids gives a list of those lists. No id gives a dict of them, for all nodes or for
+        all that the new `edges` and `attributes` name, which are given as to `transform`.
+        """
+        with speaking(self.verbose):
+            new, wanted = self._additions(edges, attributes, second_attributes)
+            is_many = isinstance(id, Iterable) and not isinstance(id, str)
+            ids = None if id is None else list(map(str, id if is_many else [id]))  # type: ignore[call-overload]
+            ids = wanted.to_pylist() if id is None and wanted is not None else ids
+            found = self._served.links.recommend(
+                ids, k, type, among, new, rank_threads(self.threads)
+            )
+        if id is None:
+            names = found.queries["id"] if type or among else node_names(found.queries)
+            return dict(zip(names.to_pylist(), found.lists(), strict=True))
+        return found.lists() if is_many else found.lists()[0]
+
+    def score_pairs(
+        self,
+        pairs: Any,
+        *,
+        edges: Any = None,
+        attributes: Any = None,
+        second_attributes: Any = None,
+    ) -> np.ndarray:
+        """The score that `recommend` would give each (source, target) of a list, table or file."""
+        with speaking(self.verbose):
+            new, _ = self._additions(edges, attributes, second_attributes)
+            ends = pairs_of(pairs, self._generation.config.dataset)
+            return self._served.links.score(*ends, new, rank_threads(self.threads))
+
+    def _additions(self, *given: Any) -> tuple[Graph | None, pa.Array | None]:
+        check_is_fitted(self)
+        if all(each is None for each in given):
+            return None, None
+        new, wanted = new_graph(self._generation.encoder, self._nodes, *given)
+        warn_about(new.notes)
+        return new, wanted
 
     def save(self, folder: Folder, overwrite: bool = False) -> None:
         """Write a run folder, which `load` and the commands take."""

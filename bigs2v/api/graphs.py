@@ -16,6 +16,7 @@ from bigs2v.api.objects import Matrices, as_matrices, is_matrix, is_path, plain
 from bigs2v.api.pairs import pairs_as_table
 from bigs2v.readers.graph import Graph, as_csr, graph_from_arrays
 from bigs2v.readers.nodes import node_names
+from bigs2v.readers.pairs import read_pairs
 from bigs2v.readers.sources import holds_whole_graph
 from bigs2v.run.encoder import Encoder
 from bigs2v.store.build import Kept, ensure_store, store_from_arrays, store_from_tables
@@ -94,6 +95,17 @@ def new_graph(
             return _below(encoder, trained, adjacency, attributes)
         ids = _extended(trained, rows - len(trained))
     return _graph_of(encoder, Matrices(adjacency, attributes, ids)), ids
+
+
+def pairs_of(given: Any, dataset: DatasetOptions) -> tuple[pa.Array, pa.Array]:
+    """The sources and the targets, from a file or table, or from any sequence of pairs."""
+    if isinstance(given, str | os.PathLike) or hasattr(given, "columns"):
+        return read_pairs(given, "pairs", dataset)
+    rows = given.tolist() if hasattr(given, "tolist") else list(given)
+    if not all(isinstance(row, list | tuple) and len(row) == 2 for row in rows):
+        raise UserError("pairs must be rows of two ids, such as [(source, target)]")
+    sources, targets = (pa.array([str(row[end]) for row in rows], pa.string()) for end in (0, 1))
+    return sources, targets
 
 
 def _below(

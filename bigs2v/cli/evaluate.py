@@ -9,6 +9,7 @@ Score vectors beside training-free controls. Prints a verdict, and writes report
   embeddings=           or any tool's .parquet, .csv, .npy or word2vec file, with its dataset keys
   tasks=                some of [classification,reconstruction,map]
   retrain=true          also predict links, by training the run again without 10% of the edges
+  test_edges=           score `recommend` on your own held-out edges, such as later ones
   residual=             write the other 90% to this .csv or .parquet, for another tool
   residual_embeddings=  predict links with what that tool made of them
   out=                  the report (report.html in the run, or beside the embeddings)

@@ -47,7 +47,8 @@ class InferOptions:
 
 def execute(options: InferOptions) -> None:
     from bigs2v.answers.inference import infer, read_new
-    from bigs2v.distributed.hardware import rank_threads, using_threads
+    from bigs2v.distributed.hardware import using_threads
+    from bigs2v.distributed.limits import rank_threads
 
     generation = Generation(str(options.run), model=True)
     inputs = options.edges, options.attributes, options.second_attributes

@@ -61,14 +61,6 @@ def choose_precision(wanted: str, device: torch.device) -> str:
     return "bf16" if native else "fp32"
 
 
-def rank_threads(wanted: int | None) -> int:
-    """An even part of the cores. Under torchrun, OMP_NUM_THREADS=1 is not the user's choice."""
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    if wanted is None and asked.isdigit() and (int(asked) > 1 or local_ranks() == 1):
-        wanted = int(asked)
-    return wanted or max(1, machine_cores() // local_ranks())
-
-
 def solo_threads() -> int:
     """The threads for work that rank 0 does while the machine's other ranks wait."""
     own = torch.get_num_threads()

@@ -30,6 +30,14 @@ def machine_cores() -> int:
     return min(counts)
 
 
+def rank_threads(wanted: int | None) -> int:
+    """An even part of the cores. Under torchrun, OMP_NUM_THREADS=1 is not the user's choice."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if wanted is None and asked.isdigit() and (int(asked) > 1 or local_ranks() == 1):
+        wanted = int(asked)
+    return wanted or max(1, machine_cores() // local_ranks())
+
+
 def free_host_bytes() -> int:
     """For all of this machine's ranks together."""
     free = [int(psutil.virtual_memory().available)]

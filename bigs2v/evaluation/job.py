@@ -16,6 +16,7 @@ from bigs2v.evaluation.classification import FEWEST_LABELLED, score_classes
 from bigs2v.evaluation.controls import control_vectors
 from bigs2v.evaluation.links import score_links
 from bigs2v.evaluation.options import EvaluateOptions
+from bigs2v.evaluation.recommending import Trial, score_recommending
 from bigs2v.evaluation.reconstruction import score_reconstruction
 from bigs2v.evaluation.report import render_report
 from bigs2v.evaluation.residual import write_residual
@@ -26,7 +27,7 @@ from bigs2v.run.generation import Generation
 from bigs2v.run.metrics import read_metrics
 from bigs2v.run.outputs import Outputs
 from bigs2v.run.placing import place
-from bigs2v.run.stores import graph_store, is_graph_of
+from bigs2v.run.stores import NO_DATASET, graph_store, is_graph_of
 from bigs2v.run.vector_files import aligned, ids_file
 from bigs2v.store.holdout import Holdout
 from bigs2v.store.reader import Store
@@ -67,6 +68,12 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
     report, edges = world.on_first(lambda: _outputs(options, run))
     store = open_store(world, lambda: graph_store(options.dataset, options.stores, run))
     holdout: Holdout | None = None
+    trial: Trial | None = None
+
+    def read_test_edges() -> None:
+        nonlocal trial
+        dataset = run.config.dataset if run and options.dataset == NO_DATASET else options.dataset
+        trial = Trial.read(str(options.test_edges), store, dataset)
 
     def hold_out() -> None:
         nonlocal holdout
@@ -74,6 +81,8 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
         if edges:
             _write_residual(holdout, edges)
 
+    if options.test_edges:
+        world.on_first(read_test_edges)
     if options.retrain or edges or options.residual_embeddings:
         world.on_first(hold_out)
     if not report:
@@ -108,6 +117,8 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
         if holdout and unseen:
             blind = aligned(unseen.source, store)
             scores |= score_links(unseen.with_controls(blind, options.seed), holdout)
+        if chosen := trial or (holdout and options.retrain and Trial.held_out(holdout)):
+            scores |= score_recommending(chosen, store, bool(run and settled(run.config)))
         scores |= {"choices": run.config.choices if run else {}, "verdict": verdict(scores)}
         steps = read_metrics(run.metrics) if run else []
         with progress("Drawing the report"):
@@ -132,7 +143,7 @@ def _outputs(options: EvaluateOptions, run: Generation | None) -> tuple[Path | N
     files = [
         path for text in (options.embeddings, options.residual_embeddings) if (path := _path(text))
     ]
-    outputs = Outputs(run, options.dataset, *files, *map(ids_file, files))
+    outputs = Outputs(run, options.dataset, options.test_edges, *files, *map(ids_file, files))
     edges = outputs.named("residual", options.residual) if options.residual else None
     if edges and edges.exists():
         raise UserError(f"{edges} exists, and residual= would overwrite it: name a new file")

@@ -31,6 +31,8 @@ class EvaluateOptions:
     """Rank all pairs in reconstruction, however many."""
     retrain: bool = False
     """Predict links, by training the run again without 10% of the edges."""
+    test_edges: str | None = None
+    """Score the link model on these edges, which the run was trained without."""
     residual: str | None = None
     """Write the edges that are not held out to this file, for another tool to train on."""
     residual_embeddings: str | None = None
@@ -47,5 +49,7 @@ class EvaluateOptions:
             raise UserError("give run= or another tool's vectors, not both")
         if not (self.run or self.embeddings or self.residual or self.residual_embeddings):
             raise UserError("there is nothing to evaluate: pass run= or embeddings=")
+        if self.test_edges and not self.run:
+            raise UserError("test_edges= needs run=")
         if self.retrain and not self.run:
             raise UserError("retrain=true needs run=; for another tool's vectors, see residual=")

@@ -45,6 +45,10 @@ def tables(scores: Mapping[str, Any]) -> Iterator[Table]:
         title = f"Link prediction on {scores['held_out_edges']:,} held-out edges"
         note = "Matched auc is against non-edges whose ends are as popular as the edges' are."
         yield _table(title, _without_spreads(methods), note)
+    if methods := scores.get("recommending"):
+        title = f"Recommending: {scores['test_edges']:,} test edges"
+        note = f"Means over {scores['test_nodes']:,} nodes that have one."
+        yield _table(title, _without_spreads(methods), note)
     if methods := scores.get("reconstruction"):
         pairs = scores["reconstruction_pairs"]
         title = "Network reconstruction: precision among the K best pairs"

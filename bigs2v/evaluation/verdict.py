@@ -8,6 +8,7 @@ from typing import Any
 
 from bigs2v.evaluation.classification import GUESSING
 from bigs2v.evaluation.links import MATCHED, RECALL
+from bigs2v.evaluation.recommending import LINK_MODEL
 
 MODEL, RAW_CODES, START = "model", "model, raw codes", "untrained start"
 # Scores are level within this many points, or within one standard error if that is more.
@@ -54,11 +55,22 @@ class Measure:
 
 
 def verdict(scores: Mapping[str, Any]) -> list[str]:
-    """A headline, and then its grounds."""
+    """A headline on the vectors, its grounds, and a line on the link model."""
+    lines = _on_vectors(scores)
+    if methods := scores.get("recommending"):
+        found = {
+            MODEL if name == LINK_MODEL else name: row[RECALL] for name, row in methods.items()
+        }
+        line = Measure(f"The link model, by {RECALL}", found, 0, scores["test_edges"])
+        return [*lines, str(line)]
+    return lines or ["Nothing was scored."]
+
+
+def _on_vectors(scores: Mapping[str, Any]) -> list[str]:
     unseen = list(_on_unseen(scores))
     measures = unseen or list(_on_seen(scores))
     if not measures:
-        return ["Nothing was scored."]
+        return []
     places = {measure.against(measure.rival) for measure in measures}
     if not any(measure.beats_chance for measure in measures):
         headline = "The model learnt nothing that these scores can show."

@@ -44,7 +44,7 @@ def read_new_nodes(
         raise UserError("second_attributes is only for a graph with two kinds of node")
     found = Edges([pa.array([], pa.string()) for _ in options.node_types], lambda _: [])
     if edges is not None:
-        found = read_edges(_as_input(edges, "edges"), options, known["edges"] or {})
+        found = read_edges(as_input(edges, "edges"), options, known["edges"] or {})
 
     kinds, origins, schemas = [], [found.origin], schemas_of(known)
     prefixes = [f"{name}." for name in type_names] or [""]
@@ -53,7 +53,7 @@ def read_new_nodes(
     ):
         own = None
         if given is not None:
-            source = _as_input(given, f"{KIND_PREFIXES[at]}attributes")
+            source = as_input(given, f"{KIND_PREFIXES[at]}attributes")
             prefix = prefixes[at]
             wanted = [name.removeprefix(prefix) for name in known_names if name.startswith(prefix)]
             own = _read_attributes(source, options, ids, schemas.get(at), wanted)
@@ -70,7 +70,7 @@ def read_new_nodes(
     return graph
 
 
-def _as_input(given: Any, key: str) -> Input:
+def as_input(given: Any, key: str) -> Input:
     if isinstance(given, str) or hasattr(given, "__fspath__"):
         return find_input(str(given), key)
     return frame_input(given, key)

@@ -11,6 +11,7 @@ from typing import TypeVar
 import torch
 
 from bigs2v.distributed import hardware
+from bigs2v.distributed.limits import rank_threads
 from bigs2v.distributed.sharing import check_shared, open_store
 from bigs2v.distributed.world import World
 from bigs2v.model.architecture import Architecture
@@ -47,7 +48,7 @@ def joined(device: str, threads: int | None, timeout_minutes: float = 10) -> Ite
     """This rank's place in the job, on its device and with its part of the cores."""
     chosen = hardware.choose_device(device)
     with (
-        hardware.using_threads(hardware.rank_threads(threads)),
+        hardware.using_threads(rank_threads(threads)),
         hardware.summing_in_fp32(),
         World.join(chosen, timedelta(minutes=timeout_minutes)) as world,
     ):

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from bigs2v.distributed.hardware import rank_threads, using_threads
-from bigs2v.distributed.limits import free_host_bytes, require_room
+from bigs2v.distributed.hardware import using_threads
+from bigs2v.distributed.limits import free_host_bytes, rank_threads, require_room
 from bigs2v.run.embeddings import write_embeddings
 from bigs2v.run.folder import Run
 from bigs2v.run.placing import place

@@ -88,6 +88,15 @@ def test_the_vectors_are_exported_and_searched(case):
     assert folders() == before
 
 
+@each(EXPORTED)
+def test_links_are_recommended(case):
+    nodes, _ = read(f"{NAMED}/embeddings.parquet")
+    bigs2v(f"recommend run={NAMED} k=2 out=links.parquet")
+    links = pq.read_table("links.parquet").to_pydict()
+    assert set(links["id"]) == set(nodes["id"])
+    assert np.isfinite(links["score"]).all()
+
+
 @each([case for case in EXPORTED if case in MODELS])
 def test_new_nodes_get_the_same_vectors_from_the_run_alone(case):
     shutil.move(NAMED, "moved")

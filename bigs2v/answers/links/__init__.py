@@ -1,0 +1,1 @@
+"""The link model: which edges are missing. docs/links.md describes it."""

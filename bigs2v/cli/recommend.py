@@ -1,0 +1,88 @@
+"""usage: bigs2v recommend [key=value ...]
+
+List the likeliest links that a node does not have yet: for one id, a file of ids, or all nodes.
+
+  bigs2v recommend run=runs/mine id=35
+  bigs2v recommend run=runs/shop type=user k=20 out=top.parquet
+  bigs2v recommend run=runs/shop type=user edges=today.csv out=top.parquet
+
+  run=                 a finished run; the first use fits its link model
+  id=                  one node; or
+  ids=                 a text file with an id on each line; with neither, all nodes
+  k=                   links for each (10)
+  out=                 a .parquet file, in place of the terminal; all of the run's nodes need it
+  type= among=         with two kinds of node: the kind of the ids, and of their links
+  edges=               edges since training, of new nodes or known ones; "all" is then their ends
+  attributes=          likewise, in the form that the run was trained on
+  second_attributes=   the same for the second of two kinds of node
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bigs2v.answers.served import Served
+from bigs2v.cli.answering import wanted_ids, write_or_show
+from bigs2v.cli.command import command
+from bigs2v.distributed.limits import rank_threads
+from bigs2v.readers.graph import Graph
+from bigs2v.run.generation import Generation
+from bigs2v.run.outputs import Outputs
+from bigs2v.support.errors import UserError, require
+
+
+@dataclass
+class LinkOptions:
+    """What `recommend` and `score` share."""
+
+    run: str | None
+    threads: int | None
+    out: str | None = None
+    edges: str | None = None
+    attributes: str | None = None
+    second_attributes: str | None = None
+
+    def __post_init__(self) -> None:
+        require(bool(self.run), "run", self.run, "a run folder")
+        require(not self.out or self.out.endswith(".parquet"), "out", self.out, "a .parquet file")
+        require(self.threads is None or self.threads > 0, "threads", self.threads, "above 0")
+
+    @property
+    def new_files(self) -> tuple[str | None, ...]:
+        return self.edges, self.attributes, self.second_attributes
+
+    def opened(self, other_input: str | None) -> tuple[Served, Graph | None, Path | None]:
+        """The run, its new nodes, and where to write."""
+        generation, new = Generation(str(self.run), model=any(self.new_files)), None
+        outputs = Outputs(generation, other_input, *self.new_files)
+        out = outputs.named("out", self.out) if self.out else None
+        if any(self.new_files):
+            from bigs2v.answers.inference import read_new
+
+            new = read_new(generation.encoder, *self.new_files)
+        return Served(generation), new, out
+
+
+@dataclass
+class RecommendOptions(LinkOptions):
+    id: str | None = None
+    ids: str | None = None
+    k: int = 10
+    type: str | None = None
+    among: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.id is None and self.ids is None and not (self.out or any(self.new_files)):
+            raise UserError("pass id= or ids=, or out= for the links of all nodes")
+
+
+def execute(options: RecommendOptions) -> None:
+    served, new, out = options.opened(options.ids)
+    ids, threads = wanted_ids(options.id, options.ids), rank_threads(options.threads)
+    found = served.links.recommend(ids, options.k, options.type, options.among, new, threads)
+    write_or_show(found.table(), out, "Likeliest links")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command(execute, RecommendOptions, __doc__, arguments)
