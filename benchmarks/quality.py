@@ -2,8 +2,9 @@
 
 Score the default recipe on labelled graphs, each a whole graph or an edge list.
 
-  scores     micro-F1 with 10% and 50% labelled, link AUC and recall@10, beside the controls
+  scores     micro-F1 with 10% and 50% labelled, and link AUC, beside the controls
   ablation   the same without each ingredient, all from one training without the held-out edges
+  noise      the same with useless attributes against none, and with random edges against none
   depth      topology=deep against shallow, both at 64 dimensions
   peers      beside pycleora and PecanPy's DeepWalk, from .venv-peers, which read no attributes
   infer      a classifier on 10% of the nodes, embedded after training or trained on
@@ -32,9 +33,11 @@ from bigs2v.evaluation.controls import control_vectors
 from bigs2v.evaluation.links import predict_links
 from bigs2v.evaluation.residual import write_residual
 from bigs2v.evaluation.tables import Table
+from bigs2v.model.recipe.choices import POPULARITY
 from bigs2v.readers.sources import holds_whole_graph
 from bigs2v.run.metrics import read_metrics
 from bigs2v.run.vector_files import aligned
+from bigs2v.store.build import store_from_arrays
 from bigs2v.store.holdout import Holdout, edges_of
 from bigs2v.store.reader import Store
 from bigs2v.training.job import joined, train
@@ -44,15 +47,11 @@ ABLATIONS = [
     "",
     "epochs=0",
     "epochs=30",
-    "recipe.warm_start=false",
-    "recipe.attribute_route=false",
-    "recipe.balanced=false",
-    "recipe.tf_idf=false",
-    "beta=1",
-    "recipe.dropout=0",
-    "recipe.without_structure=0 recipe.without_attributes=0",
-    "recipe.decay=0",
-    "recipe.hops=0",
+    "recipe.structure_start=0",
+    "recipe.attributes_strength=0",
+    "recipe.far_weight=0",
+    "recipe.near_weight=0",
+    "recipe.neighbour_weight=0",
     "recipe.own_weight=0",
     "recipe.whitening=0",
     "recipe.popularity=0",
@@ -87,7 +86,7 @@ class Trial:
 
     def score(self, whole: Tensor, unseen: Tensor) -> dict[str, float]:
         links = predict_links(unseen, self.holdout)
-        return self.f1(whole) | {"AUC": links["auc"], "recall@10": links["recall@10"]}
+        return self.f1(whole) | {"AUC": links["auc"], "matched AUC": links["matched auc"]}
 
     def arrays(self) -> tuple[sp.csr_array, sp.csr_array, np.ndarray]:
         """In the store's shuffled order, so the last rows are a fair sample."""
@@ -101,7 +100,8 @@ class Trial:
 def scores(trial: Trial) -> Rows:
     stores = trial.store, trial.residual
     yield "bigs2v", trial.score(*map(trial.trained, stores))
-    whole, unseen = (control_vectors(store, 128, 0) for store in stores)
+    recipe = load(Settings, [f"recipe.popularity={POPULARITY}"]).recipe
+    whole, unseen = (control_vectors(store, 128, 0, recipe) for store in stores)
     for name in whole:
         yield name, trial.score(whole[name], unseen[name])
 
@@ -110,6 +110,26 @@ def ablation(trial: Trial) -> Rows:
     for keys in ABLATIONS:
         vectors = trial.trained(trial.residual, *keys.split())
         yield keys or "default", trial.score(vectors, vectors)
+
+
+def noise(trial: Trial) -> Rows:
+    store, rng, kept = trial.store, np.random.default_rng(0), trial.holdout.kept
+    nodes, real = store.nodes, sp.csr_array(store.attribute_rows(0, store.nodes))
+    scrambled = sp.coo_array((kept.data, rng.integers(nodes, size=(2, kept.nnz))), kept.shape)
+    graphs = {
+        "no attributes": (kept, None),
+        "one constant": (kept, np.ones((nodes, 1))),
+        "a random flag": (kept, np.eye(2)[rng.integers(2, size=nodes)]),
+        "64 random numbers": (kept, rng.normal(size=(nodes, 64))),
+        "20 random words": (kept, sp.random_array((nodes, 2000), density=0.01, rng=rng) > 0),
+        "its own, on 2% of the nodes": (kept, real * (rng.random((nodes, 1)) < 0.02)),
+        "no edges": (sp.coo_array(kept.shape), real),
+        "random edges": (scrambled, real),
+    }
+    for name, graph in graphs.items():
+        made = store_from_arrays(store.path.parent, "noise", *graph, ids=store.ids())
+        vectors = trial.trained(Store(made))
+        yield name, trial.score(vectors, vectors)
 
 
 def depth(trial: Trial) -> Rows:
@@ -180,7 +200,7 @@ def show(title: str, rows: dict[str, dict[str, float]]) -> None:
 
 
 def main() -> None:
-    listed = scores, ablation, depth, peers, infer, update
+    listed = scores, ablation, noise, depth, peers, infer, update
     sections = {section.__name__: section for section in listed}
     if len(sys.argv) < 3 or sys.argv[1] not in sections:
         sys.exit(__doc__)

@@ -29,6 +29,8 @@ class Constants:
     # Fewer held-out edges tell nothing, and more tell no more.
     fewest_held_out: int = 30
     most_held_out: int = 20_000
+    # A small graph gives up to a sixth of its edges to have so many.
+    wanted_held_out: int = 100
     # Rounds of subspace iteration for the start's two sketches.
     structure_iterations: int = 3
     attributes_iterations: int = 4

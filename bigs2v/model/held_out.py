@@ -26,7 +26,8 @@ class HeldOut:
         pairs, counts = np.c_[sample.coords].astype(np.int64), store.edge_counts()
         drawn = generator(seed, "edges to choose by").permutation(len(pairs))
         drawn = drawn[(counts[pairs[drawn]] > 1).all(1)]
-        drawn = drawn[: min(int(share * len(pairs)), constants.most_held_out)]
+        wanted = max(share * len(pairs), min(constants.wanted_held_out, len(pairs) // 6))
+        drawn = drawn[: min(int(wanted), constants.most_held_out)]
         left = counts - np.bincount(pairs[drawn].ravel(), minlength=store.nodes)
         drawn = drawn[(left[pairs[drawn]] > 0).all(1)]
         if len(drawn) < constants.fewest_held_out:

@@ -14,7 +14,7 @@ from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.constants import Constants
 from bigs2v.model.held_out import HeldOut
 from bigs2v.model.inputs import Inputs
-from bigs2v.model.recipe.choices import Auc, LinkCheck
+from bigs2v.model.recipe.checks import Auc, LinkCheck
 from bigs2v.model.recipe.finishing import WholeGraph, finish
 from bigs2v.model.recipe.sharded import ShardedGraph
 from bigs2v.model.recipe.sketch import Sketch
@@ -94,8 +94,9 @@ def test_held_out_edges_are_gone_and_every_node_keeps_its_degree_and_an_edge():
     assert graph.inputs.read_term(STRUCTURE, ALL).nnz == np.count_nonzero(after)
 
 
-def test_too_few_edges_are_not_held_out_and_many_are_capped():
-    assert len(sharded(held_out=0.01).inputs.held_out.pairs) == 0
+def test_a_small_graph_holds_out_a_larger_share_or_nothing_and_a_large_one_a_smaller():
+    assert 90 <= len(sharded(held_out=0.01).inputs.held_out.pairs) <= 100
+    assert len(sharded(held_out=0.05, fewest_held_out=101).inputs.held_out.pairs) == 0
     assert 30 <= len(sharded(held_out=0.3, most_held_out=50).inputs.held_out.pairs) <= 50
 
 

@@ -21,21 +21,20 @@ CHECKED_ROWS = 1024
 @dataclass(frozen=True)
 class AttributeSketch:
     directions: Tensor
-    """Attributes by rank. Where the rows span fewer, the columns are dependent."""
+    """Attributes by width. Where the rows span fewer, the columns are dependent."""
     mean: Tensor
+    covariance: Tensor
     """Of the rows that have attributes, in those directions."""
     vectors: Tensor
     """This rank's rows, centred and of unit length. Zero without attributes."""
     coverage: float
     """The share of the nodes whose vector is not zero."""
-    rank: int
-    """How many independent directions the rows have, up to the sketch's width."""
     unseen_rows: int
     unseen_axes: Tensor
     """Directions that were fitted without that many of the first rows, each times its spread."""
 
     @classmethod
-    def of(cls, graph: ShardedGraph, rank: int, seed: int) -> "AttributeSketch":
+    def of(cls, graph: ShardedGraph, width: int, seed: int) -> "AttributeSketch":
         matrix, world = graph.attributes, graph.world
         filled = matrix.filled()[:, None].float()
         unseen = min(CHECKED_ROWS, graph.nodes // 10)
@@ -47,26 +46,33 @@ class AttributeSketch:
             mean = graph.sum(vectors) / graph.sum(among).clamp_min(1)
             return vectors.sub_(mean).mul_(among), mean
 
-        def improved(directions: Tensor, among: Tensor) -> Tensor:
-            pulled = world.sum(matrix.transposed_times(centred(directions, among)[0]))
+        def pulled_by(vectors: Tensor) -> Tensor:
+            pulled = world.sum(matrix.transposed_times(vectors))
             return _orthonormal(pulled, gram(pulled))
 
-        drawn = generator(seed, "attribute sketch").standard_normal((matrix.width, rank), "f4")
-        directions = torch.from_numpy(drawn).to(world.device)
-        directions = earlier = _orthonormal(directions, gram(directions))
-        if matrix.width > rank:
-            for _ in range(graph.inputs.constants.attributes_iterations - 1):
-                earlier = improved(earlier, seen)
-            # What the seen rows lack must still be within reach of the last round.
-            directions = improved(earlier + directions * (graph.nodes < 10 * rank), filled)
-        axes = earlier @ matrix_power(graph.gram(centred(earlier, seen)[0]), 0.5)
+        drawn = generator(seed, "attribute sketch").standard_normal((matrix.width, width), "f4")
+        first = torch.from_numpy(drawn).to(world.device)
+        directions = first = _orthonormal(first, gram(first))
+        rounds = graph.inputs.constants.attributes_iterations * (matrix.width > width)
+        for _ in range(rounds - 1):
+            directions = pulled_by(centred(directions, seen)[0])
+        if graph.nodes < 10 * width:  # the seen rows may lack directions that the others have
+            directions = directions + first
         vectors, mean = centred(directions, filled)
-        squares = torch.linalg.eigvalsh(graph.gram(vectors).cpu())
-        if squares.sum() <= NEGLIGIBLE * float(mean.square().sum() * graph.sum(filled)):
+        axes = directions @ matrix_power(graph.gram(vectors * seen), 0.5)
+        if rounds:
+            vectors, mean = centred(directions := pulled_by(vectors), filled)
+        count = float(graph.sum(filled))
+        covariance = graph.gram(vectors).float() / max(count, 1)
+        if covariance.trace() <= NEGLIGIBLE * mean.square().sum():
             # The attributes are constant, and what is left is rounding.
-            directions, mean, vectors, filled = 0 * directions, 0 * mean, 0 * vectors, 0 * filled
-        found = int((squares > 10 * NEGLIGIBLE * squares[-1]).sum())
-        return cls(directions, mean, unit_(vectors), float(graph.mean(filled)), found, unseen, axes)
+            directions, vectors, count = 0 * directions, 0 * vectors, 0
+        return cls(directions, mean, covariance, unit_(vectors), count / graph.nodes, unseen, axes)
+
+    @property
+    def directions_spanned(self) -> int:
+        variances = torch.linalg.eigvalsh(self.covariance.cpu())
+        return int((variances > 10 * NEGLIGIBLE * variances[-1]).sum())
 
 
 @dataclass(frozen=True)
@@ -76,14 +82,14 @@ class Sketch:
     attributes: AttributeSketch | None
 
     @classmethod
-    def of(cls, graph: ShardedGraph, rank: int, seed: int) -> "Sketch":
+    def of(cls, graph: ShardedGraph, width: int, seed: int) -> "Sketch":
         attributes = (
-            AttributeSketch.of(graph, rank, seed) if graph.inputs.store.attributes else None
+            AttributeSketch.of(graph, width, seed) if graph.inputs.store.attributes else None
         )
-        return cls(graph, structure_sketch(graph, rank, seed), attributes)
+        return cls(graph, structure_sketch(graph, width, seed), attributes)
 
 
-def structure_sketch(graph: ShardedGraph, rank: int, seed: int) -> Tensor:
+def structure_sketch(graph: ShardedGraph, width: int, seed: int) -> Tensor:
     """Rows of the leading eigenvectors of A + I, of unit length.
 
     It is normalised by the degrees plus their mean, which keeps the leading directions off small
@@ -94,7 +100,7 @@ def structure_sketch(graph: ShardedGraph, rank: int, seed: int) -> Tensor:
     def times(vectors: Tensor) -> Tensor:
         return graph.times(vectors.mul_(damping)).mul_(damping)
 
-    vectors = torch.empty(len(damping), rank, device=damping.device)
+    vectors = torch.empty(len(damping), width, device=damping.device)
     fill_uniform(vectors, graph.rows.start, 1.0, seed, "structure sketch")
     for _ in range(graph.inputs.constants.structure_iterations):
         vectors = times(times(vectors))

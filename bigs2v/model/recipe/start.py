@@ -85,9 +85,9 @@ def narrow_first_layer(sketch: Sketch, recipe: Recipe) -> dict[str, Tensor]:
         rank = structure.shape[1]
         mixing = principal_projection(graph.gram(*parts), rank, rank)
         table = unit_(project(parts, mixing))
-        directions, mean = attributes.directions @ mixing[:rank], attributes.mean @ mixing[:rank]
-        own = graph.attributes.times(directions).sub_(mean).mul_(graph.attributes.filled()[:, None])
-        size = _sharded_rms(own, graph) / attributes.coverage**0.5
+        own = mixing[:rank]
+        directions, mean = attributes.directions @ own, attributes.mean @ own
+        size = float((own.T @ attributes.covariance @ own).diagonal().mean().clamp_min(0)) ** 0.5
         gain = strength * constants.attributes_size / size if size else 0
         matrices = {"attributes_input": gain * directions, "bias_0": -gain * mean[None]}
     elif attributes:
