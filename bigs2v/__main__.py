@@ -13,6 +13,7 @@ COMMANDS = {
     "similar": "find nodes' nearest neighbours",
     "recommend": "list nodes' likeliest missing links",
     "score": "score given pairs of nodes as links",
+    "predict": "give every node a class, from some nodes' labels",
     "export": "write a run's vectors in another format",
     "walk": "embed a graph with DeepWalk, node2vec or NBNE",
     "denoise": "improve a run's vectors, or any embeddings file",

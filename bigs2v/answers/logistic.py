@@ -1,4 +1,4 @@
-"""One-vs-rest L2 logistic regression, with all classes solved at once.
+"""L2 logistic regression, one-vs-rest or multinomial, with all classes solved at once.
 
 It finds scikit-learn's optimum, but reads the vectors once an iteration and not once a class.
 """
@@ -17,8 +17,21 @@ BLOCK_ROWS = 4096
 TOLERANCE = 1e-6
 
 
-def fit_logistic(vectors: Tensor, targets: Tensor, strength: float) -> tuple[Tensor, Tensor]:
-    """Weights and intercepts that minimise Σ log loss + ‖w‖² / (2 · strength) for each class."""
+def log_loss(logits: Tensor, targets: Tensor, exclusive: bool) -> Tensor:
+    """Summed. With `exclusive` a node has one class, and otherwise any number."""
+    if exclusive:
+        return -(logits.log_softmax(1) * targets).sum()
+    return softplus(logits).sub(logits * targets).sum()
+
+
+def probabilities(logits: Tensor, exclusive: bool) -> Tensor:
+    return logits.softmax(1) if exclusive else logits.sigmoid()
+
+
+def fit_logistic(
+    vectors: Tensor, targets: Tensor, strength: float, exclusive: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Weights and intercepts that minimise Σ log loss + ‖W‖² / (2 · strength)."""
     matmul = kernels_for(vectors.device).matmul
     # Centred and rotated to its principal axes, the problem has a nearly diagonal Hessian.
     mean = vectors.mean(0)
@@ -35,12 +48,12 @@ def fit_logistic(vectors: Tensor, targets: Tensor, strength: float) -> tuple[Ten
         loss = float((gradient * weights).sum()) / 2
         for rows in blocks(len(inputs), BLOCK_ROWS):
             logits = matmul(inputs[rows], weights)
-            loss += float(softplus(logits).sub_(logits * targets[rows]).sum())
-            gradient += matmul(inputs[rows].T, logits.sigmoid_().sub_(targets[rows]))
+            loss += float(log_loss(logits, targets[rows], exclusive))
+            gradient += matmul(inputs[rows].T, probabilities(logits, exclusive).sub_(targets[rows]))
         return loss, (gradient * unit).flatten().double().numpy()
 
     first = torch.zeros_like(unit)
-    first[-1] = prior.logit() / unit[-1]
+    first[-1] = (prior.log() if exclusive else prior.logit()) / unit[-1]
     options = {"ftol": TOLERANCE, "maxiter": 300}
     found = minimize(loss_and_slope, first.flatten(), jac=True, method="L-BFGS-B", options=options)
     solution = torch.from_numpy(found.x).float().view_as(unit) * unit

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from bigs2v.answers.served import Served, unit
-from bigs2v.readers.nodes import node_names
+from bigs2v.readers.graph import Graph
+from bigs2v.readers.nodes import match, node_names, table_of_nodes
+from bigs2v.store.structure import adjacency_of
 from bigs2v.support.errors import UserError, require
 
 # Places in a list of queries, and the rows of trained nodes.
@@ -49,12 +52,23 @@ class Search:
             nodes = pa.table({"id": pa.array(np.arange(len(vectors))).cast(pa.string())})
         return self._find(nodes, unit((vectors / largest).astype(np.float32)))
 
-    def for_new(self, nodes: pa.Table, vectors: np.ndarray, links: Pairs) -> "Neighbours":
-        """`links` are their given edges. Some of the nodes may be trained ones."""
-        rows = self.served.nodes.find(node_names(nodes))
+    def for_new(
+        self, nodes: pa.Table, vectors: np.ndarray, graph: Graph, kind: str | None = None
+    ) -> "Neighbours":
+        """For nodes that were embedded from `graph`, or those of one kind. Some may be trained."""
+        index = self.served.nodes
+        index.require_kind("type", kind)
+        if kind is not None:
+            wanted = np.flatnonzero(pc.equal(nodes["type"], kind))
+            nodes, vectors = nodes.take(wanted), vectors[wanted]
+        rows = index.find(node_names(nodes))
         trained = np.flatnonzero(rows >= 0)
         owners, others = self._own(rows[trained])
-        barred = [(trained[owners], others), *[links] * self.exclude_edges]
+        barred = [(trained[owners], others)]
+        if self.exclude_edges:
+            given = table_of_nodes(graph.ids, graph.types)
+            links = adjacency_of(graph)[match(nodes, given)].tocoo()
+            barred.append((links.row, index.find(node_names(given.take(links.col)))))
         return self._find(nodes, unit(vectors), *barred)
 
     def _own(self, rows: np.ndarray) -> Pairs:
@@ -96,14 +110,17 @@ class Neighbours:
     def table(self) -> pa.Table:
         """A row for each pair."""
         nodes, (query, rank) = self.search.served.nodes, np.nonzero(self.rows >= 0)
-        own = self.queries if isinstance(self.queries, pa.Table) else nodes.take(self.queries)
-        own, other = own.take(query), nodes.take(self.rows[query, rank])
+        own, other = self._asked().take(query), nodes.take(self.rows[query, rank])
         names = {"id": "neighbour", "type": "neighbour_type"}
         return pa.table(
             {name: own[name] for name in own.column_names}
             | {names[name]: other[name] for name in other.column_names}
             | {"rank": (rank + 1).astype(np.int32), "cosine": self.cosines[query, rank]}
         )
+
+    def names(self) -> list[str]:
+        """Of the queries."""
+        return list(node_names(self._asked()).to_pylist())
 
     def lists(self) -> list[list[tuple[str, float]]]:
         """For each query, (id, cosine). Where both kinds can be found, an id is `user:17`."""
@@ -114,3 +131,7 @@ class Neighbours:
             names = node_names(nodes.take(self.rows[found]))
         pairs = zip(names.to_pylist(), self.cosines[found].tolist(), strict=True)
         return [[next(pairs) for _ in range(count)] for count in found.sum(1).tolist()]
+
+    def _asked(self) -> pa.Table:
+        nodes = self.search.served.nodes
+        return self.queries if isinstance(self.queries, pa.Table) else nodes.take(self.queries)

@@ -76,7 +76,8 @@ class Index:
         import faiss
 
         scores, rows = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), int)
-        options = faiss.SearchParametersIVF(nprobe=probes)
+        options = faiss.SearchParametersIVF()
+        options.nprobe = probes
         for group, depth in _groups(np.minimum(k + np.diff(barred.indptr), len(self.vectors))):
             values, found = self._inverted_lists.search(queries[group], depth, params=options)
             owners = np.repeat(np.arange(len(group)), depth)

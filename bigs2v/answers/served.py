@@ -1,6 +1,7 @@
 """A generation that is open for questions. Each part is mapped once, when it is first needed."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -8,12 +9,14 @@ import numpy as np
 
 from bigs2v.answers.search import Index
 from bigs2v.readers.nodes import node_names
-from bigs2v.run.edges import Edges, edges_of
+from bigs2v.run.edges import EDGES, Edges, edges_of
 from bigs2v.run.generation import Generation
-from bigs2v.run.kept import Arrays, kept
+from bigs2v.run.kept import Arrays, kept, kept_file
 from bigs2v.run.node_index import NodeIndex, index_arrays
+from bigs2v.support.errors import UserError
 
 if TYPE_CHECKING:
+    from bigs2v.answers.embedder import Embedder
     from bigs2v.answers.links.asking import Links
 
 # Vectors whose lengths are this close to 1 need no second copy.
@@ -61,6 +64,22 @@ class Served:
         from bigs2v.answers.links.asking import Links  # numba is slow to import
 
         return Links(self.generation, self.edges)
+
+    @cached_property
+    def embedder(self) -> "Embedder":
+        from bigs2v.answers.embedder import Embedder  # a search does without torch
+
+        return Embedder(self.generation)
+
+    def prepare(self) -> None:
+        """Open now what quick calls need. A damaged model is named by the call that needs it."""
+        for kind in (None, *self.nodes.kind_names):
+            self.pool(kind)
+        if kept_file(self.generation.folder, EDGES).exists():
+            with suppress(UserError):
+                _ = self.edges, self.edge_rows
+        with suppress(UserError):
+            self.embedder.prepare()
 
     def pool(self, kind: str | None) -> tuple[np.ndarray, Index]:
         """The rows of one kind of node, or all, and an index of their unit vectors."""

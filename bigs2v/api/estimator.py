@@ -1,8 +1,10 @@
-"""BigS2V: train, infer and similar, in scikit-learn's manner."""
+"""BigS2V: train, and the commands that ask a run things, in scikit-learn's manner."""
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,9 +17,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from bigs2v.answers.inference import Inferred, infer
 from bigs2v.answers.neighbours import Search
+from bigs2v.answers.prediction import Prediction, predict
 from bigs2v.answers.served import Served
-from bigs2v.api.graphs import new_graph, pairs_of, store_for
+from bigs2v.api.graphs import label_table, new_graph, pairs_of, store_for
 from bigs2v.api.messages import speaking, warn, warn_about
+from bigs2v.api.objects import as_ids, as_vectors
 from bigs2v.api.runs import copy_run, open_trained, put_first, saved_parameters
 from bigs2v.distributed.hardware import using_threads
 from bigs2v.distributed.limits import rank_threads
@@ -26,15 +30,21 @@ from bigs2v.readers.graph import Graph, find
 from bigs2v.readers.nodes import node_names
 from bigs2v.run.folder import Run
 from bigs2v.run.generation import Generation
+from bigs2v.run.node_index import NodeIndex
 from bigs2v.run.placing import earlier_columns, own_store
 from bigs2v.store.reader import Store
 from bigs2v.support.configs import built, checked, defaults
 from bigs2v.support.errors import Stopped, UserError
+from bigs2v.tables.options import DatasetOptions
 from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
 
 Folder = str | os.PathLike[str]
 OPENED = "_generation", "_served"
+# Read when first asked for: a model that only answers calls needs none of them.
+FITTED = "embeddings_", "ids_", "types_"
+# Thread counts and logging are the process's, so calls that set them take turns.
+_TURN = threading.RLock()
 
 
 class BigS2V(BaseEstimator):
@@ -142,35 +152,66 @@ class BigS2V(BaseEstimator):
         `again` lists trained nodes to embed from the given rows, as if they were new.
         """
         check_is_fitted(self)
-        generation = self._generation
-        with speaking(self.verbose), using_threads(rank_threads(self.threads)):
-            new, wanted = new_graph(
-                generation.encoder, self._nodes, graph, attributes, second_attributes
-            )
-            warn_about(new.notes)
-            found = infer(self._served, new, list(map(str, again)), every=wanted is not None)
-        if wanted is None and found.stored:
+        _, found = self._embedded(graph, attributes, second_attributes, again=again)
+        if found.stored:
             warn(found.describe_stored())
-        if wanted is not None:
-            rows = find(wanted, node_names(found.nodes))
-            found = Inferred(found.nodes.take(rows), found.vectors[rows])
         if found.unknown.any():
             warn(f"NaN vectors: {found.describe_unknown()}")
         return (found.vectors, _texts(node_names(found.nodes))) if return_ids else found.vectors
 
     def most_similar(
         self,
-        id: object,
+        id: object = None,
         k: int = 10,
         *,
         type: str | None = None,
         among: str | None = None,
         exclude_edges: bool = False,
-    ) -> list[tuple[str, float]]:
-        """The `k` nearest nodes and their cosines, best first, as `bigs2v similar` finds them."""
+        exact: bool = False,
+        vectors: Any = None,
+        edges: Any = None,
+        attributes: Any = None,
+        second_attributes: Any = None,
+    ) -> Any:
+        """The `k` nearest nodes as (id, cosine), best first, as `bigs2v similar` finds them.
+
+        An id or a vector gives one such list, and a list of ids or a matrix of `vectors` one for
+        each. New nodes' `edges` and `attributes`, as for `transform`, give a dict of them by id.
+        """
         check_is_fitted(self)
-        search = Search(self._served, k, among, exclude_edges)
-        return search.for_ids([str(id)], type).lists()[0]
+        search = Search(self._served, k, among, exclude_edges, exact)
+        new = edges, attributes, second_attributes
+        if (id is not None) + (vectors is not None) + any(part is not None for part in new) != 1:
+            raise UserError("give one of these: an id or ids, vectors=, or edges= and attributes=")
+        if vectors is not None:
+            rows = as_vectors(vectors)
+            lists = search.for_vectors(np.atleast_2d(rows)).lists()
+            return lists[0] if rows.ndim == 1 else lists
+        if id is not None:
+            ids, is_many = as_ids(id)
+            lists = search.for_ids(ids, type).lists()
+            return lists if is_many else lists[0]
+        graph, embedded = self._embedded(*new)
+        embedded = embedded.known(warn)
+        found = search.for_new(embedded.nodes, embedded.vectors, graph, type)
+        return dict(zip(found.names(), found.lists(), strict=True))
+
+    def predict(
+        self, labels: Any, *, type: str | None = None, settings: Mapping[str, Any] | None = None
+    ) -> Prediction:
+        """Every node's classes from some nodes' labels, as `bigs2v predict` finds them.
+
+        `labels` is a dict or a Series from id to class or classes, a table or a file. `settings`
+        says how to read those, as in {"dataset.label_column": "genre"}.
+        """
+        check_is_fitted(self)
+        keys = {key.removeprefix("dataset."): value for key, value in (settings or {}).items()}
+        options = built(DatasetOptions, checked(DatasetOptions, keys, keys))
+        with self._working():
+            notes: list[str] = []
+            found = predict(self._served, label_table(labels), options, type, notes.append)
+        warn_about(notes)
+        return found
 
     def recommend(
         self,
@@ -190,8 +231,7 @@ class BigS2V(BaseEstimator):
         """
         with speaking(self.verbose):
             new, wanted = self._additions(edges, attributes, second_attributes)
-            is_many = isinstance(id, Iterable) and not isinstance(id, str)
-            ids = None if id is None else list(map(str, id if is_many else [id]))  # type: ignore[call-overload]
+            ids, is_many = (None, True) if id is None else as_ids(id)
             ids = wanted.to_pylist() if id is None and wanted is not None else ids
             found = self._served.links.recommend(
                 ids, k, type, among, new, rank_threads(self.threads)
@@ -232,12 +272,36 @@ class BigS2V(BaseEstimator):
     def load(cls, folder: Folder) -> Self:
         """Open a finished run, whether `save` or `bigs2v train` wrote it."""
         generation = open_trained(Path(folder))
-        return cls(run=folder, **saved_parameters(generation))._adopt(generation)
+        model = cls(run=folder, **saved_parameters(generation))._adopt(generation)
+        with model._working():
+            model._served.prepare()
+        return model
+
+    @cached_property
+    def embeddings_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self._generation.read()[1]
+
+    @cached_property
+    def ids_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return _texts(self._generation.read_nodes()["id"])
+
+    @cached_property
+    def types_(self) -> np.ndarray | None:
+        check_is_fitted(self)
+        nodes = self._generation.read_nodes()
+        return _texts(nodes["type"]) if "type" in nodes.column_names else None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_source" in vars(self)
 
     def __getstate__(self) -> dict[str, Any]:
         if getattr(self, "_scratch", None):
             raise TypeError("this model's weights are in a temporary folder: use its save()")
-        return {key: value for key, value in super().__getstate__().items() if key not in OPENED}
+        state = {key: getattr(self, key) for key in FITTED if self.__sklearn_is_fitted__()}
+        state |= super().__getstate__()
+        return {key: value for key, value in state.items() if key not in OPENED}
 
     @cached_property
     def _generation(self) -> Generation:
@@ -247,6 +311,25 @@ class BigS2V(BaseEstimator):
     @cached_property
     def _served(self) -> Served:
         return Served(self._generation)
+
+    @property
+    def _nodes(self) -> NodeIndex:
+        return self._served.nodes
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        with _TURN, speaking(self.verbose), using_threads(rank_threads(self.threads)):
+            yield
+
+    def _embedded(self, *given: Any, again: Sequence[object] = ()) -> tuple[Graph, Inferred]:
+        with self._working():
+            new, wanted = new_graph(self._generation.encoder, self._nodes, *given)
+            warn_about(new.notes)
+            found = infer(self._served, new, list(map(str, again)), every=wanted is not None)
+        if wanted is not None:
+            rows = find(wanted, node_names(found.nodes))
+            found = Inferred(found.nodes.take(rows), found.vectors[rows])
+        return new, found
 
     def _settings(self, folder: Path) -> Settings:
         keys = self.get_params() | {"run": folder}
@@ -261,11 +344,9 @@ class BigS2V(BaseEstimator):
         return built(Settings, checked(Settings, values | keys, given | groups | keys))
 
     def _adopt(self, generation: Generation) -> Self:
-        nodes, self.embeddings_ = generation.read()
-        self.ids_ = _texts(nodes["id"])
-        self.types_ = _texts(nodes["type"]) if "type" in nodes.column_names else None
-        self._folder, self._source, self._nodes = generation.location, generation.source, nodes
-        self.__dict__.pop("_served", None)
+        for key in (*OPENED, *FITTED):
+            self.__dict__.pop(key, None)
+        self._folder, self._source = generation.location, generation.source
         self._generation = generation
         return self
 

@@ -19,6 +19,7 @@ from bigs2v.readers.nodes import node_names
 from bigs2v.readers.pairs import read_pairs
 from bigs2v.readers.sources import holds_whole_graph
 from bigs2v.run.encoder import Encoder
+from bigs2v.run.node_index import NodeIndex
 from bigs2v.store.build import Kept, ensure_store, store_from_arrays, store_from_tables
 from bigs2v.support.errors import UserError
 from bigs2v.tables.inputs import frame_input
@@ -77,7 +78,7 @@ def _as_file(given: Any, stem: Path) -> Path:
 
 
 def new_graph(
-    encoder: Encoder, trained: pa.Table, graph: Any, attributes: Any, second_attributes: Any
+    encoder: Encoder, trained: NodeIndex, graph: Any, attributes: Any, second_attributes: Any
 ) -> tuple[Graph, pa.Array | None]:
     """The graph to embed, and the ids of the rows to return, where the input has rows."""
     graph, attributes = pairs_as_table(plain(graph), len(trained)), plain(attributes)
@@ -93,7 +94,7 @@ def new_graph(
         rows, columns = adjacency.shape[0], adjacency.shape[-1]
         if rows != columns or rows < len(trained):
             return _below(encoder, trained, adjacency, attributes)
-        ids = _extended(trained, rows - len(trained))
+        ids = pa.concat_arrays([node_names(trained.table), _numbered(trained, rows - len(trained))])
     return _graph_of(encoder, Matrices(adjacency, attributes, ids)), ids
 
 
@@ -109,7 +110,7 @@ def pairs_of(given: Any, dataset: DatasetOptions) -> tuple[pa.Array, pa.Array]:
 
 
 def _below(
-    encoder: Encoder, trained: pa.Table, edges: Any, attributes: Any
+    encoder: Encoder, trained: NodeIndex, edges: Any, attributes: Any
 ) -> tuple[Graph, pa.Array]:
     """From rows for the new nodes alone, which go below those of the trained ones."""
     old, new = len(trained), (attributes if edges is None else edges).shape[0]
@@ -119,28 +120,31 @@ def _below(
             f"a matrix of edges needs a column for each of the {old:,} trained nodes, and then "
             f"one for each new node or none, but its shape is {edges.shape}"
         )
-    edges = sp.csr_array((edges.data, edges.indices, edges.indptr), (new, old + new))
+    # Only the trained nodes that are linked to stay, so the work does not grow with the model.
+    linked = np.unique(edges.indices[edges.indices < old])
+    columns = np.r_[linked, old : old + new].searchsorted(edges.indices)
+    edges = sp.csr_array((edges.data, columns, edges.indptr), (new, len(linked) + new))
     if is_matrix(attributes):
         attributes = as_csr(attributes, "the attribute matrix")
         if attributes.ndim != 2 or attributes.shape[0] != new:
             raise UserError(f"the attributes must have {new:,} rows, not shape {attributes.shape}")
-        attributes = _padded(attributes, old)
-    ids = _extended(trained, new)
-    return _graph_of(encoder, Matrices(_padded(edges, old), attributes, ids)), ids[old:]
+        attributes = _padded(attributes, len(linked))
+    numbers = _numbered(trained, new)
+    ids = pa.concat_arrays([node_names(trained.take(linked)), numbers])
+    return _graph_of(encoder, Matrices(_padded(edges, len(linked)), attributes, ids)), numbers
 
 
 def _padded(matrix: sp.csr_array, rows: int) -> sp.csr_array:
-    return sp.vstack([sp.csr_array((rows, matrix.shape[1]), dtype=matrix.dtype), matrix], "csr")
+    indptr = np.r_[np.zeros(rows, int), matrix.indptr]
+    return sp.csr_array((matrix.data, matrix.indices, indptr), (len(indptr) - 1, matrix.shape[1]))
 
 
-def _extended(trained: pa.Table, count: int) -> pa.Array:
+def _numbered(trained: NodeIndex, count: int) -> pa.Array:
     """New rows are named by their number, as in `fit`, unless a trained node has such a name."""
-    names = node_names(trained)
-    numbers = [str(len(names) + row) for row in range(count)]
-    taken = set(names.to_pylist())
-    while taken.intersection(numbers):
+    numbers = [str(len(trained) + row) for row in range(count)]
+    while (trained.find(numbers) >= 0).any():
         numbers = [f"new {number}" for number in numbers]
-    return pa.concat_arrays([names, pa.array(numbers, pa.string())])
+    return pa.array(numbers, pa.string())
 
 
 def _graph_of(encoder: Encoder, matrices: Matrices) -> Graph:
@@ -156,3 +160,21 @@ def _graph_of(encoder: Encoder, matrices: Matrices) -> Graph:
             f"and these have the shape {attributes.shape}"
         )
     return graph_from_arrays("the graph", adjacency, attributes if width else None, ids=ids)
+
+
+def label_table(labels: Any) -> Any:
+    """A dict or a pandas Series, from ids to classes, as a table. Anything else stays as it is."""
+    if is_matrix(labels := plain(labels)) or isinstance(labels, list | tuple):
+        raise UserError("labels need ids: pass a dict by id, a Series, a table or a file")
+    if is_path(labels) or hasattr(labels, "columns") or not hasattr(labels, "items"):
+        return labels
+    pairs = [
+        (str(node), each.item() if hasattr(each, "item") else each)
+        for node, value in labels.items()
+        for each in (value if isinstance(value, list | tuple | set | np.ndarray) else [value])
+    ]
+    try:
+        classes = pa.array([each for _, each in pairs], from_pandas=True)
+    except pa.ArrowException as error:
+        raise UserError(f"the labels are not of one type: {error}") from error
+    return pa.table({"id": pa.array([node for node, _ in pairs], pa.string()), "label": classes})

@@ -48,5 +48,6 @@ def speaking(verbose: bool) -> Iterator[None]:
             yield
     finally:
         logger.removeHandler(handler)
-        logger.setLevel(level)
-        logger.propagate = propagate
+        if verbose:
+            logger.setLevel(level)
+            logger.propagate = propagate

@@ -1,6 +1,7 @@
 """SciPy, NetworkX and PyG graphs as plain matrices. Neither of the last two is imported."""
 
 import os
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +53,23 @@ def plain(given: Any) -> Any:
         entries = tensor.to_sparse_coo().coalesce()
         return sp.coo_array((entries.values().numpy(), entries.indices().numpy()), tensor.shape)
     return tensor.numpy()
+
+
+def as_ids(given: Any) -> tuple[list[str], bool]:
+    """As text, and whether a collection was given. A tuple is one id, as in NetworkX."""
+    given = plain(given)
+    if isinstance(given, np.ndarray) and given.dtype.kind == "f":
+        raise UserError("these are not ids: pass vectors as vectors=")
+    is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes | tuple | frozenset)
+    is_many &= getattr(given, "ndim", 1) > 0
+    return [str(each) for each in (given if is_many else [given])], is_many
+
+
+def as_vectors(given: Any) -> np.ndarray:
+    try:
+        return np.asarray(plain(given), float)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"vectors must be numbers, in rows of one length: {error}") from error
 
 
 def as_matrices(graph: Any, attributes: Any) -> Matrices | None:

@@ -16,14 +16,12 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from bigs2v.answers.served import Served
 from bigs2v.cli.command import command
 from bigs2v.run.embeddings import write_embeddings
 from bigs2v.run.generation import Generation
 from bigs2v.run.outputs import Outputs
-from bigs2v.support.errors import UserError, require
+from bigs2v.support.errors import require
 from bigs2v.support.files import replacing
 
 log = logging.getLogger("bigs2v")
@@ -55,15 +53,10 @@ def execute(options: InferOptions) -> None:
     out = Outputs(generation, *inputs).named("out", str(options.out))
     with using_threads(rank_threads(options.threads)):
         found = infer(Served(generation), read_new(generation.encoder, *inputs), options.again)
-    if found.unknown.all():
-        raise UserError(found.describe_unknown())
-    if found.unknown.any():
-        log.warning(f"Left out: {found.describe_unknown()}")
-    if found.stored:
-        log.warning(found.describe_stored())
+    found = found.known(log.warning)
     with replacing(out) as draft:
-        write_embeddings(draft, found.nodes, found.vectors, np.flatnonzero(~found.unknown))
-    log.info(f"Wrote {out}, with {(~found.unknown).sum():,} nodes")
+        write_embeddings(draft, found.nodes, found.vectors)
+    log.info(f"Wrote {out}, with {len(found.nodes):,} nodes")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

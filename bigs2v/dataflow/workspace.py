@@ -71,12 +71,13 @@ class Workspace:
     ) -> list[Result]:
         """The results in order. An iterator is drawn in waves, each while the last one runs."""
         total = len(items) if isinstance(items, Sequence) else None
-        if total is not None and total < 2:
-            return [task(item) for item in items]
-        size, rest = total or TASKS_PER_THREAD * self.runner.threads(), iter(items)
+        rest = iter(items)
+        if len(wave := list(islice(rest, 2))) < 2:
+            return [task(item) for item in wave]
+        size = total or TASKS_PER_THREAD * self.runner.threads()
         next_wave = partial(_run, lambda: list(islice(rest, size)))
         results: list[Result] = []
-        wave = list(islice(rest, size))
+        wave += islice(rest, max(size - 2, 0))
         with progress(title, total) as shown:
             while wave:
                 tasks: list[Task] = [partial(_run, task, item) for item in wave]

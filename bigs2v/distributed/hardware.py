@@ -1,8 +1,10 @@
 """Choosing the device, the precision and the number of threads for this rank."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import torch
@@ -75,10 +77,16 @@ def using_threads(count: int) -> Iterator[None]:
     torch.set_num_threads(count if len(_threaded) == 1 else 1)
     try:
         # Products go through torch. Idle OpenBLAS threads would only spin on its cores.
-        with ThreadpoolController().select(internal_api="openblas").limit(limits=1):
+        with _openblas(len(sys.modules)).limit(limits=1):
             yield
     finally:
         torch.set_num_threads(before)
+
+
+@lru_cache(1)
+def _openblas(imported: int) -> ThreadpoolController:
+    """Looking for the libraries takes milliseconds, and only an import can have loaded another."""
+    return ThreadpoolController().select(internal_api="openblas")
 
 
 @contextmanager

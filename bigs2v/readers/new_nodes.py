@@ -15,7 +15,7 @@ from bigs2v.readers.attributes.node_table import open_node_table
 from bigs2v.readers.attributes.schema import TableSchema, schemas_of
 from bigs2v.readers.edge_list import Kind, joined
 from bigs2v.readers.edges import Edges, read_edges
-from bigs2v.readers.graph import Graph, find
+from bigs2v.readers.graph import Graph
 from bigs2v.readers.matrices import PartedMatrix
 from bigs2v.readers.matrix_files import is_matrix_file
 from bigs2v.support.errors import UserError
@@ -24,48 +24,60 @@ from bigs2v.tables.options import KIND_PREFIXES, DatasetOptions
 from bigs2v.tables.table import NAMES_IN_A_MESSAGE, Table
 
 
+class KnownColumns:
+    """From `Store.known_columns()`. There may be a million words, so each is looked at once."""
+
+    def __init__(self, saved: Mapping[str, Any]) -> None:
+        self.saved, self.kinds, self.names = saved, saved["node_types"], saved["attribute_names"]
+        self.prefixes = [f"{kind}." for kind in self.kinds] or [""]
+        self.names_by_kind = [
+            [name.removeprefix(prefix) for name in self.names if name.startswith(prefix)]
+            for prefix in self.prefixes
+        ]
+        self._places = {name: place for place, name in reversed(list(enumerate(self.names)))}
+
+    def places(self, names: list[str]) -> np.ndarray:
+        """Or -1."""
+        return np.array([self._places.get(name, -1) for name in names], np.int32)
+
+
 def read_new_nodes(
     options: DatasetOptions,
     edges: Any,
     attributes: Any,
-    known: Mapping[str, Any],
+    known: KnownColumns,
     second_attributes: Any = None,
 ) -> Graph:
     """Every node that the files name, old or new, with the attributes in their known order.
 
-    Each file is a path, a table in memory or None. `known` is from `Store.known_columns()`.
-    An unknown number is NaN.
+    Each file is a path, a table in memory or None. An unknown number is NaN.
     """
     if edges is None and attributes is None and second_attributes is None:
         raise UserError("new nodes need edges, attributes or both")
-    type_names, known_names = known["node_types"], known["attribute_names"]
+    type_names, prefixes = known.kinds, known.prefixes
     options = replace(options, node_types=type_names or ["node"])
     if second_attributes is not None and not type_names:
         raise UserError("second_attributes is only for a graph with two kinds of node")
     found = Edges([pa.array([], pa.string()) for _ in options.node_types], lambda _: [])
     if edges is not None:
-        found = read_edges(as_input(edges, "edges"), options, known["edges"] or {})
+        found = read_edges(as_input(edges, "edges"), options, known.saved["edges"] or {})
 
-    kinds, origins, schemas = [], [found.origin], schemas_of(known)
-    prefixes = [f"{name}." for name in type_names] or [""]
+    kinds, origins, schemas = [], [found.origin], schemas_of(known.saved)
     for at, (ids, given) in enumerate(
         zip(found.ids, (attributes, second_attributes), strict=False)
     ):
         own = None
         if given is not None:
             source = as_input(given, f"{KIND_PREFIXES[at]}attributes")
-            prefix = prefixes[at]
-            wanted = [name.removeprefix(prefix) for name in known_names if name.startswith(prefix)]
-            own = _read_attributes(source, options, ids, schemas.get(at), wanted)
+            own = _read_attributes(source, options, ids, schemas.get(at), known.names_by_kind[at])
             origins.append(source.name)
         kinds.append(Kind.of(ids, own))
     graph = joined(" with ".join(filter(None, origins)), found, kinds, type_names)
-    _put_in_known_order(graph, known_names)
+    _put_in_known_order(graph, known)
     flags = [prefixes[at] + name for at, own in schemas.items() for name in own.flags]
     if isinstance(matrix := graph.attributes, sp.csr_array):
-        is_zero = find(pa.array(known_names), pa.array(flags, pa.string())) >= 0
-        is_zero |= options.empty_numbers == "zero"
-        matrix.data[np.isnan(matrix.data) & is_zero[matrix.indices]] = 0
+        is_zero = np.isin(matrix.indices, known.places(flags)) | (options.empty_numbers == "zero")
+        matrix.data[np.isnan(matrix.data) & is_zero] = 0
         matrix.eliminate_zeros()
     return graph
 
@@ -136,12 +148,12 @@ def _require_columns(table: Table, needed: list[str], present: set[str]) -> None
         )
 
 
-def _put_in_known_order(graph: Graph, known_names: list[str]) -> None:
-    shape = len(graph.ids), len(known_names)
+def _put_in_known_order(graph: Graph, known: KnownColumns) -> None:
+    shape = len(graph.ids), len(known.names)
     matrix, own_names = PartedMatrix(shape, [], IN_MEMORY), graph.attribute_names or []
     if graph.attributes is not None:
         own = PartedMatrix.of(IN_MEMORY, graph.attributes)
-        places = find(pa.array(own_names, pa.string()), pa.array(known_names, pa.string()))
+        places = known.places(own_names)
         matrix = own.moved(np.arange(shape[0]), places, shape)
         used = np.unique(own.to_csr().indices)
         if unknown := [own_names[column] for column in used if places[column] < 0]:
@@ -149,5 +161,5 @@ def _put_in_known_order(graph: Graph, known_names: list[str]) -> None:
             graph.notes.append(
                 f"attributes left out (new since training): {len(unknown):,}, {shown}"
             )
-    graph.attributes = matrix.to_csr() if known_names else None
-    graph.attribute_names, graph.symbolic = list(known_names), None
+    graph.attributes = matrix.to_csr() if known.names else None
+    graph.attribute_names, graph.symbolic = known.names, None

@@ -29,6 +29,7 @@ from bigs2v.run.folder import (
     checkpoint_name,
     finished_checkpoints,
 )
+from bigs2v.run.kept import Arrays, views
 from bigs2v.support.background import in_background
 from bigs2v.support.checksums import checksum, json_checksum
 from bigs2v.support.errors import Diverged, UserError
@@ -48,7 +49,6 @@ WRITERS = 4
 
 T = TypeVar("T")
 Piece = dict[str, Any]
-Arrays = dict[str, np.ndarray]
 # By term: for each column of [M, Z], its column in a saved model, or -1.
 Origins = Mapping[str, np.ndarray]
 
@@ -64,6 +64,7 @@ class Checkpoint:
         self.folder = folder
         self.manifest = _read_manifest(folder)
         self._held: dict[str, pa.Buffer] = {}
+        self._verified: dict[str, Arrays] = {}
 
     def hold(self) -> None:
         """Map the weights and constants, which then outlive the folder."""
@@ -106,6 +107,21 @@ class Checkpoint:
             matrix.rate_multiplier = self.manifest["paces"][name]
             matrix.refresh()
 
+    def gather(self, matrix: str, rows: np.ndarray, out: np.ndarray) -> None:
+        """Put these rows of a matrix's values in `out`, but for those that are -1."""
+        for piece in self._values_of(matrix):
+            inside = np.flatnonzero((rows >= piece["start"]) & (rows < piece["stop"]))
+            if len(inside):
+                out[inside] = self._load(piece)["rows"][rows[inside] - piece["start"]]
+
+    def verify(self, matrix: str) -> None:
+        for piece in self._values_of(matrix):
+            self._load(piece)
+
+    def _values_of(self, matrix: str) -> list[Piece]:
+        pieces = self.manifest["pieces"]
+        return [piece for piece in pieces if piece["matrix"] == matrix and piece["part"] == "value"]
+
     def _fill(self, whole: Tensor, layout: Layout, piece: Piece, origins: Origins) -> None:
         mapped = origins.get(layout.term or "")
         by_row = mapped if mapped is not None and layout.axis == 0 else np.arange(layout.height)
@@ -119,14 +135,19 @@ class Checkpoint:
         whole[targets] = torch.from_numpy(rows).to(whole)
 
     def _load(self, piece: Piece) -> Arrays:
+        """What is held is verified once, and comes read-only."""
+        if piece["file"] in self._verified:
+            return self._verified[piece["file"]]
         path = self.folder / piece["file"]
         held = self._held.get(piece["file"])
         if held is None and not path.exists():
             raise DamagedCheckpoint(f"{path} is missing")
-        content = path.read_bytes() if held is None else held.to_pybytes()
+        content = path.read_bytes() if held is None else held
         if checksum(content) != piece["crc32c"]:
             raise DamagedCheckpoint(f"{path} is damaged")
-        return safetensors.numpy.load(content)
+        if held is None:
+            return safetensors.numpy.load(content)
+        return self._verified.setdefault(piece["file"], views(held)[0])
 
 
 class Checkpoints:

@@ -11,8 +11,9 @@ from bigs2v.run.kept import Arrays, keep, kept, kept_file
 from bigs2v.run.node_index import NodeIndex, index_arrays
 from bigs2v.run.stores import find_store
 from bigs2v.store.reader import Store
+from bigs2v.support.errors import UserError
 
-NAME = "edges"
+EDGES = "edges"
 
 
 class Edges:
@@ -43,7 +44,7 @@ class Edges:
 
 def keep_edges(run: Run, store: Store) -> None:
     """For the generation that the run is about to publish."""
-    keep(kept_file(run.kept(run.config.source).path, NAME), _arrays(store))
+    keep(kept_file(run.kept(run.config.source).path, EDGES), _arrays(store))
 
 
 def edges_of(generation: Generation) -> Edges:
@@ -51,9 +52,16 @@ def edges_of(generation: Generation) -> Edges:
 
     def from_store() -> Arrays:
         stores = Path(generation.config.settings["stores"])
-        return _arrays(Store(find_store(generation.location, generation.config, stores)))
+        try:
+            return _arrays(Store(find_store(generation.location, generation.config, stores)))
+        except (UserError, OSError) as error:
+            raise UserError(
+                f"{generation.run.path} has not kept its edges, and needs its store for them: run "
+                f"this once where {generation.config.store.path} is, and copy the run again "
+                f"({error})"
+            ) from error
 
-    return Edges(kept(generation, NAME, from_store), generation.run.path)
+    return Edges(kept(generation, EDGES, from_store), generation.run.path)
 
 
 def _arrays(store: Store) -> Arrays:

@@ -13,7 +13,10 @@ import torch
 from torch import Tensor
 
 from bigs2v.model.architecture import Architecture
+from bigs2v.model.calibration import Calibration
 from bigs2v.model.recipe import Recipe
+from bigs2v.model.scaling import Scaling
+from bigs2v.readers.new_nodes import KnownColumns
 from bigs2v.run.checkpoints import Checkpoint
 from bigs2v.run.embeddings import source_of
 from bigs2v.run.folder import ENCODER, Run, checkpoint_name, finished_checkpoints
@@ -42,10 +45,11 @@ def write_encoder(
 
 
 class Encoder:
-    """An exported model. Each part is read, and its checksum verified, when it is asked for."""
+    """An exported model. Each part is verified at its first use, and shared: never change it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.path = folder, folder / ENCODER
+        self._verified: dict[str, Tensor] = {}
         try:
             # Held open, so that it outlives an update that replaces it.
             self._file = safetensors.safe_open(self.path, "pt")
@@ -101,7 +105,20 @@ class Encoder:
     def dataset(self) -> DatasetOptions:
         return build(DatasetOptions, self.about["settings"]["dataset"])
 
+    @cached_property
+    def columns(self) -> KnownColumns:
+        return KnownColumns(self.about["columns"])
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return Calibration(self.checkpoint.constants()).scaling
+
     def tensor(self, name: str) -> Tensor:
+        if name not in self._verified:
+            self._verified[name] = self._read(name)
+        return self._verified[name]
+
+    def _read(self, name: str) -> Tensor:
         try:
             tensor: Tensor = self._file.get_tensor(name)
         except safetensors.SafetensorError as error:

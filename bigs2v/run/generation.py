@@ -85,14 +85,23 @@ class Generation:
 
     def read(self) -> tuple[pa.Table, np.ndarray]:
         """The nodes and their vectors, which the caller may overwrite."""
+        table = self._columns("id", "type", "embedding")
+        flat = [chunk.flatten().to_numpy() for chunk in table["embedding"].chunks]
+        vectors = np.concatenate(flat, dtype=np.float32).reshape(len(table), -1)
+        return table.drop_columns("embedding"), vectors
+
+    def read_nodes(self) -> pa.Table:
+        return self._columns("id", "type")
+
+    def _columns(self, *names: str) -> pa.Table:
+        """Only a graph with two kinds of node has `type`."""
         if self._file is None:
             raise self._unfinished()
         try:
-            table = pq.ParquetFile(self._file).read()
-            flat = table["embedding"].combine_chunks().flatten().to_numpy()
+            table = pq.ParquetFile(self._file).read(names)
+            return table.select([n for n in names if n != "type" or n in table.column_names])
         except (pa.ArrowException, KeyError) as error:
             raise UserError(f"cannot read embeddings from {self}: {error}") from error
-        return table.drop_columns("embedding"), np.array(flat.reshape(len(table), -1), np.float32)
 
     @cached_property
     def stamp(self) -> str:

@@ -13,6 +13,7 @@ from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.recipe import Recipe
 from bigs2v.model.recipe.finishing import Anchors, State, WholeGraph, finish
 from bigs2v.model.recipe.sharded import ShardedGraph
+from bigs2v.run.edges import keep_edges
 from bigs2v.run.embeddings import write_embeddings
 from bigs2v.run.encoder import write_encoder
 from bigs2v.run.folder import ENCODER, Run
@@ -54,6 +55,7 @@ class Export:
             "weight_unit": store.weight_unit,
             "nonzeros": {STRUCTURE: store.nonzeros, ATTRIBUTES: store.attribute_nonzeros},
         }
+        keep_edges(self.run, store)
         # Both are whole before either is in place. The embeddings go last: they mark the end.
         with (
             replacing(self.run.embeddings) as embeddings,

@@ -1,5 +1,7 @@
 """Nearest neighbours, against the whole matrix of cosines."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
+from bigs2v import BigS2V
 from bigs2v.answers import search
 from bigs2v.cli.command import load
 from bigs2v.cli.similar import SimilarOptions, execute
@@ -70,6 +73,7 @@ def test_a_user_gets_the_items_that_they_lack():
         (["id=007"], "no node with the id '007'"),
         (["id=7", "k=0"], "k must be above 0"),
         (["id=7", "among=item"], "two dataset.node_types"),
+        (["id=7", "vectors=v.npy"], "give id= or vectors=, not both"),
         ([], "pass id= or ids=, or out="),
         (["out=mine/embeddings.parquet"], "overwrite an input"),
     ],
@@ -88,3 +92,81 @@ def test_the_approximate_search_finds_nearly_all(monkeypatch):
     monkeypatch.setattr(search, "EXACT_PAIRS", 0)
     _, found = search.Index(vectors).nearest(vectors, 10, barred)
     assert 0.95 < (found[:, :, None] == wanted[:, None]).sum() / found.size < 1
+
+
+@pytest.mark.parametrize("k", [1, 7, 400])
+def test_the_scan_by_tiles_is_exact(k, monkeypatch):
+    monkeypatch.setattr(search, "BLOCK_QUERIES", 4)
+    monkeypatch.setattr(search, "BLOCK_SCORES", 4 * 101)
+    rng = np.random.default_rng(k)
+    # Small whole numbers tie often.
+    queries, vectors = (rng.integers(-3, 4, (count, 5)).astype("f4") for count in (9, 305))
+    barred = rng.random((9, 305)) < np.linspace(0, 1, 9)[:, None]
+    scores, rows = search.Index(vectors).nearest(queries, k, sp.csr_array(barred))
+    products = np.where(barred, -np.inf, queries @ vectors.T)
+    assert (scores == -np.sort(-products)[:, :k]).all()
+    assert ((rows < 0) == np.isinf(scores)).all()
+    for own, found, values in zip(products, rows, scores, strict=True):
+        assert own[np.unique(found[found >= 0])].sum() == values[found >= 0].sum()
+
+
+def test_the_approximate_search_keeps_its_clusters(cosines, monkeypatch):
+    monkeypatch.setattr(search, "EXACT_PAIRS", 0)
+    monkeypatch.setattr(search, "SAMPLE_QUERIES", 5)
+    similar("out=first.parquet")
+    monkeypatch.setattr("faiss.IndexIVFFlat.train", None)
+    similar("out=second.parquet")
+    assert pd.read_parquet("first.parquet").equals(pd.read_parquet("second.parquet"))
+
+
+def test_vectors_from_a_file_and_many_at_once(cosines):
+    model = BigS2V.load("mine")
+    np.save("asked.npy", 5 * model.embeddings_[[12, 3]])
+    similar("vectors=asked.npy", "k=2", "out=near.parquet")
+    found = pd.read_parquet("near.parquet")
+    wanted = [[str(node), str(cosines[node].argmax())] for node in (12, 3)]
+    assert found.groupby("id").neighbour.agg(list).to_dict() == dict(zip("01", wanted, strict=True))
+
+    def names(lists):
+        return [[name for name, _ in each] for each in lists]
+
+    assert names(model.most_similar(vectors=np.load("asked.npy"), k=2)) == wanted
+    assert names([model.most_similar(vectors=model.embeddings_[3].tolist(), k=2)]) == wanted[1:]
+    assert names(model.most_similar(np.array([12, 3]), 1)) == [each[1:] for each in wanted]
+    assert model.most_similar([]) == []
+    for message, arguments in {
+        "have 8 numbers": {"vectors": np.ones(9)},
+        "number 2 is not finite": {"vectors": [[1] * 8, [np.nan] * 8]},
+        "has no edges": {"vectors": np.ones(8), "exclude_edges": True},
+        "pass vectors as vectors=": {"id": np.ones(8)},
+        "give one of these": {},
+    }.items():
+        with pytest.raises(UserError, match=message):
+            model.most_similar(**arguments)
+
+
+def test_new_nodes_and_words_alone_find_their_like():
+    topics = {"cat": "purr whiskers tail", "car": "wheel engine road"}
+    nodes = {f"{name}{n}": f"{text} x{n}" for name, text in topics.items() for n in range(8)}
+    pd.Series(nodes, name="text").rename_axis("id").to_csv("nodes.csv")
+    rings = [f"{name}{n},{name}{(n + 1) % 8}\n" for name in topics for n in range(8)]
+    Path("edges.csv").write_text("source,target\n" + "".join(rings))
+    keys = "dataset.attributes=nodes.csv", "dataset.column_types=[text:text]"
+    train_here("dataset.edges=edges.csv", *keys, *SMALL)
+    Path("words.csv").write_text("id,text\nquery,engine wheel\n")
+    Path("links.csv").write_text("source,target\nkitten,cat1\ncat2,kitten\n")
+    similar("attributes=words.csv", "k=8", "out=near.parquet")
+    found = pd.read_parquet("near.parquet")
+    assert set(found.id) == {"query"} and set(found.neighbour.str[:3]) == {"car"}
+    similar("edges=links.csv", "k=6", "exclude_edges=true", "out=near.parquet")
+    found = pd.read_parquet("near.parquet")
+    assert sorted(found.neighbour) == [f"cat{n}" for n in (0, 3, 4, 5, 6, 7)]
+    lists = BigS2V.load("mine").most_similar(edges="links.csv", k=6, exclude_edges=True)
+    assert lists == {"kitten": list(zip(found.neighbour, found.cosine, strict=True))}
+
+
+def test_a_search_needs_no_torch_and_no_faiss(cosines):
+    asked = "main(['run=mine', 'out=near.parquet', 'exclude_edges=true'])"
+    check = "import sys; sys.exit(' '.join({'torch', 'faiss'} & set(sys.modules)) or 0)"
+    program = f"from bigs2v.cli.similar import main; {asked}; {check}"
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -97,6 +97,23 @@ def test_links_are_recommended(case):
     assert np.isfinite(links["score"]).all()
 
 
+@each(EXPORTED)
+def test_labels_are_predicted_and_then_without_the_store(case):
+    nodes = read(f"{NAMED}/embeddings.parquet")[0]
+    kinds = nodes.get("type", [None] * len(nodes["id"]))
+    ids = [node for node, kind in zip(nodes["id"], kinds, strict=True) if kind == kinds[0]]
+    rows = [f"{node},{'ab'[at % 2]}\n" for at, node in enumerate(ids[:6])]
+    Path("some.csv").write_text("id,label\n" + "".join(rows), "utf-8")
+    keys = "labels=some.csv" + (f" type={kinds[0]}" if kinds[0] else "")
+    bigs2v(f"predict run={NAMED} {keys} out=first.parquet")
+    shutil.move(NAMED, "moved")
+    shutil.rmtree("stores")
+    Path(case.edges).unlink()
+    bigs2v(f"predict run=moved {keys} out=second.parquet")
+    assert pq.read_table("first.parquet").equals(pq.read_table("second.parquet"))
+    assert pq.read_table("second.parquet")["id"].to_pylist() == ids
+
+
 @each([case for case in EXPORTED if case in MODELS])
 def test_new_nodes_get_the_same_vectors_from_the_run_alone(case):
     shutil.move(NAMED, "moved")

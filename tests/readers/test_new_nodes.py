@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bigs2v.readers.new_nodes import read_new_nodes
+from bigs2v.readers.new_nodes import KnownColumns, read_new_nodes
 from bigs2v.store.structure import adjacency_of
 from bigs2v.support.errors import UserError
 from tests.store.oracle import by_name
@@ -32,7 +32,7 @@ def add(build, options):
     def run(old, edges=None, attributes=None, second=None):
         known = json.loads(json.dumps(build(**old).known_columns()))
         files = written("e", edges), written("a", attributes)
-        graph = read_new_nodes(options(**old), *files, known, written("s", second))
+        graph = read_new_nodes(options(**old), *files, KnownColumns(known), written("s", second))
         assert graph.attribute_names == known["attribute_names"]
         return graph, by_name(graph.ids, graph.attribute_names, graph.attribute_matrix())
 

@@ -1,0 +1,176 @@
+"""Every node's classes from some nodes' labels: a probe of the vectors, mixed with propagation.
+
+    probe      = logistic regression's logits
+    smoothed   = the logits of the probe's probabilities, with the known labels put in, diffused
+    propagated = the logits of the known labels alone, diffused
+    logits     = Σ weight · signal, with the classes' prior as one more
+
+The weights are fitted on labels that the signals were made without, fold by fold. Where linked
+nodes are not alike, only the probe's stays above 0.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+
+from bigs2v.answers.logistic import fit_logistic, log_loss, probabilities
+from bigs2v.model.kernels import kernels_for
+from bigs2v.model.sparse import Csr
+from bigs2v.support.progress import progress
+from bigs2v.support.seeds import generator
+
+STRENGTHS = 1.0, 10.0, 100.0
+# Folds are held out until they hold this many nodes, or have cost this many products a pass.
+FOLDS, ENOUGH_NODES, ENOUGH_PRODUCTS = 10, 3000, 4e9
+# The share that moves on in each pass.
+SMOOTHING, PROPAGATION = 0.8, 0.7
+# A dense graph mixes in few passes: this over the mean degree, within the bounds.
+PASSES_BY_DEGREE, FEWEST_PASSES, MOST_PASSES = 200, 4, 12
+# Propagation rules no class out: each keeps this probability.
+FLOOR = 1e-3
+WEIGHT_PENALTY = 0.3
+THRESHOLDS = 0.5, 0.4, 0.3, 0.2, 0.1  # the first wins a tie
+TINY = 1e-20
+
+Fold = tuple[Tensor, Tensor]
+Probe = tuple[Tensor, Tensor]
+
+
+class Classified(NamedTuple):
+    probabilities: np.ndarray
+    threshold: float | None
+    """For nodes with several labels, the probability from which a class is given."""
+    expected: float
+    """On the held-out nodes: accuracy, or with a `threshold` micro-F1. From 0 to 1."""
+    held_out: int
+
+
+def chosen(likelihoods: np.ndarray, threshold: float | None) -> np.ndarray:
+    """Each node's likeliest class, and any other that reaches the threshold."""
+    given = likelihoods >= (threshold or np.inf)
+    given[np.arange(len(given)), likelihoods.argmax(1)] = True
+    return given
+
+
+class Classifier:
+    def __init__(
+        self, matrix: sp.csr_array, rows: np.ndarray, vectors: np.ndarray, labels: sp.csr_array
+    ) -> None:
+        """`vectors` and `labels` are for these `rows` of M. An unlabelled node's row is empty."""
+        self._matrix, self._size = Csr.from_scipy(matrix, torch.device("cpu")), matrix.shape[0]
+        self._rows, self._vectors = torch.from_numpy(rows), torch.from_numpy(vectors)
+        counts = np.diff(labels.indptr)
+        self._exclusive, self._labelled = counts.max() == 1, torch.from_numpy(counts.nonzero()[0])
+        self._targets = torch.from_numpy(labels[counts > 0].astype(np.float32).toarray())
+        self._prior = self._logits(self._targets.mean(0))
+        passes = PASSES_BY_DEGREE * self._size // matrix.nnz
+        self._passes = min(max(passes, FEWEST_PASSES), MOST_PASSES)
+        self._affordable = max(3, int(ENOUGH_PRODUCTS / matrix.nnz / labels.shape[1]))
+
+    def classify(self) -> Classified:
+        folds = self._folds()
+        truth = torch.cat([self._targets[held] for _, held in folds])
+        # The only node of a class would teach the weights to distrust everything.
+        fair = (truth @ (self._targets.sum(0) < 2).float() == 0) | (not self._exclusive)
+
+        def trial(strength: float) -> tuple[float, float, list[Probe]]:
+            probes = [self._probe(known, strength) for known, _ in folds]
+            logits = [
+                self._vectors[self._labelled[held]] @ weights + intercepts
+                for (_, held), (weights, intercepts) in zip(folds, probes, strict=True)
+            ]
+            signals = torch.stack([torch.cat(logits), self._prior.expand_as(truth)], -1)
+            return self._mix(signals[fair], truth[fair])[1], strength, probes
+
+        with progress("Predicting labels"):
+            _, strength, probes = min(map(trial, STRENGTHS), key=lambda tried: tried[0])
+            signals = torch.cat(list(map(self._held_out, folds, probes)))
+            weights, _ = self._mix(signals[fair], truth[fair])
+            everyone = torch.arange(len(self._targets))
+            logits = torch.zeros(len(self._vectors), truth.shape[1])
+            whole = self._signals(everyone, self._probe(everyone, strength))
+            for weight, signal in zip(weights.tolist(), whole, strict=True):
+                logits.add_(signal, alpha=weight)
+        found = probabilities(logits, self._exclusive)
+        found[self._labelled] = self._targets
+        tried = probabilities(signals @ weights, self._exclusive).numpy()
+
+        def score(threshold: float | None) -> float:
+            given = chosen(tried, threshold)
+            return float(2 * truth.numpy()[given].sum() / (given.sum() + truth.numpy().sum()))
+
+        threshold = None if self._exclusive else max(THRESHOLDS, key=score)
+        return Classified(found.numpy(), threshold, score(threshold), len(truth))
+
+    def _folds(self) -> list[Fold]:
+        """The places among the labelled nodes of those known and those held out, by class."""
+        order = torch.from_numpy(generator(0, "folds").permutation(len(self._targets)))
+        order = order[self._targets[order].argmax(1).argsort(stable=True)]
+        count = min(FOLDS, self._affordable, len(order))
+        places = torch.arange(len(order)) % count
+        needed = min(count, -(-ENOUGH_NODES * count // len(order)))
+        return [(order[places != n], order[places == n]) for n in range(needed)]
+
+    def _probe(self, known: Tensor, strength: float) -> Probe:
+        vectors = self._vectors[self._labelled[known]]
+        return fit_logistic(vectors, self._targets[known], strength, self._exclusive)
+
+    def _held_out(self, fold: Fold, probe: Probe) -> Tensor:
+        """Its nodes by classes by signals."""
+        known, held = fold
+        return torch.stack([each[self._labelled[held]] for each in self._signals(known, probe)], -1)
+
+    def _signals(self, known: Tensor, probe: Probe) -> Iterator[Tensor]:
+        """One at a time, as each has a number for every node and class."""
+        nodes, targets = self._labelled[known], self._targets[known]
+        yield (logits := self._vectors @ probe[0] + probe[1])
+
+        guesses = probabilities(logits, self._exclusive)
+        guesses[nodes] = targets
+        yield self._logits(self._diffused(self._rows, guesses, SMOOTHING))
+        yield self._logits(self._diffused(self._rows[nodes], targets, PROPAGATION))
+        yield self._prior.expand_as(logits)
+
+    def _diffused(self, rows: Tensor, values: Tensor, decay: float) -> Tensor:
+        """Each node's mean of these rows' values, by Σ decayᵏ Mᵏ. Out of reach, their own mean."""
+        current = torch.zeros(self._size, values.shape[1] + 1)
+        current[rows, :-1], current[rows, -1] = values, 1
+        total, spare = current + TINY * current[rows].mean(0), torch.empty_like(current)
+        for done in range(1, self._passes + 1):
+            kernels_for(current.device).spmm(self._matrix, current, spare.zero_())
+            current, spare = spare, current
+            total.add_(current, alpha=decay**done)
+        own = total[self._rows]
+        return own[:, :-1].div_(own[:, -1:])
+
+    def _logits(self, shares: Tensor) -> Tensor:
+        return (shares + FLOOR).log_() if self._exclusive else shares.logit(FLOOR)
+
+    def _mix(self, signals: Tensor, truth: Tensor) -> tuple[Tensor, float]:
+        """The weights, and their loss. The first signal is the probe, and the last the prior."""
+        count = signals.shape[-1]
+        usual = torch.eye(count)[0]
+        if not len(truth):
+            return usual, 0
+        # At a like scale the penalty treats the signals alike.
+        centred = signals - signals.mean(1 if self._exclusive else 0, keepdim=True)
+        scales = centred.square().mean((0, 1)).sqrt().clamp_min(FLOOR)
+        scales[-1] = 1
+        scaled = signals / scales
+
+        def loss_and_slope(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            weights = torch.from_numpy(flat).float()
+            logits, shift = scaled @ weights, weights - usual
+            loss = log_loss(logits, truth, self._exclusive) + WEIGHT_PENALTY * shift.square().sum()
+            errors = probabilities(logits, self._exclusive) - truth
+            gradient = errors.flatten() @ scaled.flatten(0, 1) + 2 * WEIGHT_PENALTY * shift
+            return float(loss), gradient.double().numpy()
+
+        bounds = [(0, None)] * (count - 1) + [(None, None)]
+        found = minimize(loss_and_slope, usual.double(), jac=True, method="L-BFGS-B", bounds=bounds)
+        return torch.from_numpy(found.x).float() / scales, float(found.fun)
