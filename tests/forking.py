@@ -56,6 +56,7 @@ def _start(module, arguments, variables, outputs):
 
 def _run_as_main(module, *arguments):
     sys.argv = [module, *arguments]
+    sys.path.insert(0, str(Path.cwd()))  # as `python -m` does
     runpy.run_module(module, run_name="__main__", alter_sys=True)
 
 

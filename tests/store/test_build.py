@@ -104,7 +104,8 @@ def test_a_terminal_shows_progress(monkeypatch, capsys, caplog, is_terminal):
     monkeypatch.setattr(progress, "SECONDS_WORTH_A_BAR", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     IN_MEMORY.map(time.sleep, [0, 0.6], "Sorting edges")
-    assert ("Sorting edges: 1/2" in capsys.readouterr().err) == is_terminal
+    shown = capsys.readouterr().err
+    assert ("Sorting edges:  50%" in shown and "1/2" in shown) == is_terminal
 
 
 def test_stores_must_be_a_folder(tmp_path):
