@@ -22,6 +22,7 @@ from bigs2v.run.encoder import Encoder
 from bigs2v.run.node_index import NodeIndex
 from bigs2v.store.build import Kept, ensure_store, store_from_arrays, store_from_tables
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import expanded
 from bigs2v.tables.inputs import frame_input
 from bigs2v.tables.options import DatasetOptions
 
@@ -50,7 +51,7 @@ def store_for(
     given = {key: plain(each) for key, each in given.items() if each is not None}
     if all(map(is_path, given.values())):
         files: dict[str, Any] = {key: os.fspath(path) for key, path in given.items()}
-        if list(files) == ["edges"] and holds_whole_graph(Path(files["edges"]).expanduser()):
+        if list(files) == ["edges"] and holds_whole_graph(expanded(files["edges"])):
             files = {"path": files["edges"]}
         options = replace(options, **files)
         return ensure_store(options, stores, earlier, kept), options, order

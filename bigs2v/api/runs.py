@@ -62,7 +62,8 @@ def copy_run(generation: Generation, folder: Path, overwrite: bool) -> None:
             if source_of(copy.embeddings) != generation.source:
                 raise UserError(f"{source} has been trained on since it was loaded: load it again")
             config = copy.config
-            config.settings["run"], store = str(folder), Path(config.store.path)
+            config.folder = config.settings["run"] = str(folder)
+            store = Path(config.store.path)
             if (source / "stores" / store.name).exists():
                 store = folder / "stores" / store.name
                 config.store.path, config.settings["stores"] = str(store), str(store.parent)

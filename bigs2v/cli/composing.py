@@ -10,14 +10,15 @@ from hydra import compose, initialize_config_dir
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from bigs2v.cli.relations import NAMED, flattened
+from bigs2v.cli.relations import flattened
 from bigs2v.support.configs import (
     CONF,
     GROUPS,
@@ -29,13 +30,14 @@ from bigs2v.support.configs import (
     user_keys,
 )
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import expanded
 from bigs2v.support.nested import dotted
 
 
 class Composer:
     def __init__(self, schema: type, folder: str | None = None, name: str | None = None) -> None:
         self.schema, self.types = schema, user_keys(schema)
-        self.folder = Path(folder).expanduser().absolute() if folder else CONF
+        self.folder = expanded(folder).absolute() if folder else CONF
         self.file = self.folder / f"{(name or 'config').removesuffix('.yaml')}.yaml"
         if not self.folder.is_dir():
             raise UserError(f"--config-dir {folder} is not a folder")
@@ -54,7 +56,7 @@ class Composer:
             group, _, name = str(error.missing_cfg_file).rpartition("/")
             options = ", ".join(error.options or []) or "the files in --config-dir"
             raise UserError(f"{group or 'a config'} must be one of {options}, not {name}") from None
-        except (HydraException, OmegaConfBaseException, YAMLError, UnicodeError) as error:
+        except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
             raise UserError(" ".join(str(error.__cause__ or error).split())) from error
         swept = [
             key for key, value in found[0][0].items() if any(t[key] != value for t, _ in found)
@@ -72,28 +74,43 @@ class Composer:
 
     def _store_primary(self) -> dict[str, Any]:
         """The user's config goes over ours, whether or not it says so. Returns its keys."""
-        own: Any = {}
-        if self._has_own(self.file.stem):
-            own = OmegaConf.to_container(OmegaConf.load(self.file))
+        given = self._store_own(self.file.stem) if self._has_own(self.file.stem) else {}
+        entries = ["bigs2v", *[f"own_{self.file.stem}"] * self._has_own(self.file.stem), "_self_"]
+        chosen = [{f"override {group}": given[group]} for group in GROUPS if group in given]
+        primary = {"defaults": entries + chosen, "hydra": {"searchpath": [f"file://{CONF}"]}}
+        ConfigStore.instance().store("bigs2v", OmegaConf.load(CONF / "config.yaml"))
+        ConfigStore.instance().store("bigs2v_job", primary)
+        return given
+
+    def _store_own(self, name: str, *heirs: str) -> dict[str, Any]:
+        """Without its choices of groups, which Hydra takes only from a file that overrides ours."""
+        own: Any = OmegaConf.to_container(OmegaConf.load(file := self.file.with_stem(name)))
         if not isinstance(own, dict) or "hydra" in own:
-            raise UserError(f"{self.file} must hold keys of bigs2v, and none under hydra:")
+            raise UserError(f"{file} must hold keys of bigs2v, and none under hydra:")
         chosen = {group: own.pop(group) for group in GROUPS if isinstance(own.get(group), str)}
-        entries = []
-        for entry in own.pop("defaults", []):
-            key = next(iter(entry)) if isinstance(entry, dict) else ""
+        inherited: dict[str, Any] = {}
+        listed, entries = own.pop("defaults", None) or [], []
+        if not isinstance(listed, list):
+            raise UserError(f"defaults in {file} must be a list")
+        for entry in listed:
+            key = str(next(iter(entry), "")) if isinstance(entry, dict) else ""
+            base = str(entry).removesuffix(".yaml")
             if (group := key.removeprefix("override ").lstrip("/")) in GROUPS:
                 chosen[group] = entry[key]
-            elif entry != "config" or (self.file.stem != entry and self._has_own(entry)):
+            elif base not in (name, *heirs) and self._has_own(base):
+                inherited |= self._store_own(base, name, *heirs)
+                entries.append(f"own_{base}")
+            elif base != "config" and base in (name, *heirs):
+                raise UserError(f"{file} inherits from itself")
+            elif base != "config":
                 entries.append(entry)
         entries += ["_self_"] * ("_self_" not in entries)
-        entries += [{f"override {group}": name} for group, name in chosen.items()]
-        first = {"defaults": ["bigs2v", *entries], "hydra": {"searchpath": [f"file://{CONF}"]}}
-        ConfigStore.instance().store("bigs2v", OmegaConf.load(CONF / "config.yaml"))
-        ConfigStore.instance().store("bigs2v_job", first | own)
-        return dict(dotted(own)) | chosen
+        ConfigStore.instance().store(f"own_{name}", {"defaults": entries} | own)
+        return inherited | dict(dotted(own)) | chosen
 
     def _has_own(self, name: str) -> bool:
-        return self.folder != CONF and self.file.with_stem(name).exists()
+        plain = self.folder != CONF and "/" not in name
+        return plain and self.file.with_name(f"{name}.yaml").exists()
 
     def _sweep(self, words: Sequence[str], multirun: bool) -> Sequence[Sequence[str]]:
         parser = OverridesParser.create(GlobalHydra.instance().config_loader())
@@ -115,7 +132,7 @@ class Composer:
         key, equals, text = word.lstrip("+").partition("=")
         if not equals:
             raise UserError(f"'{word}' is not of the form key=value: see --help")
-        kind = self.types.get(key, str)
+        kind = self.types.get(key, str | None)
         if key in GROUPS and key in self.types:
             return f"{key}={text}"
         if key not in self.types and self.folder != CONF and (self.folder / key).is_dir():
@@ -132,7 +149,10 @@ class Composer:
 
     def _compose(self, overrides: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
         """What the overrides give, and all of this command's values, by dotted key."""
-        config = compose("bigs2v_job", list(overrides))
+        config = compose("bigs2v_job", list(overrides), return_hydra_config=True)
+        HydraConfig.instance().set_config(config)  # for ${hydra:runtime.cwd}
+        with open_dict(config):
+            del config["hydra"]
         written, pairs = str(config), [each.lstrip("+").split("=", 1) for each in overrides]
         if missing := OmegaConf.missing_keys(config):
             raise UserError(f"{min(missing)} is ??? in the config: give it a value")
@@ -146,9 +166,10 @@ class Composer:
                 del values[key]
         if "dataset" not in self.types:
             return given, {k: v for k, v in values.items() if k in given or "dataset." not in k}
-        named = {key: plain["dataset"][key] for key in NAMED if key in plain["dataset"]}
+        if not isinstance(dataset := plain["dataset"], dict):
+            raise UserError(f"dataset must be a name or hold keys, not {dataset}")
         rest = {k: v for k, v in values.items() if not re.match(r"dataset\.(nodes|relations)", k)}
-        return given, flattened(**named) | rest
+        return given, flattened(dataset.get("nodes"), dataset.get("relations")) | rest
 
     def _config(self, given: dict[str, Any], values: dict[str, Any]) -> DictConfig:
         usual = defaults()  # a group, or any of the user's files, may set any key

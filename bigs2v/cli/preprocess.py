@@ -17,16 +17,16 @@ docs/data.md has the formats, and the keys that settle how a table is read.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from bigs2v.cli.command import command
+from bigs2v.support.files import expanded
 from bigs2v.training.settings import Settings
 
 
 def execute(settings: Settings) -> None:
     from bigs2v.store.build import ensure_store
 
-    print(ensure_store(settings.dataset, Path(settings.stores).expanduser()))
+    print(ensure_store(settings.dataset, expanded(settings.stores)))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -5,10 +5,8 @@ from typing import Any
 from bigs2v.support.errors import UserError
 from bigs2v.tables.options import KIND_PREFIXES
 
-NAMED = "nodes", "relations"
 
-
-def flattened(nodes: Any = None, relations: Any = None) -> dict[str, Any]:
+def flattened(nodes: Any, relations: Any) -> dict[str, Any]:
     if nodes is None and relations is None:
         return {}
     nodes, relations = _by_name("nodes", nodes), _by_name("relations", relations)

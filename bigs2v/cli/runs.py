@@ -12,13 +12,14 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from bigs2v.cli.command import command
 from bigs2v.evaluation.tables import Table
-from bigs2v.run.folder import Run
+from bigs2v.run.embeddings import source_of
+from bigs2v.run.folder import Run, runs_in
 from bigs2v.run.metrics import read_metrics
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import expanded
 from bigs2v.support.nested import dotted
 
 
@@ -28,9 +29,8 @@ class RunsOptions:
 
 
 def execute(options: RunsOptions) -> None:
-    folder, settings, results = Path(options.runs).expanduser(), {}, {}
-    for config in sorted(p for up in ("", "*/", "*/*/") for p in folder.glob(f"{up}config.yaml")):
-        run = Run(config.parent)
+    folder, settings, results = expanded(options.runs), {}, {}
+    for run in runs_in(folder):
         try:
             saved = run.config.settings
         except UserError as error:
@@ -56,10 +56,12 @@ def _results(run: Run) -> dict[str, str]:
     if steps := read_metrics(run.metrics):
         found["seconds"] = f"{sum(step['seconds'] for step in steps):.1f}"
     report = run.path / "report.json"
-    # A report that is older than the vectors is of others, and any other file may have its name.
+    # Any other file may have the report's name.
     with suppress(OSError, ValueError, TypeError, AttributeError):
-        if report.stat().st_mtime >= run.embeddings.stat().st_mtime:
-            scores = json.loads(report.read_bytes())
+        scores = json.loads(report.read_bytes())
+        # One of 0.1.0 does not say which vectors it is of.
+        newer = report.stat().st_mtime >= run.embeddings.stat().st_mtime
+        if scores["source"] == source_of(run.embeddings) if "source" in scores else newer:
             for trial, f1 in scores.get("classification", {}).get("model", {}).items():
                 found[f"micro-F1 {trial}"] = f"{f1['micro']:.1f}"
             found |= {k: f"{v:.1f}" for k, v in scores.get("links", {}).get("model", {}).items()}

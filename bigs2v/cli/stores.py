@@ -16,9 +16,9 @@ from pathlib import Path
 from bigs2v.cli.command import command
 from bigs2v.run.stores import users_of
 from bigs2v.store.format import read_manifest
-from bigs2v.store.usage import lost_input, unheld
+from bigs2v.store.usage import noted_inputs, unheld
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import remove
+from bigs2v.support.files import expanded, remove
 
 
 @dataclass
@@ -28,7 +28,7 @@ class StoresOptions:
 
 
 def execute(options: StoresOptions) -> None:
-    paths = sorted(Path(options.stores).expanduser().glob("*.zarr"))
+    paths = sorted(expanded(options.stores).glob("*.zarr"))
     if not paths:
         print(f"There are no stores in {options.stores}")
     for path in paths:
@@ -44,8 +44,8 @@ def _tend(path: Path, remove_unused: bool) -> str:
     described, users = f"{nodes:,} nodes, {size / 2**20:,.1f} MiB", users_of(path)
     if users:
         return f"{described}, used by" + "".join(f"\n  {run}" for run in users)
-    if lost := lost_input(path):
-        return f"{described}, unused, and only to be deleted by hand, since {lost} is gone"
+    if lost := [places[0] for places in noted_inputs(path) if not any(map(Path.exists, places))]:
+        return f"{described}, unused, and only to be deleted by hand, since {lost[0]} is gone"
     if not remove_unused:
         return f"{described}, unused"
     with unheld(path) as free:

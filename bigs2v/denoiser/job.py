@@ -24,9 +24,10 @@ from bigs2v.run.exports import FORMAT_OF, export
 from bigs2v.run.generation import Generation
 from bigs2v.run.outputs import Outputs
 from bigs2v.run.stores import NO_DATASET, graph_store
-from bigs2v.run.vector_files import ids_file, read_embeddings, require_a_row_for_each_node
+from bigs2v.run.vector_files import read_embeddings, require_a_row_for_each_node
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import require
+from bigs2v.support.files import expanded
 from bigs2v.support.progress import progress
 from bigs2v.tables.options import FILE_KEYS
 
@@ -37,7 +38,7 @@ log = logging.getLogger(__name__)
 def denoise(options: DenoiseOptions, retrained: Retrained) -> Treatment:
     """Write `options.out`, and return what was done to the vectors."""
     run = Generation(options.run) if options.run else None
-    path = run.run.embeddings if run else Path(str(options.embeddings)).expanduser()
+    path = run.run.embeddings if run else expanded(str(options.embeddings))
     out = _output(options, run, path)
     log.info(f"Denoising {path}")
     nodes, raw = read_embeddings(run or path)
@@ -82,7 +83,7 @@ def _has_graph(options: DenoiseOptions) -> bool:
 def _output(options: DenoiseOptions, run: Generation | None, embeddings: Path) -> Path:
     text, suffixes = str(options.out), ", ".join(FORMAT_OF)
     require(Path(text).suffix.lower() in FORMAT_OF, "out", text, f"a file that ends in {suffixes}")
-    others = embeddings, ids_file(embeddings), options.validation, options.residual_embeddings
+    others = embeddings, options.validation, options.residual_embeddings
     outputs = Outputs(run, options.dataset, *others)
     return outputs.for_vectors(text, FORMAT_OF[Path(text).suffix.lower()])
 

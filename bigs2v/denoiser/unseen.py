@@ -20,6 +20,7 @@ from bigs2v.store.build import ensure_store
 from bigs2v.store.holdout import Holdout, edges_of, non_edges
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import expanded
 from bigs2v.support.seeds import generator
 from bigs2v.tables.options import DatasetOptions
 
@@ -52,7 +53,7 @@ def held_out_links(
         log.info("Training again without some edges, to choose by them (retrain=false skips this)")
         path = retrained(run, Store(holdout.residual_store(store.path.parent)), options.seed)
     else:
-        path = Path(str(options.residual_embeddings)).expanduser()
+        path = expanded(str(options.residual_embeddings))
     return aligned(path, store), Links(holdout.present, holdout.absent)
 
 

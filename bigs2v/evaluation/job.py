@@ -28,11 +28,11 @@ from bigs2v.run.metrics import read_metrics
 from bigs2v.run.outputs import Outputs
 from bigs2v.run.placing import place
 from bigs2v.run.stores import NO_DATASET, graph_store, is_graph_of
-from bigs2v.run.vector_files import aligned, ids_file
+from bigs2v.run.vector_files import aligned
 from bigs2v.store.holdout import Holdout
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import replacing
+from bigs2v.support.files import expanded, replacing
 from bigs2v.support.nested import build
 from bigs2v.support.progress import progress
 from bigs2v.training.job import train
@@ -102,13 +102,14 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
             path = retrained(run, residual, options.seed, world)
             unseen = subject(path, residual, Run(path.parent).config)
         else:
-            unseen = Subject(Path(str(options.residual_embeddings)).expanduser(), residual)
+            unseen = Subject(expanded(str(options.residual_embeddings)), residual)
     if source := run or _path(options.embeddings):
         whole = subject(source, store, run.config if run and _compares(options, store) else None)
 
     def score() -> Scores:
         named = str((whole or unseen).source)  # type: ignore[union-attr]
         scores: Scores = {"graph": store.name, "nodes": store.nodes, "embeddings": named}
+        scores |= {"source": run.source} if run else {}
         vectors = None
         if whole:
             vectors = aligned(whole.source, store)
@@ -143,7 +144,7 @@ def _outputs(options: EvaluateOptions, run: Generation | None) -> tuple[Path | N
     files = [
         path for text in (options.embeddings, options.residual_embeddings) if (path := _path(text))
     ]
-    outputs = Outputs(run, options.dataset, options.test_edges, *files, *map(ids_file, files))
+    outputs = Outputs(run, options.dataset, options.test_edges, *files)
     edges = outputs.named("residual", options.residual) if options.residual else None
     if edges and edges.exists():
         raise UserError(f"{edges} exists, and residual= would overwrite it: name a new file")
@@ -180,7 +181,7 @@ def retrained(run: Generation, residual: Store, seed: int, world: World) -> Path
 
 
 def _path(text: str | None) -> Path | None:
-    return Path(text).expanduser() if text else None
+    return expanded(text) if text else None
 
 
 def _compares(options: EvaluateOptions, store: Store) -> bool:

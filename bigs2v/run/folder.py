@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from bigs2v.run.embeddings import source_of
 from bigs2v.run.settings import RunSettings, hash_of
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import remove, replacing, second_name, stale_advice
+from bigs2v.support.files import expanded, remove, replacing, second_name, stale_advice
 from bigs2v.support.nested import build, dotted
 from bigs2v.tables.options import DatasetOptions
 
@@ -60,6 +60,8 @@ class RunConfig:
     """The mark that the embeddings have once the run is finished."""
     previous: str | None = None
     """The mark of the generation to go back to."""
+    folder: str | None = None
+    """Where the run was when these paths were saved."""
     store: StoreReference
     batch_rows: int | None = None
     choices: dict[str, Any] = field(default_factory=dict)
@@ -102,7 +104,7 @@ def _first_source(config: dict[str, Any]) -> str:
 
 class Run:
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).expanduser()
+        self.path = expanded(path)
         self.config_file = self.path / "config.yaml"
         self.metrics = self.path / "metrics.jsonl"
         self.embeddings = self.path / "embeddings.parquet"
@@ -116,6 +118,10 @@ class Run:
     def config(self) -> RunConfig:
         """As it was when first asked for, or when the lock was taken."""
         return RunConfig.read(self.config_file)
+
+    def config_files(self) -> list[Path]:
+        """Its own, and those of the generations that it keeps."""
+        return [self.config_file, *self.generations.glob(f"*/{self.config_file.name}")]
 
     def write_config(self, config: RunConfig) -> None:
         config.write(self.config_file)
@@ -176,3 +182,17 @@ class Run:
         with held:
             vars(self).pop("config", None)
             yield
+
+
+def is_run(folder: Path) -> bool:
+    with suppress(OSError):
+        return b"bigs2v_run_format" in Run(folder).config_file.read_bytes()
+    return False
+
+
+def runs_in(folder: Path) -> list[Run]:
+    """Down to a sweep's runs in a project's folder, and without what those runs keep inside."""
+    configs = (path for depth in range(4) for path in folder.glob(f"{'*/' * depth}config.yaml"))
+    found = {config.parent for config in configs if is_run(config.parent)}
+    inner = (path for run in found for path in (*run.glob("generations/*"), *run.glob("links-*")))
+    return [Run(path) for path in sorted(found - set(inner))]

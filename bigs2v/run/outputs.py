@@ -1,33 +1,34 @@
 """The one guard that decides whether a command may write a file."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
 from bigs2v.readers.sources import locate
 from bigs2v.run.exports import FORMATS
-from bigs2v.run.folder import OWN_NAMES, Run
+from bigs2v.run.folder import OWN_NAMES, Run, RunConfig, is_run
 from bigs2v.run.generation import Generation
-from bigs2v.run.stores import moved_paths
+from bigs2v.run.stores import kept_store, moved_dataset
+from bigs2v.store.usage import noted_inputs
 from bigs2v.support.errors import UserError
-from bigs2v.support.nested import nested
+from bigs2v.support.files import expanded
+from bigs2v.tables.inputs import find_input
 from bigs2v.tables.options import TABLE_KEYS, DatasetOptions
 
-Input = Generation | DatasetOptions | Path | str | None
+Input = Generation | Run | DatasetOptions | Path | str | None
 
 
 class Outputs:
     """No input is written over or added to, and no file of any run or store."""
 
     def __init__(self, *inputs: Input) -> None:
-        self._inputs = [Path(path).expanduser() for each in inputs for path in _paths(each)]
+        self._inputs = {_real(path): path for each in inputs for path in _paths(each)}
 
     def named(self, key: str, text: str | Path) -> Path:
         """A file that the user named, and so means to replace. Its folder is made."""
-        path = Path(text).expanduser()
+        path = expanded(text)
         if objection := self._objection(path):
             raise UserError(f"{key}={text} {objection}: name another file")
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -42,6 +43,10 @@ class Outputs:
             raise UserError(f"{path} {objection}: pass out= with another name")
         return path
 
+    def new_run(self, run: Run) -> None:
+        if not run.exists() and (objection := self._objection(run.embeddings)):
+            raise UserError(f"run={run.path} {objection}: name another folder")
+
     def for_vectors(self, text: str, form: str) -> Path:
         """Some formats have a file of ids beside them, which goes with the file that it is for."""
         path = self.named("out", text)
@@ -50,41 +55,58 @@ class Outputs:
         return path
 
     def _objection(self, path: Path) -> str | None:
-        if path.is_dir():
-            return "is a folder"
         # Replacing a link leaves its target, but whatever reads the link then reads the output.
-        for place in (path.resolve(), path.parent.resolve() / path.name):
-            for given in self._inputs:
-                if place == given.resolve() or _is_same(place, given):
+        for place in (_real(path), _real(path.parent) / path.name):
+            if place.exists() and not place.is_file():
+                return "is a folder" if place.is_dir() else "is a pipe or a device"
+            for real, given in self._inputs.items():
+                if place == real or _is_same(place, real):
                     return f"would overwrite an input, {given}"
-                if place.is_relative_to(given.resolve()) or (
-                    not given.exists() and _matches(place, given.resolve())
-                ):
+                if place.is_relative_to(real) or (not real.exists() and _matches(place, real)):
                     return f"would become a part of the input {given}"
             for inner in (place, *place.parents):
-                if inner.name in OWN_NAMES and _is_run(inner.parent):
+                if inner.name in OWN_NAMES and is_run(inner.parent):
                     return f"would overwrite an input, the run's own {inner}"
                 if inner.suffix == ".zarr" and (inner / "zarr.json").exists():
                     return f"is inside the store {inner}"
         return None
 
 
-def _paths(given: Input | Run) -> list[Path | str]:
+def _paths(given: Input) -> Iterator[Path]:
     if isinstance(given, Generation):
-        return [*_paths(given.config.dataset), *_paths(given.run)]
-    if isinstance(given, Run):
-        moved = nested(moved_paths(given)).get("dataset", {})
-        return _paths(replace(given.config.dataset, **moved))
-    if not isinstance(given, DatasetOptions):
-        run = Run(Path(given or "").parent)
-        of_run = given and Path(given).name == run.embeddings.name and _is_run(run.path)
-        return [given, *(_paths(run) if of_run else ())] if given else []
-    paths = [path for key in TABLE_KEYS if (path := getattr(given, key))]
-    if given.path:
-        # Only some files of a folder hold the graph.
-        with suppress(UserError):
-            paths += locate(given).files.values()
-    return paths
+        yield from _paths(Run(given.location))
+    elif isinstance(given, Run):
+        for file in given.config_files():
+            with suppress(UserError):  # a job may have pruned that generation since
+                yield from _trained_on(given.path, RunConfig.read(file))
+    elif isinstance(given, DatasetOptions):
+        yield from (path for key in TABLE_KEYS for path in _paths(getattr(given, key)))
+        if given.store:
+            yield from (path for both in noted_inputs(expanded(given.store)) for path in both)
+        if given.path:
+            with suppress(UserError):  # only some files of a folder hold the graph
+                yield from locate(given).files.values()
+    elif given:
+        yield (path := expanded(given))
+        with suppress(UserError):  # a folder's parts may be links to other files
+            yield from find_input(str(path), "input").parts
+        for form in FORMATS.values():
+            if form.beside and path.suffix.lower() in form.suffixes:
+                yield form.beside(path)
+        if (run := Run(_real(path).parent)).embeddings == _real(path) and is_run(run.path):
+            yield from _paths(run)
+
+
+def _trained_on(run: Path, config: RunConfig) -> Iterator[Path]:
+    yield from _paths(config.dataset)
+    yield from _paths(moved_dataset(run, config))
+    if store := kept_store(run, config):
+        yield from _paths(DatasetOptions(name="files", store=str(store)))
+
+
+def _real(path: Path) -> Path:
+    """Unlike `Path.resolve`, it takes a link to itself."""
+    return Path(os.path.realpath(path))
 
 
 def _is_same(one: Path, other: Path) -> bool:
@@ -96,9 +118,3 @@ def _matches(path: Path, pattern: Path) -> bool:
     deep = "**" in pattern.parts
     fits = fnmatch(str(path), str(pattern).replace(f"**{os.sep}", "*"))
     return fits and (deep or len(path.parts) == len(pattern.parts))
-
-
-def _is_run(folder: Path) -> bool:
-    with suppress(OSError):
-        return b"bigs2v_run_format" in Run(folder).config_file.read_bytes()
-    return False

@@ -11,11 +11,13 @@ from typing import Any, Generic
 from bigs2v.readers.sources import locate
 from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import OWN_NAMES, Run, RunConfig, S, StoreReference
+from bigs2v.run.outputs import Outputs
 from bigs2v.run.settings import RunSettings
 from bigs2v.run.stores import find_store, is_graph_of, kept_store, moved_paths, note_user
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import expanded
 from bigs2v.support.nested import build
 
 log = logging.getLogger(__name__)
@@ -106,6 +108,7 @@ class Placement(Generic[S]):
                 updates=saved.updates if saved and not anew else updates,
                 source=source,
                 previous=previous or None,
+                folder=str(run.path.absolute()),
                 store=_reference(store),
                 batch_rows=batch_rows,
                 choices=saved.choices if saved and (updates or not anew) else {},
@@ -141,13 +144,15 @@ def own_store(settings: RunSettings, name: str, fingerprints: list[str]) -> Path
     runs = [run for run, _ in _default_runs(settings, name, fingerprints)]
     for run in [Run(settings.run)] if settings.run else runs:
         if run.exists() and run.config.store.fingerprint in fingerprints[1:]:
-            return kept_store(run.path, run.config, Path(settings.stores).expanduser())
+            return kept_store(run.path, run.config, expanded(settings.stores))
     return None
 
 
 def _on_store(run: Run | None, settings: S, store: Store | None = None) -> Placement[S]:
     if store is None:
-        stores, kept = Path(settings.stores).expanduser(), partial(own_store, settings)
+        if run:
+            Outputs(settings.dataset).new_run(run)
+        stores, kept = expanded(settings.stores), partial(own_store, settings)
         store = Store(ensure_store(settings.dataset, stores, earlier_columns(settings), kept))
     if run is None:
         return _by_default_name(settings, store)
@@ -180,7 +185,7 @@ def _following(saved: S, settings: S) -> S:
 
 def _continued(run: Run, settings: S) -> Placement[S]:
     """Without a dataset, the job is the run's own: on its files, or else on its store."""
-    saved = run.settings(type(settings)).with_values(moved_paths(run))
+    saved = run.settings(type(settings)).with_values(moved_paths(run.path, run.config))
     own = {key: getattr(saved, key) for key in settings.OWN_KEYS if not settings.is_given(key)}
     settings = replace(_following(saved, settings), **own)
     try:
@@ -191,7 +196,7 @@ def _continued(run: Run, settings: S) -> Placement[S]:
         return Placement(
             run,
             settings,
-            Store(find_store(run.path, run.config, Path(settings.stores).expanduser())),
+            Store(find_store(run.path, run.config, expanded(settings.stores))),
         )
     return _on_store(run, settings)
 

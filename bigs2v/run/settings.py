@@ -8,10 +8,10 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from bigs2v.support.errors import UserError, require
+from bigs2v.support.files import expanded
 from bigs2v.support.nested import build, defaults_of, dotted, nested
 from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 
@@ -81,9 +81,8 @@ class RunSettings:
         """With absolute paths, so that saved settings hold from any working directory."""
         values = asdict(self)
         del values["given"]
-        for holder, key in ((values, "stores"), *((values["dataset"], key) for key in FILE_KEYS)):
-            if holder[key] is not None:
-                holder[key] = str(Path(holder[key]).expanduser().absolute())
+        for holder, keys in ((values, ["stores"]), (values["dataset"], FILE_KEYS)):
+            holder |= {key: str(expanded(holder[key]).absolute()) for key in keys if holder[key]}
         return values
 
     def with_values(self, values: Mapping[str, Any]) -> Self:

@@ -3,17 +3,21 @@
 Runs may be anywhere, so each leaves a note beside its store.
 """
 
+import glob
 import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from bigs2v.run.folder import Run, RunConfig
+from bigs2v.run.folder import Run, RunConfig, runs_in
 from bigs2v.run.generation import Generation
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import expanded
+from bigs2v.support.nested import nested
 from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 
 NO_DATASET = DatasetOptions(name="files")
@@ -21,7 +25,7 @@ NO_DATASET = DatasetOptions(name="files")
 
 def graph_store(dataset: DatasetOptions, stores: str, generation: Generation | None) -> Path:
     """The store of the graph that is given, or else of the one that the vectors were trained on."""
-    folder = Path(stores).expanduser()
+    folder = expanded(stores)
     if generation is None or dataset != NO_DATASET:
         return ensure_store(dataset, folder)
     return find_store(generation.location, generation.config, folder)
@@ -30,7 +34,7 @@ def graph_store(dataset: DatasetOptions, stores: str, generation: Generation | N
 def find_store(run: Path, config: RunConfig, stores: Path) -> Path:
     """The store that the run was trained on, built again from its files if it is gone."""
     if not (path := kept_store(run, config, stores)):
-        path = ensure_store(config.dataset, stores)
+        path = ensure_store(moved_dataset(run, config), stores)
         if not is_graph_of(run, config, Store(path)):
             raise UserError(
                 f"the store {config.store.path} is gone, and its input files have changed"
@@ -40,14 +44,11 @@ def find_store(run: Path, config: RunConfig, stores: Path) -> Path:
 
 
 def kept_store(run: Path, config: RunConfig, stores: Path | None = None) -> Path | None:
-    """Where it was, or where it is if a folder that holds both it and the run has moved."""
+    """The nearest, as a folder that holds both it and the run may have been moved or copied."""
     saved = Path(config.store.path)
-    folders = (
-        run / "stores",
-        *(above / tail for above in _upwards(run) for tail in _tails(saved.parent)),
-    )
-    places = saved, *(folder / saved.name for folder in (*folders, stores) if folder)
-    return next(filter(os.path.exists, places), None)
+    near = (above / tail for above in _upwards(run) for tail in _tails(saved.parent))
+    folders = filter(None, (run / "stores", *near, saved.parent, stores))
+    return next(filter(os.path.exists, (folder / saved.name for folder in folders)), None)
 
 
 def is_graph_of(run: Path, config: RunConfig, store: Store) -> bool:
@@ -62,19 +63,32 @@ def is_graph_of(run: Path, config: RunConfig, store: Store) -> bool:
     return saved.fingerprint in store.fingerprints
 
 
-def moved_paths(run: Run) -> dict[str, str]:
-    """The saved paths that have moved as the run's store has, by dotted key."""
-    old, new = Path(run.config.store.path), kept_store(run.path, run.config)
-    if new is None or (new := new.resolve()) == old:
+def moved_paths(run: Path, config: RunConfig) -> dict[str, str]:
+    """The saved paths that were moved or copied with the run or with its store, by dotted key."""
+    if config.folder and Path(config.folder).resolve() == run.resolve():
         return {}
-    while old.name == new.name != "":
-        old, new = old.parent, new.parent
-    paths = {f"dataset.{key}": getattr(run.config.dataset, key) for key in FILE_KEYS}
-    return {
-        key: str(new / Path(path).relative_to(old))
-        for key, path in (paths | {"stores": run.config.settings["stores"]}).items()
-        if path and Path(path).is_relative_to(old) and not Path(path).exists()
-    }
+    moves = [(Path(config.folder), run.absolute())] if config.folder else []
+    if store := kept_store(run, config):
+        moves.append((Path(config.store.path), store.resolve()))
+    paths = {f"dataset.{key}": config.settings["dataset"].get(key) for key in FILE_KEYS}
+    moved = {}
+    for old, new in ([Path(os.path.normpath(end)) for end in move] for move in moves):
+        while old.name == new.name != "":
+            old, new = old.parent, new.parent
+        for key, path in (paths | {"stores": config.settings["stores"]}).items():
+            if path and old != new and Path(path).is_relative_to(old):
+                there = str(new / Path(path).relative_to(old))
+                if _is_there(there) or not (key in moved or _is_there(path)):
+                    moved[key] = there
+    return moved
+
+
+def moved_dataset(run: Path, config: RunConfig) -> DatasetOptions:
+    return replace(config.dataset, **nested(moved_paths(run, config)).get("dataset", {}))
+
+
+def _is_there(pattern: str) -> bool:
+    return Path(pattern).exists() or any(glob.iglob(pattern, recursive=True))  # noqa: PTH207
 
 
 def note_user(store: Path, run: Path) -> None:
@@ -90,22 +104,21 @@ def note_user(store: Path, run: Path) -> None:
 def users_of(store: Path) -> list[Path]:
     """The runs that name this store, for their own generation or for the one before.
 
-    A noted run may have moved with the store, or have been renamed within its folder.
+    A noted run may have moved with the store, or within its folder or the project's.
     """
     notes = (store.parent / ".users" / store.name).glob("*")
     noted = {Path(os.fsdecode(note.read_bytes())) for note in notes}
     places = noted | {up / tail for up in _upwards(store) for run in noted for tail in _tails(run)}
-    places.add(store.resolve().parents[1])  # a run that holds its own stores
     folders = {place.parent for place in places if os.path.isdir(place.parent)}  # noqa: PTH112
     places |= {config.parent for folder in folders for config in folder.glob("*/config.yaml")}
+    places |= {run.path for run in runs_in(store.resolve().parents[1])}
     return sorted({place.resolve() for place in places if _uses(Run(place), store)})
 
 
 def _uses(run: Run, store: Path) -> bool:
     """By the text, so that a run of a later format or with a damaged config counts too."""
     with suppress(OSError):
-        configs = run.config_file, *run.generations.glob(f"*/{run.config_file.name}")
-        return any(os.fsencode(store.name) in config.read_bytes() for config in configs)
+        return any(os.fsencode(store.name) in file.read_bytes() for file in run.config_files())
     return False
 
 

@@ -23,7 +23,7 @@ from bigs2v.store.reader import Store
 from bigs2v.store.usage import note_inputs
 from bigs2v.support.checksums import json_checksum
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import replacing, stale_advice
+from bigs2v.support.files import expanded, replacing, stale_advice
 from bigs2v.tables.inputs import Input, frame_input
 from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 
@@ -38,7 +38,7 @@ def ensure_store(
 ) -> Path:
     """The path of the store for these options. The `earlier` columns keep their types."""
     if options.store is not None:
-        return Store(Path(options.store).expanduser()).path
+        return Store(expanded(options.store)).path
     source = locate(options, earlier)
     before = _file_states(source)
 

@@ -46,13 +46,11 @@ def note_inputs(store: Path, files: Iterable[Path]) -> None:
                 draft.write_text(text)
 
 
-def lost_input(store: Path) -> str | None:
-    """A file that the store was read from, and that is gone."""
+def noted_inputs(store: Path) -> list[list[Path]]:
+    """For each file that the store was read from, where it may be."""
     note = _inputs_note(store)
-    for places in json.loads(note.read_text()) if note.exists() else ():
-        if not any((store.parent / place).exists() for place in places):
-            return str(places[0])
-    return None
+    noted = json.loads(note.read_text()) if note.exists() else ()
+    return [[store.parent / place for place in places] for places in noted]
 
 
 def _inputs_note(store: Path) -> Path:

@@ -46,7 +46,9 @@ def checked(schema: type, values: Mapping[str, Any], given: Mapping[str, Any]) -
     config: Any = OmegaConf.structured(schema)
     config.merge_with(OmegaConf.from_dotlist([f"{key}={{}}" for key in groups]))
     for key, value in values.items():
-        if key not in types or key in groups:
+        if key in groups:
+            raise UserError(f"{key} holds other keys, and no value of its own")
+        if key not in types:
             raise unknown(key, types)
         if types[key] == list[str] and isinstance(value, str):
             value = items(value)
@@ -55,6 +57,11 @@ def checked(schema: type, values: Mapping[str, Any], given: Mapping[str, Any]) -
         except OmegaConfBaseException as error:
             word = f"{key}={'null' if value is None else value}"
             raise UserError(f"bad value in {word}: {str(error).splitlines()[0]}") from error
+    if missing := OmegaConf.missing_keys(config):
+        raise UserError(
+            f"no config sets {min(missing)}: begin a recipe of your own with defaults: [default], "
+            "and a topology with defaults: [shallow]"
+        )
     if GIVEN in config:
         config[GIVEN] = {key: literal(str(value)) for key, value in given.items()}
     return config

@@ -15,6 +15,11 @@ DRAFTS = f".*.{'[0-9a-f]' * 12}.partial"
 DRAFT_LOCK = ".writer.lock"
 
 
+def expanded(text: str | os.PathLike[str]) -> Path:
+    """As in a shell, `~name` stays as it is where no user has that name."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def flush(path: Path) -> None:
     """Put a file, or a folder's list of files, on the disk."""
     with _opened(path) as descriptor:

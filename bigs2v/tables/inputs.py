@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from bigs2v.dataflow.workspace import IN_MEMORY, Workspace
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import expanded
 from bigs2v.tables.failures import PICKLE_ADVICE, reading
 from bigs2v.tables.limits import COMPRESSIONS, plain_suffix
 
@@ -53,7 +54,7 @@ class Input:
 
 
 def existing(text: str, key: str) -> Path:
-    path = _expanded(text)
+    path = expanded(text)
     with reading(path):
         if not path.exists():
             raise UserError(f"{key}: {path.absolute()} does not exist")
@@ -62,7 +63,7 @@ def existing(text: str, key: str) -> Path:
 
 def find_input(text: str, key: str) -> Input:
     """A file, the files in a folder, or the files that match a pattern."""
-    path = _expanded(text)
+    path = expanded(text)
     with reading(path):
         if not path.exists() and re.search(r"[*?[]", text):
             found = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
@@ -126,10 +127,6 @@ def refuse_pickle(file: Path) -> None:
     with reading(file), file.open("rb") as stream:
         if plain_suffix(file) in PICKLE_SUFFIXES or stream.read(2) in PICKLE_STARTS:
             raise UserError(f"cannot read {file}: {PICKLE_ADVICE}")
-
-
-def _expanded(text: str) -> Path:
-    return Path(text).expanduser() if text.startswith("~/") else Path(text)
 
 
 def _is_part(file: Path, folder: Path) -> bool:

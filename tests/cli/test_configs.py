@@ -190,3 +190,46 @@ def test_escape_codes_in_users_text_do_not_reach_the_terminal(typed, capsys):
         typed("preprocess", f"dataset.edges={code}.csv")
     for text in (said.out, said.err, capsys.readouterr().err):
         assert r"\x1b]0;title\x07\x9b2J" in text and text.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("base", ["base", "base.yaml", "config"])
+def test_a_config_inherits_anothers_keys_and_groups(typed, base):
+    write(
+        {
+            f"{Path(base).stem}.yaml": "defaults: [dataset: own, topology: deep]\nseed: 3\nbeta: 2",
+            "exp.yaml": f"defaults: [{base}, topology: shallow]\nbeta: 4\n"
+            "run: ${hydra:runtime.cwd}/${hydra:runtime.choices.dataset}",
+            "dataset/own.yaml": "nodes: {a: {labels: l.csv}}\nrelations: {r: {edges: e.csv}}",
+        }
+    )
+    found = shown(typed, "-cn exp dataset.nodes.a.labels=null")
+    assert (found["seed"], found["beta"], found["dimensions"]) == (3, 4, 128)
+    assert (found["dataset"]["edges"], found["dataset"]["labels"]) == ("e.csv", None)
+    assert found["run"] == str(Path("own").absolute())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("dataset:", "dataset must be a name"),
+        ("1: 2", "unknown key 1"),
+        ("defaults: own", "must be a list"),
+        ("defaults: [{}]", "error: "),
+        ("defaults: [exp]", "error: "),
+        ("defaults:\nrecipe: own", "begin a recipe of your own with defaults: [default]"),
+        ("recipe: {constants: 3}", "holds other keys"),
+    ],
+)
+def test_a_bad_named_config_is_one_line(typed, capsys, text, message):
+    write({"exp.yaml": text, "recipe/own.yaml": "hops: 1"})
+    with pytest.raises(SystemExit, match="1"):
+        typed("train -cd mine -cn exp")
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_a_recipe_and_a_topology_of_ones_own_follow_that_advice(typed):
+    write({"recipe/own.yaml": "defaults: [default]\nhops: 1"})
+    write({"topology/own.yaml": "defaults: [shallow]\nhidden: [7]"})
+    expected = shown(typed, "recipe.hops=1 topology.hidden=[7]")
+    assert shown(typed, "recipe=own topology=own") == expected

@@ -215,3 +215,15 @@ def test_correcting_a_label_needs_no_new_training(run, labels):
     assert (
         "model, raw codes" in json.loads((first.path / "report.json").read_text())["reconstruction"]
     )
+
+
+def test_runs_shows_a_runs_scores_only_beside_the_vectors_that_earned_them(capsys):
+    train()
+    update(62)
+    bigs2v("evaluate run=mine retrain=true tasks=[] device=cpu")
+    for shown in (True, False, True):
+        capsys.readouterr()
+        bigs2v("runs runs=.")
+        _, header, row = capsys.readouterr().out.splitlines()
+        assert ("auc" in header) == shown and row.split()[0] == "mine"
+        bigs2v("rollback run=mine")

@@ -17,8 +17,8 @@ from bigs2v.run.folder import Run
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import replacing
-from tests.graphs import train_here
-from tests.run.project import GRAPH, bigs2v, files_of, train, update
+from tests.graphs import train_here, vectors_of
+from tests.run.project import GRAPH, bigs2v, files_of, train, update, write_graph
 
 ENCODER = "mine/checkpoints/step-00000004-g0/encoder.safetensors"
 
@@ -68,14 +68,61 @@ def test_no_output_becomes_a_part_of_the_input(parts, capsys):
         assert "input" in refused(f"export run=mine out=parts/{name}.parquet", capsys)
 
 
-def test_inputs_are_known_after_the_project_has_moved(capsys, monkeypatch, tmp_path):
+@pytest.mark.parametrize("stores", ["stores", "../stores"])
+@pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+def test_a_moved_or_copied_project_guards_and_reads_its_own_inputs(
+    move, stores, capsys, monkeypatch, tmp_path
+):
     Path("old").mkdir()
-    pd.read_csv("edges.csv").to_parquet("old/edges.parquet")
     monkeypatch.chdir("old")
-    train_here("dataset.edges=edges.parquet", "epochs=0", "run=mine")
+    write_graph()
+    train("run=runs/mine", f"stores={stores}")
     monkeypatch.chdir(tmp_path)
-    Path("old").rename("new")
-    assert "overwrite an input" in refused("export run=new/mine out=new/edges.parquet", capsys)
+    move("old", "new")
+    assert "overwrite an input" in refused("export run=new/runs/mine out=new/edges.csv", capsys)
+    before = files_of("old")
+    monkeypatch.chdir("new")
+    write_graph(64)
+    assert len(vectors_of(train_here("run=runs/mine", "on_change=update"))) == 64
+    monkeypatch.chdir(tmp_path)
+    assert files_of("old") == before
+
+
+def test_a_run_that_is_copied_alone_keeps_its_inputs():
+    train("dataset.edges=edg*.csv")
+    shutil.copytree("mine", "backup/mine")
+    write_graph(64)
+    assert len(vectors_of(train_here("run=backup/mine", "on_change=update"))) == 64
+
+
+def test_inputs_behind_links_stores_and_earlier_generations_are_guarded(capsys):
+    Path("parts").mkdir()
+    Path("edges.csv").rename("monday.csv")
+    Path("parts/0.csv").symlink_to("../monday.csv")
+    store = train("dataset.edges=parts").config.store.path
+    train_here(f"dataset.store={store}", "epochs=0", "run=alone")
+    update(62)
+    Path("latest.parquet").symlink_to("mine/embeddings.parquet")
+    bigs2v("export run=mine out=vectors.tsv")
+    for line in (
+        "export run=mine out=monday.csv",
+        "export run=alone out=nodes.csv",
+        "denoise embeddings=latest.parquet out=nodes.csv",
+        "denoise embeddings=vectors.tsv out=vectors.metadata.tsv",
+    ):
+        assert "overwrite an input" in refused(line, capsys), line
+    for run in ("parts/run", "mine/checkpoints", store):
+        assert "name another folder" in refused(f"train dataset.edges=parts run={run}", capsys)
+
+
+def test_odd_paths_are_refused_or_taken_as_typed(capsys):
+    Path("edges.csv").rename("~edges.csv")
+    train("dataset.edges=~edges.csv")
+    os.mkfifo("pipe.csv")
+    assert "pipe" in refused("export run=mine out=pipe.csv", capsys)
+    Path("~loop.csv").symlink_to("~loop.csv")
+    bigs2v("export run=mine out=~loop.csv")
+    assert Path("pipe.csv").is_fifo() and len(pd.read_csv("./~loop.csv")) == 60
 
 
 @pytest.mark.parametrize(
@@ -177,6 +224,9 @@ def test_a_moved_or_renamed_run_keeps_its_store(run, monkeypatch, tmp_path):
     Path("old").rename("new")
     assert stores_after_removal("new/stores") == 1
     renamed = Path("new", run).rename(Path("new", run).with_name("best"))
+    assert stores_after_removal("new/stores") == 1
+    Path("new/archive/2026").mkdir(parents=True)
+    renamed = renamed.rename("new/archive/2026/best")
     assert stores_after_removal("new/stores") == 1
     shutil.rmtree(renamed)
     assert stores_after_removal("new/stores") == 0
