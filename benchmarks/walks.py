@@ -14,7 +14,7 @@ from bigs2v.evaluation.links import predict_links
 from bigs2v.evaluation.residual import write_residual
 from bigs2v.run.vector_files import aligned
 from bigs2v.store.holdout import Holdout
-from bigs2v.walks.settings import CHOICES
+from bigs2v.walks.settings import WalkSettings
 
 BIASES = {"deepwalk": [], "node2vec": ["p=4", "q=0.5"]}
 AS_PECANPY = "window=10", "alpha=0.025"
@@ -30,7 +30,7 @@ def compare(graph: Path, shape: list[str], folder: Path) -> None:
     for method, bias in BIASES.items():
         theirs = peer("pecanpy", edges, folder / "theirs.npy", *shape, *bias)
         row(f"{method}, PecanPy", theirs, auc(folder / "theirs.npy"))
-        for skipgram in CHOICES["skipgram"]:
+        for skipgram in WalkSettings.CHOICES["skipgram"]:
             run = folder / f"{method}-{skipgram}"
             keys = f"dataset.edges={edges}", f"run={run}", f"stores={run}-stores", *shape, *bias
             took = ours("walk", f"method={method}", f"skipgram={skipgram}", *keys, *AS_PECANPY)

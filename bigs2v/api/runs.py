@@ -14,7 +14,6 @@ from bigs2v.run.embeddings import source_of, write_embeddings
 from bigs2v.run.folder import OWN_NAMES, Run, RunConfig
 from bigs2v.run.generation import Generation, roll_back
 from bigs2v.run.stores import note_user
-from bigs2v.run.vector_files import read_embeddings
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import DRAFTS, replacing
 from bigs2v.support.nested import build
@@ -24,8 +23,7 @@ from bigs2v.training.settings import Settings
 
 def put_first(run: Run, ids: pa.Array) -> None:
     """Order the embeddings as a graph object's nodes, where they follow its attribute table."""
-    nodes, vectors = read_embeddings(run.embeddings)
-    assert nodes is not None
+    nodes, vectors = Generation(run.path).read()
     first = find(ids, node_names(nodes))
     if (first < 0).any():
         raise UserError(f"a table cannot name the node {ids[int(first.argmin())].as_py()!r}")

@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from typing import NoReturn, TypeVar
 
@@ -48,13 +48,8 @@ class _Flags(argparse.ArgumentParser):
 
 @terminable()
 def command(
-    execute: Callable[[T], None],
-    schema: type[T],
-    usage: str,
-    arguments: Sequence[str] | None,
-    hashed: Collection[str] | None = None,
+    execute: Callable[[T], None], schema: type[T], usage: str, arguments: Sequence[str] | None
 ) -> None:
-    """`hashed` is for a command that makes runs: the keys that its default folder is named by."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if {"-h", "--help"} & set(arguments):
         print(usage.strip(), FLAGS, sep="\n")
@@ -69,7 +64,7 @@ def command(
     try:
         flags = _Flags().parse_intermixed_args(arguments)
         composer = Composer(schema, flags.config_dir, flags.config_name)
-        jobs = composer.jobs(flags.words, flags.multirun, hashed)
+        jobs = composer.jobs(flags.words, flags.multirun)
         if flags.cfg:
             shown = (
                 OmegaConf.masked_copy(job, list({*map(str, job)} - {GIVEN})) for _, job in jobs

@@ -44,9 +44,7 @@ class Composer:
         if name and not self.file.is_file():
             raise UserError(f"there is no {self.file.name} in {folder or 'any --config-dir'}")
 
-    def jobs(
-        self, words: Sequence[str], multirun: bool = False, hashed: Collection[str] | None = None
-    ) -> list[tuple[str, DictConfig]]:
+    def jobs(self, words: Sequence[str], multirun: bool = False) -> list[tuple[str, DictConfig]]:
         """Each job's swept overrides, and its config."""
         try:
             with initialize_config_dir(str(self.folder), version_base=None):
@@ -62,11 +60,12 @@ class Composer:
             key for key, value in found[0][0].items() if any(t[key] != value for t, _ in found)
         ]
         jobs, places = [], []
+        hashed = getattr(self.schema, "RESULT_KEYS", ())  # only a command that makes runs has them
         for given, values in found:
             shown = {key: f"{key}={given[key]}".replace(" ", "") for key in swept}
-            if hashed is not None and swept:
+            if hashed and swept:
                 _place_run(values, shown, hashed)
-            places.append(values.get("out" if hashed is None else "run"))
+            places.append(values.get("run" if hashed else "out"))
             jobs.append((" ".join(shown.values()), self._config(own | given, values)))
         if shared := [place for place in places if place and places.count(place) > 1]:
             raise UserError(f"the jobs of a sweep cannot share {shared[0]}")

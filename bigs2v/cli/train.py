@@ -23,7 +23,7 @@ Train a graph's embeddings. The same command, run again, continues its run.
 from collections.abc import Sequence
 
 from bigs2v.cli.command import command
-from bigs2v.training.settings import RESULT_KEYS, Settings
+from bigs2v.training.settings import Settings
 
 
 def execute(settings: Settings) -> None:
@@ -35,4 +35,4 @@ def execute(settings: Settings) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, Settings, __doc__, arguments, RESULT_KEYS)
+    command(execute, Settings, __doc__, arguments)

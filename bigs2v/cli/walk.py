@@ -23,7 +23,7 @@ from collections.abc import Sequence
 
 from bigs2v.cli.command import command
 from bigs2v.support.errors import UserError
-from bigs2v.walks.settings import RESULT_KEYS, WalkSettings
+from bigs2v.walks.settings import WalkSettings
 
 
 def execute(settings: WalkSettings) -> None:
@@ -35,4 +35,4 @@ def execute(settings: WalkSettings) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, WalkSettings, __doc__, arguments, RESULT_KEYS)
+    command(execute, WalkSettings, __doc__, arguments)

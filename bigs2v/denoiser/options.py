@@ -6,7 +6,7 @@ from typing import Any
 
 from bigs2v.support.errors import UserError, require
 from bigs2v.tables.options import DatasetOptions
-from bigs2v.training.settings import CHOICES
+from bigs2v.training.settings import DEVICES
 
 # What selection tries. The first three are the paper's grid.
 GRID: dict[str, tuple[Any, ...]] = {
@@ -79,7 +79,7 @@ class DenoiseOptions(Search):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.threads is None or self.threads > 0, "threads", self.threads, "above 0")
-        require(self.device in CHOICES["device"], "device", self.device, "auto or cpu or cuda")
+        require(self.device in DEVICES, "device", self.device, " or ".join(DEVICES))
         if bool(self.run) == bool(self.embeddings):
             raise UserError("pass either run= or embeddings=")
         if not self.out:

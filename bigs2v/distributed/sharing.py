@@ -1,9 +1,11 @@
 """Checking that all ranks see the same store and run folder."""
 
-import secrets
 import socket
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from bigs2v.distributed.world import World
 from bigs2v.store.reader import Store
@@ -19,20 +21,10 @@ def open_store(world: World, find: Callable[[], Path]) -> Store:
 
 def check_shared(folder: Path, world: World) -> None:
     """A folder of the same name may be on each host's own disk, so look for a fresh file in it."""
-    if world.size == 1:
-        return
-
-    def leave_token() -> Path:
-        token = folder / f".shared-{secrets.token_hex(8)}"
-        token.touch()
-        return token
-
-    token = world.on_first(leave_token)
-    try:
-        world.on_each(lambda: _look_for(token, folder, world))
-    finally:
-        if world.rank == 0:
-            token.unlink()
+    with ExitStack() as stack:
+        fresh = partial(NamedTemporaryFile, dir=folder, prefix=".shared-")
+        token = world.on_first(lambda: Path(stack.enter_context(fresh()).name).name)
+        world.on_each(lambda: _look_for(folder / token, folder, world))
 
 
 def _look_for(path: Path, folder: Path, world: World) -> None:

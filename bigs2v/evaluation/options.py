@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from bigs2v.support.errors import UserError, require
 from bigs2v.tables.options import DatasetOptions
-from bigs2v.training.settings import CHOICES
+from bigs2v.training.settings import DEVICES
 
 TASKS = "classification", "reconstruction", "map"
 
@@ -43,7 +43,7 @@ class EvaluateOptions:
         require(self.repeats is None or self.repeats > 0, "repeats", self.repeats, "above 0")
         require(self.seed >= 0, "seed", self.seed, "0 or more")
         require(self.threads is None or self.threads > 0, "threads", self.threads, "above 0")
-        require(self.device in CHOICES["device"], "device", self.device, "auto or cpu or cuda")
+        require(self.device in DEVICES, "device", self.device, " or ".join(DEVICES))
         require(not self.out or self.out.endswith(".html"), "out", self.out, "an .html file")
         if self.run and (self.embeddings or self.residual_embeddings):
             raise UserError("give run= or another tool's vectors, not both")

@@ -28,6 +28,7 @@ class RunSettings:
     """The keys that decide what a run learns. The graph counts by its contents, not by its keys."""
     OWN_KEYS: ClassVar[tuple[str, ...]] = "dataset", "stores"
     """What else a command without a dataset takes from its run."""
+    CHOICES: ClassVar[dict[str, tuple[str, ...]]]
     ON_CHANGE: ClassVar[dict[str, str]] = {"restart": "to replace it"}
 
     dataset: DatasetOptions
@@ -46,8 +47,8 @@ class RunSettings:
     """The keys and groups that the user set, where the rest are defaults. None stands for all."""
 
     def __post_init__(self) -> None:
-        choices = "error", *self.ON_CHANGE
-        require(self.on_change in choices, "on_change", self.on_change, " or ".join(choices))
+        for key, choices in ({"on_change": ("error", *self.ON_CHANGE)} | self.CHOICES).items():
+            require(getattr(self, key) in choices, key, getattr(self, key), " or ".join(choices))
         require(self.dimensions > 1, "dimensions", self.dimensions, "2 or more")
         require(self.seed >= 0, "seed", self.seed, "0 or more")
         require(self.threads is None or self.threads > 0, "threads", self.threads, "above 0")

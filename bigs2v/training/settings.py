@@ -10,12 +10,8 @@ from bigs2v.run.settings import RunSettings
 from bigs2v.support.errors import UserError, require
 from bigs2v.support.nested import defaults_of, dotted
 
-CHOICES = {
-    "device": ("auto", "cpu", "cuda"),
-    "precision": ("auto", "fp32", "bf16"),
-}
+DEVICES = "auto", "cpu", "cuda"
 RECIPE_KEYS = "recipe", "learning_rate", "beta", "gamma"
-RESULT_KEYS = *RECIPE_KEYS, "topology", "dimensions", "batch_size", "seed", "precision"
 # `recipe=default` in format 1. Runs that it made are found by these, so they never change.
 FIRST_RECIPE = {
     "learning_rate": 0.04,
@@ -37,7 +33,8 @@ class Topology:
 @dataclass(kw_only=True)
 class Settings(RunSettings):
     MAKER = "train"
-    RESULT_KEYS = RESULT_KEYS
+    RESULT_KEYS = *RECIPE_KEYS, "topology", "dimensions", "batch_size", "seed", "precision"
+    CHOICES: ClassVar = {"device": DEVICES, "precision": ("auto", "fp32", "bf16")}
     OWN_KEYS = *RunSettings.OWN_KEYS, "epochs"
     ON_CHANGE: ClassVar = {"update": "to start from it"} | RunSettings.ON_CHANGE
 
@@ -65,8 +62,6 @@ class Settings(RunSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for key, choices in CHOICES.items():
-            require(getattr(self, key) in choices, key, getattr(self, key), " or ".join(choices))
         for key in ("batch_size", "learning_rate", "beta", "timeout_minutes"):
             value = getattr(self, key)
             require(value is None or 0 < value < math.inf, key, value, "above 0")

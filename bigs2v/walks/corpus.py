@@ -10,24 +10,20 @@ from bigs2v.support.seeds import generator
 from bigs2v.walks.sentences import Adjacency, Sentences, neighbourhoods, walks
 from bigs2v.walks.settings import WalkSettings
 
-BLOCK_WORDS = 1 << 15
-# Pairs of a word and its context, for each node. With fewer, no learning rate trains well.
-FEWEST_PAIRS, FEWEST_PERMUTATIONS = 400, 10
-# The learning rate falls with the root of those pairs, down to word2vec's own.
-ALPHA_AT_FEWEST_PAIRS, LOWEST_ALPHA, HIGHEST_ALPHA = 0.1, 0.025, 0.2
-
 
 def adapted(settings: WalkSettings, mean_degree: float) -> WalkSettings:
     """With the keys that were left open set by how much the corpus says of each node."""
+    rule = settings.constants
     if settings.k:
         neighbours = min(settings.k, round(mean_degree))
         pairs_per_round = _pairs_in(neighbours + 1, settings.k) * mean_degree / neighbours
-        enough = max(FEWEST_PERMUTATIONS, math.ceil(FEWEST_PAIRS / pairs_per_round))
+        enough = max(rule.fewest_permutations, math.ceil(rule.fewest_pairs / pairs_per_round))
         settings = replace(settings, permutations=settings.permutations or enough)
     else:
         pairs_per_round = _pairs_in(settings.length or 0, settings.reach)
-    alpha = ALPHA_AT_FEWEST_PAIRS * math.sqrt(FEWEST_PAIRS / (pairs_per_round * settings.rounds))
-    alpha = round(min(max(alpha, LOWEST_ALPHA), HIGHEST_ALPHA), 3)
+    pairs = pairs_per_round * settings.rounds
+    alpha = rule.alpha_at_fewest_pairs * math.sqrt(rule.fewest_pairs / pairs)
+    alpha = round(min(max(alpha, rule.lowest_alpha), rule.highest_alpha), 3)
     return replace(settings, alpha=settings.alpha or alpha)
 
 
@@ -46,8 +42,8 @@ class Corpus:
         self.graph, self.settings = graph, adapted(settings, len(graph.indices) / len(linked))
         words = len(linked) * settings.length if settings.length else len(graph.indices)
         # A store's rows are shuffled, so every block is a fair sample.
-        self._starts = np.array_split(linked, min(len(linked), -(-words // BLOCK_WORDS)))
-        self.blocks_per_round = len(self._starts)
+        self.blocks_per_round = min(len(linked), -(-words // settings.constants.block_words))
+        self._starts = np.array_split(linked, self.blocks_per_round)
         self.rounds = self.settings.rounds
 
     def __len__(self) -> int:

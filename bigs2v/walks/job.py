@@ -43,8 +43,8 @@ def walk(settings: WalkSettings, store: Store | None = None) -> Run:
         config = placement.claim(placement.begins_anew())
         log.info(f"Training {settings.method} in {run.path}")
         corpus = Corpus(Adjacency.of(edges_of(store)), settings)
-        settled = corpus.settings.result_values().items()
-        if chosen := {key: value for key, value in settled if getattr(settings, key) != value}:
+        asked, settled = settings.result_values(), corpus.settings.result_values()
+        if chosen := {key: value for key, value in settled.items() if asked[key] != value}:
             log.info("For this corpus: " + " ".join(f"{key}={chosen[key]}" for key in chosen))
             run.write_config(replace(config, choices=chosen))
         vectors = embed(corpus)

@@ -1,8 +1,8 @@
 """The keys of `bigs2v walk`."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 from bigs2v.run.settings import RunSettings
 from bigs2v.support.errors import UserError, require
@@ -15,18 +15,38 @@ METHODS: dict[str, dict[str, Any]] = {
     "nbne": {"permutations": None, "k": 5},
 }
 METHOD_KEYS = tuple(dict.fromkeys(key for keys in METHODS.values() for key in keys))
-RESULT_KEYS = "method", *METHOD_KEYS, "skipgram", "negatives", "alpha", "dimensions", "seed"
-CHOICES = {
-    "method": tuple(METHODS),
-    "skipgram": ("gensim", "shared"),
-}
 LONGEST_SENTENCE = 10_000  # gensim would cut a longer one
+
+
+@dataclass
+class WalkConstants:
+    """Numbers that nobody needs to set, but that shape the vectors. Runs save them."""
+
+    # These four are word2vec's.
+    last_alpha_share: float = 0.004
+    negative_exponent: float = 0.75
+    sure_score: int = 6
+    sigmoid_steps: int = 1024
+    lots_per_node: int = 16
+    # The learning rate falls, and the random numbers start anew, a block at a time.
+    block_words: int = 1 << 15
+    # Pairs of a word and its context, for each node. With fewer, no learning rate trains well.
+    fewest_pairs: int = 400
+    fewest_permutations: int = 10
+    # The learning rate falls with the root of those pairs, down to word2vec's own.
+    alpha_at_fewest_pairs: float = 0.1
+    lowest_alpha: float = 0.025
+    highest_alpha: float = 0.2
 
 
 @dataclass(kw_only=True)
 class WalkSettings(RunSettings):
     MAKER = "walk"
-    RESULT_KEYS = RESULT_KEYS
+    RESULT_KEYS = (
+        *("method", *METHOD_KEYS, "constants"),
+        *("skipgram", "negatives", "alpha", "dimensions", "seed"),
+    )
+    CHOICES: ClassVar = {"method": tuple(METHODS), "skipgram": ("gensim", "shared")}
 
     method: str = "deepwalk"
     walks: int | None = None
@@ -48,11 +68,10 @@ class WalkSettings(RunSettings):
     negatives: int = 5
     alpha: float | None = None
     """The skip-gram's first learning rate, which falls linearly. Higher for a smaller corpus."""
+    constants: WalkConstants = field(default_factory=WalkConstants)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for key, choices in CHOICES.items():
-            require(getattr(self, key) in choices, key, getattr(self, key), " or ".join(choices))
         own = METHODS[self.method]
         for key in METHOD_KEYS:
             if getattr(self, key) is None:
@@ -62,6 +81,8 @@ class WalkSettings(RunSettings):
         for key in (*own, "negatives", "alpha"):
             value = getattr(self, key)
             require(value is None or 0 < value < math.inf, key, value, "above 0")
+        for key, value in vars(self.constants).items():
+            require(0 < value < math.inf, f"constants.{key}", value, "above 0")
         for key, least in (("length", 2), ("window", 1), ("k", 1)):
             value = getattr(self, key)
             fits = value is None or least <= value < LONGEST_SENTENCE

@@ -18,14 +18,6 @@ from bigs2v.walks.sentences import Sentences
 
 T = TypeVar("T")
 
-# These are word2vec's.
-LAST_ALPHA_SHARE = 0.004
-NEGATIVE_EXPONENT = 0.75
-SURE_SCORE, SIGMOID_STEPS = 6, 1024
-_SIGMOID = (1 / (1 + np.exp(np.linspace(SURE_SCORE, -SURE_SCORE, SIGMOID_STEPS + 1)))).astype("f4")
-_SIGMOID[[0, -1]] = 0, 1
-
-LOTS_PER_NODE = 16
 BLOCKS_IN_FLIGHT = 256
 # An unsigned index spares the check for a negative one.
 _at = np.uintp
@@ -34,15 +26,15 @@ _at = np.uintp
 def with_gensim(corpus: Corpus, counts: np.ndarray, threads: int) -> np.ndarray:
     from gensim.models import Word2Vec
 
-    settings = corpus.settings
+    settings, constants = corpus.settings, corpus.settings.constants
     model = Word2Vec(
         vector_size=settings.dimensions,
         window=settings.reach,
         sg=1,
         negative=settings.negatives,
-        ns_exponent=NEGATIVE_EXPONENT,
+        ns_exponent=constants.negative_exponent,
         alpha=settings.alpha,
-        min_alpha=(settings.alpha or 0) * LAST_ALPHA_SHARE,
+        min_alpha=(settings.alpha or 0) * constants.last_alpha_share,
         min_count=0,
         sample=0,
         sorted_vocab=0,
@@ -75,11 +67,12 @@ def with_shared_negatives(corpus: Corpus, counts: np.ndarray, threads: int) -> n
     generator(settings.seed, "first vectors").random(out=vectors, dtype=np.float32)
     vectors -= 0.5
     vectors *= 2 / width
-    lots = _lots(counts**NEGATIVE_EXPONENT)
-    kernel, first_alpha = learner(width, settings.negatives), settings.alpha or 0
+    constants, first_alpha = settings.constants, settings.alpha or 0
+    lots = _lots(counts**constants.negative_exponent, constants.lots_per_node)
+    kernel = learner(width, settings.negatives, constants.sure_score, constants.sigmoid_steps)
 
     def learn(number: int) -> None:
-        alpha = np.float32(first_alpha * max(1 - number / len(corpus), LAST_ALPHA_SHARE))
+        alpha = np.float32(first_alpha * max(1 - number / len(corpus), constants.last_alpha_share))
         rng = generator(settings.seed, "negatives", number)
         kernel(corpus.block(number), vectors, outputs, lots, settings.reach, alpha, rng)
 
@@ -91,17 +84,19 @@ def with_shared_negatives(corpus: Corpus, counts: np.ndarray, threads: int) -> n
     return vectors
 
 
-def _lots(weights: np.ndarray) -> np.ndarray:
+def _lots(weights: np.ndarray, per_node: int) -> np.ndarray:
     """Rows, each repeated in proportion to its weight."""
-    bounds = np.round(np.cumsum(weights) * (LOTS_PER_NODE * len(weights) / weights.sum()))
+    bounds = np.round(np.cumsum(weights) * (per_node * len(weights) / weights.sum()))
     return np.repeat(
         np.arange(len(weights), dtype=np.int32), np.diff(bounds, prepend=0).astype(int)
     )
 
 
 @cache
-def learner(width: int, negatives: int) -> Callable[..., None]:
+def learner(width: int, negatives: int, sure: int, entries: int) -> Callable[..., None]:
     """With both sizes known to the compiler, the inner loops unroll into vector registers."""
+    sigmoid = (1 / (1 + np.exp(np.linspace(sure, -sure, entries + 1)))).astype("f4")
+    sigmoid[[0, -1]] = 0, 1
 
     def learn(
         sentences: Sentences,
@@ -130,8 +125,8 @@ def learner(width: int, negatives: int) -> Callable[..., None]:
                         u, score = targets[t], np.float32(0)
                         for d in range(width):
                             score += vectors[v, d] * outputs[u, d]
-                        entry = (score + SURE_SCORE) * (SIGMOID_STEPS / 2 / SURE_SCORE) + 0.5
-                        chance = _SIGMOID[_at(min(max(int(entry), 0), SIGMOID_STEPS))]
+                        entry = (score + sure) * (entries / 2 / sure) + 0.5
+                        chance = sigmoid[_at(min(max(int(entry), 0), entries))]
                         steps[t] = alpha * (np.float32(t == 0) - chance)
                         if t and u == targets[0]:
                             steps[t] = 0

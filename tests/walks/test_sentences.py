@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from scipy.stats import binom
 
 from bigs2v.cli.command import load
-from bigs2v.walks.corpus import BLOCK_WORDS, Corpus, adapted
+from bigs2v.walks.corpus import Corpus, adapted
 from bigs2v.walks.sentences import Adjacency, walks
 from bigs2v.walks.settings import WalkSettings
 from tests.graphs import random_graph
@@ -95,7 +95,7 @@ def test_nbne_shuffles_evenly():
 def test_a_large_corpus_comes_in_small_blocks():
     ring = sp.eye_array(5000, k=1)
     corpus = corpus_of(ring, "walks=2", "length=80")
-    assert max(len(block.rows) for block in corpus) <= BLOCK_WORDS + 80
+    assert max(len(block.rows) for block in corpus) <= corpus.settings.constants.block_words + 80
     assert np.bincount([walk[0] for walk in sentences_of(corpus)]).tolist() == [2] * 5000
     assert corpus.counts().sum() == 5000 * 80
 

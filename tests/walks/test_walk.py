@@ -78,7 +78,9 @@ def test_the_shared_kernel_takes_the_skip_gram_s_step():
             other = expected[1][target]
             own[:], other[:] = own + step * other, other + step * own
     pair = Sentences(np.array([0, 1], np.int32), np.array([0, 2]))
-    learner(16, 5)(pair, vectors, outputs, np.array([2], np.int32), 1, np.float32(0.1), rng)
+    learner(16, 5, 6, 1024)(
+        pair, vectors, outputs, np.array([2], np.int32), 1, np.float32(0.1), rng
+    )
     np.testing.assert_allclose((vectors, outputs), expected, atol=1e-3)
 
 
@@ -91,6 +93,16 @@ def test_one_thread_repeats_exactly(skipgram):
     )
     assert np.array_equal(first, again)
     assert not np.allclose(first, other)
+
+
+def test_a_run_saves_its_constants_and_is_made_again_by_them():
+    usual = walk_here("walks=1")
+    other = walk_here("walks=1", "constants.negative_exponent=0.1")
+    assert usual.config.settings["constants"]["negative_exponent"] == 0.75
+    vectors = vectors_of(other)
+    assert not np.allclose(vectors_of(usual), vectors)
+    walk.main([f"run={other.path}", "on_change=restart", "threads=1"])
+    assert np.array_equal(vectors_of(other), vectors)
 
 
 def test_the_other_commands_work_on_the_run(capsys):
