@@ -105,8 +105,10 @@ def movielens(folders: list[Path], peers: Path) -> None:
             print(f"new users with {count} edges, {name}: {quality(top, test)}")
 
     drawn = rated.sample(frac=0.2, random_state=0)
+    places = rated.groupby("user").cumcount() / rated.groupby("user").item.transform("size")
     for name, train, test in (
-        ("time", before, after[known]),
+        ("one time", before, after[known]),
+        ("each user's time", rated[places < 0.8], rated[places >= 0.8]),
         ("chance", rated.drop(drawn.index), drawn),
     ):
         for label, attributes in ("without", None), ("with", films):

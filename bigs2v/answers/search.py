@@ -54,6 +54,13 @@ class Index:
         scores[short], rows[short] = self._scan(queries[short], k, barred[short])
         return scores, rows
 
+    def roughly_nearest(self, queries: np.ndarray, k: int, probes: int) -> Found:
+        """Where an exact search is slow, in so many clusters alone, whatever the recall."""
+        shape = len(queries), len(self.vectors)
+        if shape[0] * shape[1] <= EXACT_PAIRS:
+            return self.nearest(queries, k)
+        return self._probe(queries, min(k, shape[1]), sp.csr_array(shape, dtype=bool), probes)
+
     def _scan(self, queries: np.ndarray, k: int, barred: sp.csr_array) -> Found:
         scores, rows = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), int)
         for group in blocks(len(queries), BLOCK_QUERIES):

@@ -25,10 +25,10 @@ NEW_SHARE, NEW_DEGREES = 0.3, (0, 1, 1, 2, 3, 5, 10)
 # Targets drawn at random stand for all that are no candidates. Those count less.
 DRAWN, DISTANT_WEIGHT = 12, 0.25
 UNITS = 16
-# A node's budget for each length of path is a share of the first, between the other two.
-ALL_STEPS, FEWEST_STEPS, MOST_STEPS = 2_000_000_000, 6000, 20_000
-# A graph with more entries, counting 20 for each node, has half the rank.
-RANK, SMALL_GRAPH = 256, 5_000_000
+# A graph's size is its entries, and this many for each node. A large one has half the rank.
+NODE_ENTRIES, SMALL_GRAPH, RANK = 20, 5_000_000, 256
+# A node's budget for each length of path falls as a graph grows beyond small.
+FEWEST_STEPS, MOST_STEPS = 4000, 20_000
 RIDGE = 10.0
 
 # The mix on a graph that is too small to say.
@@ -60,7 +60,7 @@ def fit_links(
         described = describer.describe_store(store, is_target)
     rng = generator(0, "link model")
     ends = np.flatnonzero(is_source), np.flatnonzero(is_target)
-    rank = RANK // (1 + (len(edges.nodes) + 20 * len(is_target) > SMALL_GRAPH))
+    rank = RANK // (1 + (_size(edges) > SMALL_GRAPH))
     rank = min(rank, 1 + min(map(len, ends)) // 4)
     parts: list[tuple[Examples, Examples]] = []
     for turn in range(np.clip(WANTED_ENTRIES // (1 + len(edges.nodes)), 1, MOST_TURNS)):
@@ -93,6 +93,10 @@ def hide_edges(edges: Lists, rng: np.random.Generator) -> tuple[Lists, Lists]:
     hidden = sp.csr_array((np.ones(ends.size, np.int8), np.c_[ends, ends[::-1]]), (count, count))
     kept = edges.matrix(count, np.ones(len(nodes), np.int8)) - hidden
     return Lists.of_rows(kept), Lists.of_rows(hidden)
+
+
+def _size(edges: Lists) -> int:
+    return len(edges.nodes) + NODE_ENTRIES * len(edges.indptr)
 
 
 def _evidence(
@@ -133,7 +137,7 @@ def _evidence(
         slots=slots,
         popular=targets[np.argsort(roots[targets], kind="stable")].astype(np.int32),
         roots=roots,
-        steps=np.array(np.clip(ALL_STEPS // count, FEWEST_STEPS, MOST_STEPS)),
+        steps=np.array(np.clip(MOST_STEPS * SMALL_GRAPH // _size(edges), FEWEST_STEPS, MOST_STEPS)),
         factors=factors,
         described=described,
         profiles=profiles,

@@ -19,7 +19,7 @@ from bigs2v.support.ranges import blocks
 BLOCK_QUERIES, BLOCK_PAIRS = 128, 1 << 18
 # A query's candidates: the best by paths of two and of three, and by degree.
 CANDIDATES = 40, 100, 20
-BY_SKETCH, FEW_EDGES = 30, 20
+BY_SKETCH, FEW_EDGES, PROBES = 30, 20, 12
 
 T = TypeVar("T")
 
@@ -68,7 +68,8 @@ class Lookalikes:
         if count and len(few):
             leads = _leads(self._evidence, queries.take(few))
             few, leads = few[leads.any(1)], leads[leads.any(1)]
-            found[few] = self._targets[self._index.nearest(leads, count)[1]]
+            _, rows = self._index.roughly_nearest(leads, count, PROBES)
+            found[few] = np.where(rows < 0, -1, self._targets[rows])
         return found
 
 

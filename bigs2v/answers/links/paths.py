@@ -15,9 +15,8 @@ from bigs2v.support.compiling import compiled
 
 # Three sums for each length of path, and a column that keeps rows aligned.
 SUMS, TWO, THREE = 4, 0, 1
-MOST_MIDDLES = 500
-# No row takes more than this part of the budget.
-ROW_SHARE = 10
+# No row takes more than this part of the budget, and no more middles go on than this part of it.
+ROW_SHARE, MIDDLE_SHARE = 10, 40
 
 
 @compiled
@@ -133,7 +132,7 @@ def follow_paths(
             if hop == TWO:
                 for at, node in enumerate(ends):
                     values[at] = own[node, 1] * roots[node] * roots[node]
-                middles = ends[_largest(values[: len(ends)], MOST_MIDDLES)]
+                middles = ends[_largest(values[: len(ends)], steps // MIDDLE_SHARE)]
         count = _pick(suggested[query], suggested.shape[1], is_open, nodes, count)
         count = _pick(popular, wanted[2], is_open, nodes, count)
         for at in range(asked[0][query], asked[0][query + 1]):

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from bigs2v import BigS2V
+from bigs2v.answers import search
 from bigs2v.answers.links import asking, fitting
 from bigs2v.cli import evaluate, recommend, score, walk
 from bigs2v.cli.command import load
@@ -167,6 +168,13 @@ def test_a_large_k_lists_every_missing_link_of_a_hub_or_a_lone_node(attributes):
     rows = None if graph.attributes is None else graph.attributes[[5]]
     ((name, found),) = model.recommend(k=99, edges=graph.adjacency[[5]], attributes=rows).items()
     assert (name, len(found)) == ("40", 40 - graph.adjacency[[5]].nnz)
+
+
+def test_candidates_by_attributes_come_from_clusters_on_a_large_graph(model, monkeypatch):
+    monkeypatch.setattr(search, "EXACT_PAIRS", 0)
+    new = item_words(range(600, 606))
+    found = model.recommend(type="item", second_attributes=new)
+    assert [groups_of(own) for own in found.values()] == [[group] * 10 for group in range(GROUPS)]
 
 
 @pytest.mark.parametrize("edges", ["a,b", "a,b\nb,c\nc,d"])
