@@ -78,6 +78,8 @@ class Served:
         if kept_file(self.generation.folder, EDGES).exists():
             with suppress(UserError):
                 _ = self.edges, self.edge_rows
+                if any(self.generation.folder.glob("links-*")):
+                    self.links.prepare()
         with suppress(UserError):
             self.embedder.prepare()
 

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,7 +23,7 @@ from bigs2v.api.messages import speaking, warn, warn_about
 from bigs2v.api.objects import as_ids, as_vectors
 from bigs2v.api.runs import copy_run, open_trained, put_first, saved_parameters
 from bigs2v.distributed.hardware import using_threads
-from bigs2v.distributed.limits import rank_threads
+from bigs2v.distributed.limits import TURN, rank_threads
 from bigs2v.distributed.world import World
 from bigs2v.readers.graph import Graph, find
 from bigs2v.readers.nodes import node_names
@@ -43,8 +42,6 @@ Folder = str | os.PathLike[str]
 OPENED = "_generation", "_served"
 # Read when first asked for: a model that only answers calls needs none of them.
 FITTED = "embeddings_", "ids_", "types_"
-# Thread counts and logging are the process's, so calls that set them take turns.
-_TURN = threading.RLock()
 
 
 class BigS2V(BaseEstimator):
@@ -318,7 +315,7 @@ class BigS2V(BaseEstimator):
 
     @contextmanager
     def _working(self) -> Iterator[None]:
-        with _TURN, speaking(self.verbose), using_threads(rank_threads(self.threads)):
+        with TURN, speaking(self.verbose), using_threads(rank_threads(self.threads)):
             yield
 
     def _embedded(self, *given: Any, again: Sequence[object] = ()) -> tuple[Graph, Inferred]:

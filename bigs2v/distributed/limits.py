@@ -3,6 +3,7 @@
 import math
 import os
 import resource
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from bigs2v.support.errors import UserError
 
 GIB = 1 << 30
 OWN_GROUPS, ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+# Thread counts and logging are the process's, so calls that set them take turns.
+TURN = threading.RLock()
 
 
 def local_ranks() -> int:

@@ -3,16 +3,16 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from threading import Lock
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from bigs2v.answers.links.additions import Additions, kinds_in
-from bigs2v.answers.links.keeping import link_arrays, rebuilt
+from bigs2v.answers.links.keeping import is_kept, link_arrays, rebuilt
 from bigs2v.answers.links.model import LinkModel, Newcomers
 from bigs2v.answers.links.queries import Described, Lists, Queries
+from bigs2v.distributed.limits import TURN
 from bigs2v.readers.graph import Graph
 from bigs2v.readers.nodes import node_names, table_of_nodes
 from bigs2v.run.edges import Edges
@@ -59,7 +59,13 @@ class Links:
     def __init__(self, generation: Generation, edges: Edges) -> None:
         self.generation, self.edges, self.nodes = generation, edges, edges.nodes
         self._models: dict[int, tuple[LinkModel, Arrays]] = {}
-        self._fitting = Lock()
+
+    def prepare(self) -> None:
+        """Open the models that are kept already, and load their kernels."""
+        for kind, name in enumerate([*self.nodes.kind_names] or [None]):
+            if is_kept(self.generation, kind):
+                row = self.nodes.of_kind("type", name)[0]
+                self.recommend([self.nodes.ids[row].as_py()], 1, name)
 
     def recommend(
         self,
@@ -121,7 +127,7 @@ class Links:
 
     def model(self, kind: int, threads: int) -> tuple[LinkModel, Arrays]:
         if kind not in self._models:
-            with self._fitting:
+            with TURN:
                 if kind not in self._models:
                     arrays = link_arrays(self.generation, self.edges, kind, threads)
                     self._models[kind] = rebuilt(LinkModel, arrays, "model"), arrays

@@ -11,7 +11,7 @@ import numpy as np
 from bigs2v.answers.links.queries import Lists
 from bigs2v.run.edges import Edges
 from bigs2v.run.generation import Generation
-from bigs2v.run.kept import Arrays, kept
+from bigs2v.run.kept import Arrays, kept, kept_file
 from bigs2v.run.stores import find_store
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
@@ -27,6 +27,10 @@ REVISION = 1
 
 class NoStore(Exception):
     pass
+
+
+def is_kept(generation: Generation, kind: int) -> bool:
+    return kept_file(generation.folder, f"links-{REVISION}-{kind}").exists()
 
 
 def link_arrays(generation: Generation, edges: Edges, kind: int, threads: int) -> Arrays:

@@ -148,6 +148,26 @@ def test_a_copied_run_needs_no_store_and_fits_nothing_twice(monkeypatch, caplog)
     assert "Attributes are left out" in caplog.text
 
 
+def test_a_run_copied_before_its_first_use_gives_the_same_links(caplog):
+    BOUGHT.to_csv("bought.csv", index=False)
+    train_here(*SHOP, *SMALL, "run=shop")
+    shutil.copytree("shop", "elsewhere/copy")
+    expected = recommended("shop", "type=user")
+    shutil.rmtree("stores")
+    Path("bought.csv").unlink()
+    assert recommended("elsewhere/copy", "type=user").equals(expected)
+    assert "left out" not in caplog.text
+
+
+def test_a_loaded_model_opens_no_file_to_recommend(run, model):
+    expected = model.recommend(3, type="user")
+    loaded = BigS2V.load(shutil.copytree(run, "copy"))
+    shutil.rmtree("copy")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(asking, "link_arrays")
+        assert loaded.recommend(3, type="user") == expected
+
+
 def test_threads_share_a_model_that_is_fitted_once(monkeypatch):
     model, fits, fit = BigS2V.load(train_shop()), [], fitting.fit_links
     monkeypatch.setattr(fitting, "fit_links", lambda *given: fits.append(1) or fit(*given))
