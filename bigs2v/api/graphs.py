@@ -45,7 +45,8 @@ def store_for(
         if second is not None or len(options.node_types) > 1:
             raise UserError("a graph with two kinds of node must be a table or a file of edges")
         if attributes is None or is_matrix(attributes):
-            return store_from_arrays(stores, NAME, adjacency, attributes, ids=ids), options, None
+            store = store_from_arrays(stores, NAME, adjacency, attributes, ids=ids, earlier=earlier)
+            return store, options, None
         graph, order = matrices.edge_table(), matrices.all_ids()
     given = {"edges": graph, "attributes": attributes, "second_attributes": second}
     given = {key: plain(each) for key, each in given.items() if each is not None}

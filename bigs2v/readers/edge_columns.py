@@ -9,19 +9,24 @@ import pyarrow as pa
 
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
-from bigs2v.tables.header import is_number, mostly
+from bigs2v.tables.numbers import is_number, mostly
 from bigs2v.tables.options import DatasetOptions
+from bigs2v.tables.ragged_table import OR_NEIGHBOURS
 from bigs2v.tables.table import Table
+from bigs2v.tables.top import counts_rows
 
 BRACKETS = re.compile(r"(?s)\[.*\]|\{.*\}|\(.*,.*\)")
 # With fewer, a first row equals the counts too often by chance.
 FEWEST_COUNTED_EDGES = 3
 # Two rows with more columns are sources above targets, and not two edges with their details.
 MOST_DETAILED = 6
+MOST_PAIRED = 100
 
 
 def edge_columns(table: Table, options: DatasetOptions) -> tuple[tuple[int, int], int | None]:
     """The two ends, in the order of dataset.node_types, and the weights."""
+    if all(re.fullmatch(r"\w*[(\[]+[^)\]]*", cell) for cell in table.sample[0]):
+        raise UserError(f"{table.path} has cells cut in brackets; remove those, or quote the ids")
     ends, weight = [], None
     if options.source_column is not None and options.target_column is not None:
         ends.append(table.column(options.source_column, "source_column"))
@@ -79,9 +84,7 @@ def _named_ends(table: Table, columns: list[int]) -> list[int]:
         columns = without(names.is_edge_detail)
     if len(columns) <= 2:
         return columns
-    columns = without(lambda name: name.lower().lstrip("_~") in ("id", "index"))[
-        : names.MOST_PAIRED
-    ]
+    columns = without(lambda name: name.lower().lstrip("_~") in ("id", "index"))[:MOST_PAIRED]
     titles = {column: table.name(column) for column in columns}
     pairs = [pair for pair in combinations(columns, 2) if names.are_paired(*map(table.name, pair))]
     if not pairs:
@@ -109,7 +112,7 @@ def _numbered_ends(
         is_apart = first.isdisjoint(middle | last) and 3 * len(middle & last) > len(middle | last)
         if table.is_all_sampled and len(sample[0]) == 2 and len(columns) > MOST_DETAILED:
             raise UserError(f"{table.path} has two long rows; write one edge a row, or a .npy file")
-        if is_apart or (_counts_rows(sample[0]) and last & middle):
+        if is_apart or (counts_rows(sample[0]) and last & middle):
             ends, reason = [1, 2], "if column 1 holds row numbers, times or other details"
         elif len(middle) < len(last) and (is_chain or is_words):
             ends, reason = [0, 2], "if the rows are (head, relation, tail)"
@@ -135,39 +138,32 @@ def _numbered_ends(
     return ends
 
 
-def _counts_rows(cells: list[str]) -> bool:
-    numbers = [str(number) for number in range(len(cells) + 1)]
-    return len(cells) > 2 and cells in (numbers[:-1], numbers[1:])
-
-
 def _or_neighbours(table: Table) -> str:
     nodes = set(table.sample[0])
     if table.unit != "line" or len(nodes) < len(table.sample[0]) or len(table.columns) < 3:
         return ""
     if not all(mostly(nodes.__contains__, cells) for cells in table.sample[1:3]):
         return ""
-    return "; if a row lists a node and its neighbours, pass dataset.edges_layout=neighbours"
+    return OR_NEIGHBOURS
 
 
-def has_row_names(table: Table) -> bool:
-    """Whether the first column repeats the header, as in a matrix with ids."""
-    return bool(table.names) and (table.names or [])[1:][: len(table.sample[0])] == table.sample[0]
+def row_names(table: Table) -> list[str]:
+    """The ids of a matrix whose first column repeats its header. R heads column 7 with V7 or X7."""
+    header, rows = (table.names or [])[1:], table.sample[0]
+    spellings = header, [re.sub("^[VX]", "", name) for name in header]
+    return next((ids for ids in spellings if ids[: len(rows)] == rows), [])
 
 
 def _is_square(table: Table) -> bool:
-    values, rows = table.sample[has_row_names(table) :], len(table.sample[0])
-    if table.names and not has_row_names(table) and _named_ends(table, list(table.columns)):
+    values, rows = table.sample[bool(row_names(table)) :], len(table.sample[0])
+    if table.names and not row_names(table) and _named_ends(table, list(table.columns)):
         return False
     fits = len(values) == rows or (len(values) > rows and not table.is_all_sampled)
     return len(values) > 2 and fits and all(is_number(cells[0] or "0") for cells in values)
 
 
 def _check_spelling(table: Table, source: int, target: int) -> None:
-    """Python prints a pair in brackets, and pandas writes 7.0 in a column that had a gap."""
-    if all(re.fullmatch(r"[(\[]+[^)\]]*", cell) for cell in table.sample[source]):
-        raise UserError(
-            f"{table.path} has its rows in brackets, which would join the ids; remove them"
-        )
+    """pandas writes 7.0 in a column that had a gap."""
     for whole, decimal in ((source, target), (target, source)):
         if all(cell.isdecimal() for cell in table.sample[whole]) and all(
             re.fullmatch(r"\d+\.0+|\d\.\d+[eE]\+\d+", cell) for cell in table.sample[decimal]
@@ -201,7 +197,8 @@ def _listing_cell(cells: list[str], others: list[str]) -> str | None:
         if not lists or not nodes.isdisjoint(lists):
             continue
         items = [item for cell in lists for item in parts[cell]]
-        if all(re.fullmatch(r"\S*\d\S*", item) for item in items):
+        is_usual = "|" in separator and len(lists) > max(1, len(parts) / 2)
+        if is_usual or all(re.fullmatch(r"\S*\d\S*", item) for item in items):
             return lists[0]
         # Titles share words too, but a node that has several of them has several rows.
         may_list = "|" in separator or len(nodes) == len(others)

@@ -17,6 +17,7 @@ from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers import edge_columns as columns
 from bigs2v.readers.graph import EdgeBlock, adjacency_edges, checked_ids
 from bigs2v.readers.matrix_files import is_matrix_file, load_adjacency, pairs_table
+from bigs2v.readers.nodes import twin_spellings
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
 from bigs2v.tables.header import Role
@@ -60,7 +61,7 @@ def read_edges(
         if (table := pairs_table(source, matrix, options.edges_layout)) is None:
             return _matrix_edges(source, matrix, options)
     else:
-        role = Role("edges", options.edges_header, 2, earlier=outline, skip=options.edges_skip)
+        role = Role("edges", options.edges_header, earlier=outline, skip=options.edges_skip)
         table = open_table(source, role, options)
     if options.edges_layout == "neighbours" and not table.has_lone_ids:
         raise UserError(f"dataset.edges_layout=neighbours reads text, and {source} is none")
@@ -145,10 +146,10 @@ def _place_block(codes: list[Codes], count: int, block: tuple[int, Array | None]
 
 
 def _written_matrix_edges(source: Input, table: Table, options: DatasetOptions) -> Edges:
-    first = int(columns.has_row_names(table))
-    values = list(table.columns[first:])
+    ids = columns.row_names(table)
+    values = list(table.columns[bool(ids) :])
     matrix = sp.vstack(table.map(partial(_matrix_rows, table, values), values), "csr")
-    edges = _matrix_edges(source, matrix, options, table.names and table.names[first:])
+    edges = _matrix_edges(source, matrix, options, ids or table.names)
     return replace(edges, notes=table.notes)
 
 
@@ -182,12 +183,9 @@ def _odd_ids(ids: pa.Array) -> Iterator[str]:
     if 0 < len(texts) < len(ids) / 2:
         example = texts[0].as_py()
         yield f"check: unlike the rest, {len(texts):,} ids are not numbers, such as {example!r}"
-    is_ascii = pc.all(pc.string_is_ascii(texts)).as_py()
-    plain = pc.utf8_lower(texts if is_ascii else pc.utf8_normalize(texts, "NFKC"))
-    codes = pc.utf8_rtrim(plain, ".").dictionary_encode().indices.to_numpy()
-    if len(twins := np.flatnonzero(np.bincount(codes) > 1)):
-        one, other = texts.filter(codes == twins[0])[:2].to_pylist()
-        yield f"check: {len(twins):,} ids have another spelling, such as {one!a} and {other!a}"
+    twins, pair = twin_spellings(texts)
+    if twins:
+        yield f"check: {twins:,} ids have another spelling, such as {pair}"
 
 
 def _weights(table: Table, rows: Rows, column: int) -> np.ndarray:

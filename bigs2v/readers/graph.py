@@ -224,9 +224,8 @@ def _stored_edges(
     if any(end.min() < 0 or end.max() >= matrix.shape[0] for end in (sources, targets)):
         raise UserError(f"{origin}: the adjacency is not a valid matrix: an index is out of range")
     weighted = not (weights == 1).all()
-    for at in (
-        np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1] if weighted and is_used else ()
-    ):
+    if weighted and is_used and (is_bad := ~np.isfinite(weights) | (weights < 0)).any():
+        at = is_bad.argmax()
         raise UserError(
             f"{origin}: the edge from row {sources[at]} to row {targets[at]} has weight "
             f"{weights[at]}; weights must be finite and not negative, so mend them, or give "

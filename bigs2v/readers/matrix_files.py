@@ -2,7 +2,7 @@
 
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -47,41 +47,29 @@ def load_array(work: Workspace, file: Member) -> Array:
 
 
 def _array_at(path: Path, origin: Member) -> Array:
-    with reading(origin), path.open("rb") as stream:
-        is_first = np.lib.format.read_magic(stream) == (1, 0)
-        read = (
-            np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
-        )
-        shape, is_fortran, dtype = read(stream)
-        if dtype.hasobject:
-            raise ValueError("Python objects")
-        size = np.prod(shape, dtype=object) * dtype.itemsize
-        if path.stat().st_size < stream.tell() + size:
-            raise ValueError("it is shorter than its header says")
-        if size < SPILL_FROM_BYTES or not shape:
-            return np.load(path)
-        # A row of a Fortran array is spread over the whole file.
-        return np.load(path, "r") if is_fortran else DiskArray(path, dtype, shape, stream.tell())
+    with reading(origin):
+        mapped = np.lib.format.open_memmap(path, "r")
+    if mapped.nbytes < SPILL_FROM_BYTES or not mapped.shape:
+        return np.array(mapped)
+    # A row of a Fortran array is spread over the whole file.
+    is_by_row = mapped.flags.c_contiguous
+    return DiskArray(path, mapped.dtype, mapped.shape, mapped.offset) if is_by_row else mapped
 
 
-class Arrays(Mapping[str, Array]):
+class Arrays:
     """The arrays of a .npz file, each read when it is asked for."""
 
     def __init__(self, work: Workspace, archive: zipfile.ZipFile) -> None:
-        self._work, names = work, [name for name in archive.namelist() if name.endswith(".npy")]
-        self._members = {name.removesuffix(".npy"): zipfile.Path(archive, name) for name in names}
+        self._work, self._archive = work, archive
+        self.names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
 
     def __getitem__(self, key: str) -> Array:
-        return load_array(self._work, self._members[key])
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._members
+        if key not in self.names:
+            raise KeyError(key)
+        return load_array(self._work, zipfile.Path(self._archive, f"{key}.npy"))
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._members)
-
-    def __len__(self) -> int:
-        return len(self._members)
+        return iter(self.names)
 
     def whole(self, key: str) -> np.ndarray:
         array = self[key]
@@ -157,12 +145,12 @@ def load_adjacency(work: Workspace, file: Member) -> Any:
     with open_arrays(work, file) as arrays:
         if "format" in arrays:
             return arrays.sparse()
-        if len(arrays) != 1:
+        if len(arrays.names) != 1:
             raise UserError(
                 f"{file} must hold one array or one SciPy matrix, not {', '.join(arrays)}; "
                 "a whole graph goes in dataset.path"
             )
-        return arrays[next(iter(arrays))]
+        return arrays[arrays.names[0]]
 
 
 def load_matrix(source: Input) -> Any:

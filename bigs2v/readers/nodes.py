@@ -20,6 +20,22 @@ def node_names(nodes: pa.Table) -> pa.Array:
     return pc.binary_join_element_wise(nodes["type"], nodes["id"], ":").combine_chunks()
 
 
+def loosely(texts: pa.Array) -> pa.Array:
+    """Without case, Unicode form or a closing full stop."""
+    is_ascii = pc.all(pc.string_is_ascii(texts)).as_py()
+    return pc.utf8_rtrim(
+        pc.utf8_lower(texts if is_ascii else pc.utf8_normalize(texts, "NFKC")), "."
+    )
+
+
+def twin_spellings(texts: pa.Array) -> tuple[int, str]:
+    """How many of some distinct texts are loosely an earlier one, and the first such pair."""
+    firsts = find(loose := loosely(texts), loose)
+    twins = np.flatnonzero(firsts != np.arange(len(texts)))
+    pairs = (f"{texts[firsts[at]].as_py()!a} and {texts[at].as_py()!a}" for at in twins)
+    return len(twins), next(pairs, "")
+
+
 def match(nodes: pa.Table, among: pa.Table) -> np.ndarray:
     """The place of each node in `among`, or -1."""
     return find(node_names(nodes), node_names(among)).astype(np.int64)

@@ -21,7 +21,7 @@ def read_pairs(given: Any, key: str, trained: DatasetOptions) -> tuple[pa.Array,
         name="files", edges=source.name, node_types=trained.node_types, weight_column="none"
     )
     try:
-        table = open_table(source, Role("edges", None, 2), options)
+        table = open_table(source, Role("edges", None), options)
     except Doubt as doubt:
         raise UserError(
             f"{source.name}: cannot tell whether its first row is a header: "

@@ -167,7 +167,11 @@ def earlier_columns(settings: RunSettings) -> dict[str, Any] | None:
     if not (settings.run and run.exists()) or settings.on_change == "restart":
         return None
     encoder = (settings.on_change == "update" or run.config.updates) and Encoder.find(run)
-    return encoder.about["columns"] if encoder else None
+    if not encoder:
+        return None
+    shape = encoder.architecture
+    layout = "dense" if shape.dense_attributes else "sparse" if shape.attributes else None
+    return encoder.about["columns"] | {"attribute_layout": layout}
 
 
 def _following(saved: S, settings: S) -> S:

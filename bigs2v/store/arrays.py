@@ -88,11 +88,8 @@ class ArrayWriter:
         self.computed(f"{name}/data", (int(indptr[-1]),), dtype, data)
 
     def sparse(self, name: str, matrix: sp.csr_array, dtype: str) -> None:
-        parts = (
-            self.work.spill(matrix.indices).__getitem__,
-            self.work.spill(matrix.data).__getitem__,
-        )
-        self.csr(name, matrix.indptr, matrix.shape[1], *parts, dtype)
+        indices, data = (self.work.spill(own).__getitem__ for own in (matrix.indices, matrix.data))
+        self.csr(name, matrix.indptr, matrix.shape[1], indices, data, dtype)
 
     def finish(self, manifest: dict[str, Any]) -> None:
         self._root.update_attributes(sealed({**manifest, "arrays": self._layouts}))

@@ -26,6 +26,8 @@ from bigs2v.tables.limits import check_attributes
 
 # A sparse entry takes twice the bytes of a dense one.
 DENSE_FROM = 0.5
+# An update keeps its model's layout, unless that would be dense and nearly all zeros.
+KEPT_DENSE_FROM = 0.1
 VALUES_PER_BAND = 1 << 22
 # A column this many times the size of a typical one would swamp the rest of its row.
 OUTSIZED = 10
@@ -54,7 +56,9 @@ class Cut(NamedTuple):
         return DensePart(rows - span.start, self.columns, rest[0])
 
 
-def write_attributes(writer: ArrayWriter, graph: Graph, row_of: np.ndarray) -> Attributes:
+def write_attributes(
+    writer: ArrayWriter, graph: Graph, row_of: np.ndarray, earlier_layout: str | None
+) -> Attributes:
     if graph.attributes is None or graph.attributes.shape[1] == 0:
         return Attributes()
     work, matrix = writer.work, PartedMatrix.of(writer.work, graph.attributes)
@@ -76,7 +80,8 @@ def write_attributes(writer: ArrayWriter, graph: Graph, row_of: np.ndarray) -> A
     cuts = work.map(cut, matrix.parts, "Shuffling attributes")
     nonzeros = sum(cut.nonzeros for cut in cuts)
 
-    layout = "dense" if nonzeros >= DENSE_FROM * nodes * width else "sparse"
+    dense_from = {None: DENSE_FROM, "dense": KEPT_DENSE_FROM, "sparse": np.inf}[earlier_layout]
+    layout = "dense" if nonzeros >= dense_from * nodes * width else "sparse"
     if layout == "dense":
         band = partial(_dense_band, cuts, step, width)
         empty_rows = sum(writer.computed("attributes", shape, "<f4", band, step, _empty_rows))

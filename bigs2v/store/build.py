@@ -36,7 +36,7 @@ Kept = Callable[[str, list[str]], Path | None]
 def ensure_store(
     options: DatasetOptions, stores: Path, earlier: Known = None, kept: Kept | None = None
 ) -> Path:
-    """The path of the store for these options. The `earlier` columns keep their types."""
+    """The path of the store for these options. `earlier` columns keep their types and layout."""
     if options.store is not None:
         return Store(expanded(options.store)).path
     source = locate(options, earlier)
@@ -65,11 +65,12 @@ def store_from_arrays(
     types: tuple[np.ndarray, list[str]] | None = None,
     attribute_names: list[str] | None = None,
     numeric_attributes: np.ndarray | None = None,
+    earlier: Known = None,
 ) -> Path:
     """The same for a graph in memory, with one row a node in every argument.
 
     `labels` is one class a node (negative for none), a 0/1 matrix, or (matrix, class names).
-    The last three are as the methods of `Store` return them.
+    `types` and the next two are as the methods of `Store` return them.
     """
     graph = graph_from_arrays(
         name, adjacency, attributes, ids=ids, labels=labels, splits=splits, types=types
@@ -77,7 +78,9 @@ def store_from_arrays(
     graph.attribute_names = attribute_names
     if numeric_attributes is not None:
         graph.symbolic = ~np.asarray(numeric_attributes, bool)
-    return _ensure(stores, Source(name, lambda _: graph), [graph_fingerprint(graph)])
+    return _ensure(
+        stores, Source(name, lambda _: graph), [graph_fingerprint(graph)], earlier=earlier
+    )
 
 
 def store_from_tables(
@@ -127,8 +130,9 @@ def _ensure(
     check_input: Callable[[], None] = lambda: None,
 ) -> Path:
     name = re.sub(r"[^\w-]+", "_", source.name).strip("_-")[:40] or "graph"
+    layout = earlier.get("attribute_layout") if earlier else None
     path = kept(name, fingerprints) if kept else None
-    path = path or _store_path(Path(stores), f"{name}-{fingerprints[0][:16]}", earlier)
+    path = path or _store_path(Path(stores), f"{name}-{fingerprints[0][:16]}", earlier, layout)
     try:
         if not path.exists():
             with _build_lock(path):
@@ -139,7 +143,7 @@ def _ensure(
                         # Imported here, so that finding a store does not wait for Dask and Zarr.
                         from bigs2v.store.writer import write_store
 
-                        write_store(work, folder, source.read(work), name, fingerprints)
+                        write_store(work, folder, source.read(work), name, fingerprints, layout)
                         check_input()
     except OSError as error:
         raise UserError(
@@ -152,14 +156,17 @@ def _ensure(
     return path
 
 
-def _store_path(stores: Path, stem: str, earlier: Known) -> Path:
-    """An earlier schema may read the same files otherwise than their own first rows would."""
+def _store_path(stores: Path, stem: str, earlier: Known, layout: str | None) -> Path:
+    """An earlier model may need the same input read, or laid out, otherwise than a new one."""
     wanted = {kind: schema for kind, schema in schemas_of(earlier).items() if schema.table}
-    for path in sorted(stores.glob(f"{stem}*.zarr")) if wanted else ():
-        found = schemas_of(Store(path).known_columns())
-        if all(found[kind].agrees_with(wanted[kind]) for kind in found.keys() & wanted.keys()):
-            return path
-    return stores / (f"{stem}-{json_checksum(repr(wanted)):08x}.zarr" if wanted else f"{stem}.zarr")
+    if not (wanted or layout):
+        return stores / f"{stem}.zarr"
+    for store in map(Store, sorted(stores.glob(f"{stem}*.zarr"))):
+        found = schemas_of(store.known_columns())
+        agrees = all(found[kind].agrees_with(wanted[kind]) for kind in found.keys() & wanted.keys())
+        if agrees and layout in (None, store.attribute_layout):
+            return store.path
+    return stores / f"{stem}-{json_checksum([repr(wanted), layout]):08x}.zarr"
 
 
 @contextmanager

@@ -14,13 +14,18 @@ from bigs2v.store.structure import Structure, write_structure
 
 
 def write_store(
-    work: Workspace, folder: Path, graph: Graph, name: str, fingerprints: list[str]
+    work: Workspace,
+    folder: Path,
+    graph: Graph,
+    name: str,
+    fingerprints: list[str],
+    earlier_layout: str | None,
 ) -> None:
     positions = shuffled_positions(len(graph.ids))
     writer = ArrayWriter(folder, work)
     row_of = np.argsort(positions)
     structure = write_structure(writer, graph, row_of)
-    attributes = write_attributes(writer, graph, row_of)
+    attributes = write_attributes(writer, graph, row_of, earlier_layout)
     writer.array("positions", positions, "<i8")
     writer.texts("ids", graph.ids.take(positions))
     if graph.labels is not None and graph.labels.matrix.nnz:

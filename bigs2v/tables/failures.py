@@ -18,6 +18,14 @@ PICKLE_ADVICE = (
 )
 
 
+class NoRows(UserError):
+    """A file without rows, which is a fault unless it is one part of several."""
+
+
+class Uneven(UserError):
+    """A row with another number of cells than the rest."""
+
+
 @contextmanager
 def reading(path: object) -> Iterator[None]:
     try:

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -88,16 +87,29 @@ def find_input(text: str, key: str) -> Input:
             )
     # Folders above the one that was named, or above a pattern's first wildcard, hold no column.
     top = next(folder for folder in (path, *path.parents) if folder.exists())
-    partitions = [_partition(file.relative_to(top).parent) for file in found]
+    partitions = _partitions(found, top)
     for file, own in zip(found, partitions, strict=True):
         if own.keys() != partitions[0].keys():
             raise UserError(f"{key}: {found[0]} and {file} are not partitioned by the same columns")
     return Input(str(path), found, partitions=partitions)
 
 
-def _partition(folders: Path) -> dict[str, str]:
-    pairs = (map(unquote, name.split("=", 1)) for name in folders.parts if "=" in name)
-    return {key: value.replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in pairs}
+def _partitions(files: list[Path], top: Path) -> list[dict[str, str]]:
+    folders = [f"/{file.relative_to(top).parent}/" for file in files]
+    if "=" not in "".join(folders):
+        return [{} for _ in files]
+    from pyarrow import dataset, fs
+
+    options = dataset.FileSystemFactoryOptions(partitioning=dataset.HivePartitioning.discover())
+    factory = dataset.FileSystemDatasetFactory(
+        fs.LocalFileSystem(), folders, dataset.CsvFileFormat(), options
+    )
+    with reading(top):
+        # No file is opened. The values stay text, where Arrow would make 7 of 007.
+        keys = factory.inspect(fragments=0).names
+        hive = dataset.HivePartitioning(pa.schema(dict.fromkeys(keys, pa.string())))
+        found = [dataset.get_partition_keys(hive.parse(folder)) for folder in folders]
+    return [{key: own[key] or "" for key in keys if key in own} for own in found]
 
 
 def _refuse_logged_table(files: list[Path], key: str) -> None:

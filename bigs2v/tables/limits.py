@@ -99,6 +99,12 @@ def open_bytes(file: Member) -> Iterator[IO[bytes]]:
         yield io.BufferedReader(_Unpacking(file, stream, compression)) if compression else stream
 
 
+@contextmanager
+def open_text(file: Member, encoding: str) -> Iterator[IO[str]]:
+    with open_bytes(file) as stream, io.TextIOWrapper(stream, encoding) as text:
+        yield text
+
+
 class _Unpacking(io.RawIOBase):
     def __init__(self, file: Member, packed: IO[bytes], compression: str) -> None:
         self._file, self._packed, self._count = file, packed, 0

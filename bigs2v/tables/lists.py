@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigs2v.support.errors import UserError
-from bigs2v.tables.header import NUMBER, is_number, mostly
-from bigs2v.tables.numbers import ONE_NUMBER
+from bigs2v.tables.numbers import NUMBER, ONE_NUMBER, is_number, mostly
 from bigs2v.tables.table import Rows, Table
 
 BRACKETED = r"(?s)^(\[.*\]|\{.*\}|\(('.*'|[-+\d.e]+(, [-+\d.e]+)+),?\))$"

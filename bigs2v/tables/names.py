@@ -29,16 +29,9 @@ COMMON = {
     *("account", "customer", "product", "movie", "gene", "protein"),
 }
 USUAL_ENDS = [
-    *(
-        ("source", "target"),
-        ("src", "dst"),
-        ("dst", "src"),
-        ("subject", "object"),
-        ("head", "tail"),
-    ),
-    *(("start id", "end id"), ("from id", "to id"), ("source id", "target id")),
+    *(("source", "target"), ("src", "dst"), ("dst", "src"), ("subject", "object")),
+    *(("head", "tail"), ("start id", "end id"), ("from id", "to id"), ("source id", "target id")),
 ]
-MOST_PAIRED = 100
 KNOWN = SOURCE | TARGET | NODE | WEIGHT | LABEL | TIME | EDGE_DETAIL | ROLES | COMMON | ATTRIBUTE
 
 
@@ -72,7 +65,7 @@ def is_time(name: str) -> bool:
 
 
 def is_label(name: str) -> bool:
-    return name.lower() in LABEL or words(name) in (["class", "id"], ["label", "id"])
+    return name.lower().lstrip("_~") in LABEL or words(name) in (["class", "id"], ["label", "id"])
 
 
 def is_attribute_key(name: str) -> bool:

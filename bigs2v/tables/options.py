@@ -17,7 +17,16 @@ FILE_KEYS = ("store", "path", *TABLE_KEYS)
 KIND_PREFIXES = ("", "second_")
 # They change where the work is done, and not the store.
 EXECUTION_KEYS = ("scheduler",)
-EDGE_LAYOUTS = ("pairs", "lists", "neighbours", "matrix")
+TABLE_ONLY_KEYS = (
+    *("source_column", "weight_column", "edges_layout", "edges_skip", "id_column"),
+    *("label_column", "ignore_columns", "column_types", "attributes_layout"),
+)
+CHOICES = {
+    "edges_layout": ("pairs", "lists", "neighbours", "matrix"),
+    "attributes_layout": ("wide", "long"),
+    "empty_numbers": ("mean", "zero"),
+    "decimal": ("point", "comma"),
+}
 COLUMN_TYPES = ("number", "category", "text", "list", "vector")
 
 
@@ -87,6 +96,8 @@ class DatasetOptions:
     """The decimal mark, `point` or `comma`. By default each file's contents decide."""
     comments: bool | None = None
     """Whether lines that start with # or % are comments. By default, unless they could be rows."""
+    pad_rows: bool = False
+    """Whether a row with fewer cells than its header lacks the last ones."""
     encoding: str = "utf-8"
     """The encoding of text files."""
 
@@ -113,10 +124,6 @@ class DatasetOptions:
                     f"dataset.column_types takes entries such as [zip:category,bio:text], not "
                     f"{entry}; the types are {', '.join(COLUMN_TYPES)}"
                 )
-        if self.attributes_layout not in (None, "wide", "long"):
-            raise UserError("dataset.attributes_layout must be wide or long")
-        if self.empty_numbers not in (None, "mean", "zero"):
-            raise UserError("dataset.empty_numbers must be mean or zero")
         kinds = self.node_types
         if (
             len(kinds) > 2
@@ -147,17 +154,7 @@ class DatasetOptions:
         if self.scale != 1 and allowed:
             raise UserError(f"dataset.scale is for demo and reddit_like, not for {self.name}")
         if self.name != "files" or self.store or self.path:
-            for key in (
-                "source_column",
-                "weight_column",
-                "edges_layout",
-                "edges_skip",
-                "id_column",
-                "label_column",
-                "ignore_columns",
-                "column_types",
-                "attributes_layout",
-            ):
+            for key in TABLE_ONLY_KEYS:
                 if getattr(self, key):
                     raise UserError(f"dataset.{key} is only for dataset.edges and its tables")
 
@@ -168,12 +165,11 @@ class DatasetOptions:
             raise UserError("give both dataset.source_column and dataset.target_column, or neither")
         if self.delimiter is not None and not re.fullmatch(r'[^"\r\n]+', self.delimiter):
             raise UserError("dataset.delimiter must be tab, space, or characters other than quotes")
-        if self.edges_layout not in (None, *EDGE_LAYOUTS):
-            raise UserError(f"dataset.edges_layout must be one of {', '.join(EDGE_LAYOUTS)}")
+        for key, choices in CHOICES.items():
+            if (value := getattr(self, key)) not in (None, *choices):
+                raise UserError(f"dataset.{key} must be {' or '.join(choices)}, not {value}")
         if (self.edges_skip or 0) < 0:
             raise UserError("dataset.edges_skip must be a number of lines, from 0")
-        if self.decimal not in (None, "point", "comma"):
-            raise UserError(f"dataset.decimal must be point or comma, not {self.decimal}")
         try:
             "".encode(self.encoding)
         except LookupError:

@@ -9,11 +9,15 @@ import pyarrow as pa
 
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
-from bigs2v.tables.header import NoRows, Role, header_doubt, is_number
+from bigs2v.tables.failures import NoRows
+from bigs2v.tables.header import Role, doubt
 from bigs2v.tables.inputs import Input
+from bigs2v.tables.numbers import is_number
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import COMMENTS, TITLES, Rows, Table
 from bigs2v.tables.text import COMMENT_MARKS, WHITESPACE, Piece, Record, TextFile
+
+OR_NEIGHBOURS = "; if a row lists a node and its neighbours, pass dataset.edges_layout=neighbours"
 
 
 class RaggedTable(Table):
@@ -92,7 +96,7 @@ def _has_header(file: TextFile, rows: list[Record], role: Role) -> bool:
         return False
     if names.is_known(first[0]) and len(first) > 1:
         return True
-    raise header_doubt(file.path, rows[0], role)
+    raise doubt(file.path, rows[0], role)
 
 
 def neighbours_advice(error: UserError, source: Input, options: DatasetOptions) -> UserError:
@@ -102,8 +106,4 @@ def neighbours_advice(error: UserError, source: Input, options: DatasetOptions) 
     is_last_short = len(set(map(len, rows[:-1]))) == 1 and len(rows[-1]) < len(rows[0])
     if len({cells[0] for cells in rows}) < len(rows) or len(widths) < 2 or is_last_short:
         return error
-    if len(rows) - max(widths.values()) > 2:
-        error = UserError(f"{source} has rows of {min(widths)} to {max(widths)} cells")
-    return UserError(
-        f"{error}; if a row lists a node and its neighbours, pass dataset.edges_layout=neighbours"
-    )
+    return UserError(f"{error}{OR_NEIGHBOURS}")

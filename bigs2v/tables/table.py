@@ -14,16 +14,15 @@ import pyarrow.compute as pc
 
 from bigs2v.dataflow.numbering import buffers_of
 from bigs2v.support.errors import UserError
-from bigs2v.tables.header import NUMBER, NoRows, is_number
+from bigs2v.tables.failures import NoRows
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import MAX_ID_BYTES, check_columns
-from bigs2v.tables.numbers import DECIMAL_QUESTION, plainly, proves
+from bigs2v.tables.numbers import DECIMAL_QUESTION, NUMBER, is_number, plainly, proves
 
 Result = TypeVar("Result")
 
 NAMES_IN_A_MESSAGE = 8
 TITLES, COMMENTS, HEADERS = "above the table", "comments", "repeated headers"
-SHORT_ROWS = "short rows"
 
 
 class Rows(NamedTuple):
@@ -32,7 +31,7 @@ class Rows(NamedTuple):
     """Where each row is in its file, from 1."""
     path: str
     left_out: Mapping[str, int] = {}
-    """The lines of the block that gave no row, by reason, and its SHORT_ROWS."""
+    """The lines of the block that gave no row, by reason."""
 
     def take(self, places: np.ndarray) -> "Rows":
         return Rows([column.take(places) for column in self.columns], self.lines[places], self.path)
@@ -99,11 +98,10 @@ class Table(ABC):
         if not any(results for results, _ in found):
             raise NoRows(f"{self.path} has a header but no rows")
         counts, name = sum((Counter(own) for _, own in found), self.left_out), Path(self.path).name
-        short = counts.pop(SHORT_ROWS, 0)
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in counts.items())
-        notes = [f"lines of {name} left out: {counts.total():,} ({reasons})"] * bool(counts)
-        notes += [f"check: {short:,} rows of {name} end early, and were filled up"] * bool(short)
-        self.notes += [note for note in notes if note not in self.notes]
+        note = f"lines of {name} left out: {counts.total():,} ({reasons})"
+        if counts and note not in self.notes:
+            self.notes.append(note)
         return [result for results, _ in found for result in results]
 
     def _apply(

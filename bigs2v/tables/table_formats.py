@@ -4,10 +4,12 @@ from contextlib import suppress
 
 from bigs2v.support.errors import UserError
 from bigs2v.tables.arrow_table import open_frame, open_json, open_parquet
-from bigs2v.tables.header import Doubt, Role, Uneven
+from bigs2v.tables.edge_lines import EdgeLines
+from bigs2v.tables.failures import Uneven
+from bigs2v.tables.header import Doubt, Role
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import open_bytes
-from bigs2v.tables.networkx_files import GRAPH_FORMATS, EdgesWithData, open_graph_file
+from bigs2v.tables.networkx_files import GRAPH_FORMATS, open_graph_file
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.ragged_table import RaggedTable, neighbours_advice
 from bigs2v.tables.table import Table
@@ -15,8 +17,9 @@ from bigs2v.tables.text_table import TextTable
 
 # Some of these would pass for a table, and be misread.
 OTHER_FORMATS = {
-    *(".dot", ".json", ".jsonl", ".npy", ".npz", ".ods"),
-    *(".tar", ".tgz", ".xls", ".xlsx", ".xml", ".xz"),
+    *(".dl", ".dot", ".gdf", ".gv", ".lgl", ".metis", ".tgf", ".json", ".jsonl", ".xml"),
+    *(".arrow", ".avro", ".feather", ".h5", ".npy", ".npz", ".orc", ".rdata", ".rds"),
+    *(".ods", ".xls", ".xlsx", ".tar", ".tgz", ".xz"),
 }
 
 
@@ -35,7 +38,7 @@ def _open(source: Input, role: Role, options: DatasetOptions) -> Table:
     if suffix == ".json" and role.key != "edges":
         return open_json(source, options.encoding)
     if suffix in GRAPH_FORMATS:
-        return open_graph_file(source, role.key)
+        return open_graph_file(source, role.key, options.encoding)
     with open_bytes(source.parts[0]) as file:
         start = file.read(16)
     if suffix == ".zip":
@@ -46,6 +49,8 @@ def _open(source: Input, role: Role, options: DatasetOptions) -> Table:
         raise UserError(f"{given} is not a table; a whole graph goes in dataset.path")
     if start.startswith(b"%%MatrixMarket") and options.edges_layout != "pairs":
         raise UserError(f"{given} is a Matrix Market file, which needs a name that ends in .mtx")
+    if start.lower().startswith((b"*vertices", b"*network")):
+        raise UserError(f"{given} is a Pajek file, which needs a name that ends in .net")
     if suffix in OTHER_FORMATS or start.startswith(b"PK\3\4"):
         raise UserError(f"{given} has a format that is not read; save it as CSV, TSV or Parquet")
     if start.startswith(b"PAR1") and b"\x15" in start:
@@ -54,10 +59,12 @@ def _open(source: Input, role: Role, options: DatasetOptions) -> Table:
 
 
 def _edge_text(source: Input, role: Role, options: DatasetOptions) -> Table:
+    if table := EdgeLines.of(source, options):
+        return table
     if options.edges_layout == "neighbours" or source.suffix == ".adjlist":
         return RaggedTable(source, role, options)
     try:
-        return EdgesWithData.of(source, options) or TextTable(source, role, options)
+        return TextTable(source, role, options)
     except (Uneven, Doubt) as error:
         raise neighbours_advice(error, source, options) from None
 
@@ -66,10 +73,8 @@ def _node_text(source: Input, role: Role, options: DatasetOptions) -> Table:
     try:
         return TextTable(source, role, options)
     except Uneven:
-        with suppress(UserError):
-            if (
-                role.key == "labels"
-                and (table := RaggedTable(source, role, options)).lists_classes()
-            ):
-                return table
+        if role.key == "labels":
+            with suppress(UserError):
+                if (table := RaggedTable(source, role, options)).lists_classes():
+                    return table
         raise

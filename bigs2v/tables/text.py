@@ -5,11 +5,10 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,7 @@ import pyarrow.csv
 
 from bigs2v.dataflow.numbering import buffers_of
 from bigs2v.support.errors import UserError
-from bigs2v.tables.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, check_columns, open_bytes
+from bigs2v.tables.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, check_columns, open_text
 from bigs2v.tables.options import DatasetOptions
 
 WHITESPACE = " "
@@ -67,7 +66,7 @@ class TextFile:
 
     def blocks(self, first_line: int) -> Iterator[Piece]:
         """Runs of whole records."""
-        with self._open() as file:
+        with open_text(self.path, self._encoding) as file:
             for _ in range(first_line - 1):
                 file.readline()
             while text := file.read(BLOCK_CHARACTERS):
@@ -178,14 +177,7 @@ class TextFile:
             return None
         return columns
 
-    @contextmanager
-    def _open(self) -> Iterator[TextIO]:
-        with open_bytes(self.path) as stream:
-            file = io.TextIOWrapper(stream, self._encoding)
-            yield file
-            file.detach()
-
-    def _read_line(self, file: TextIO, begun: int = 0) -> str:
+    def _read_line(self, file: IO[str], begun: int = 0) -> str:
         line = file.readline(MAX_LINE_CHARACTERS + 1)
         if begun + len(line) > MAX_LINE_CHARACTERS:
             raise UserError(
@@ -194,7 +186,7 @@ class TextFile:
             )
         return line
 
-    def _to_end_of_record(self, text: str, file: TextIO) -> str:
+    def _to_end_of_record(self, text: str, file: IO[str]) -> str:
         """Read on until the quotes close, as a quoted cell may span lines."""
         parts, characters = [text], 0
         if '"' in text and text.count('"') % 2:
@@ -209,17 +201,20 @@ class TextFile:
 
     def read_head(self) -> str:
         lines, rows, characters = [], 0, 0
-        with self._open() as file:
-            while rows < (HEAD_ROWS if characters < HEAD_CHARACTERS else FEWEST_HEAD_ROWS) and (
-                line := self._read_line(file)
-            ):
+        with open_text(self.path, self._encoding) as file:
+            while line := self._read_line(file):
                 lines.append(line)
                 characters += len(line)
                 rows += not (line.isspace() or line.startswith(self._marks))
                 if len(line) > MAX_COLUMNS:
                     bare = re.sub(r'"[^"]*("|$)', "", line)
                     check_columns(max(map(bare.count, DELIMITERS)) + 1, self.path)
-                if len(lines) > MOST_HEAD_LINES or characters > MAX_LINE_CHARACTERS:
+                wanted = HEAD_ROWS if characters < HEAD_CHARACTERS else FEWEST_HEAD_ROWS
+                if (
+                    rows >= wanted
+                    or len(lines) > MOST_HEAD_LINES
+                    or characters > MAX_LINE_CHARACTERS
+                ):
                     break
             head = self._to_end_of_record("".join(lines), file)
             self.is_short = not file.read(1)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigs2v.support.errors import UserError
-from bigs2v.tables.header import NoRows, Role, Top, Uneven, is_number
+from bigs2v.tables.failures import NoRows, Uneven
+from bigs2v.tables.header import Role
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import check_columns
+from bigs2v.tables.numbers import is_number
 from bigs2v.tables.options import DatasetOptions
-from bigs2v.tables.table import COMMENTS, HEADERS, SHORT_ROWS, TITLES, Rows, Table
+from bigs2v.tables.table import COMMENTS, HEADERS, Rows, Table
 from bigs2v.tables.text import WHITESPACE, Piece, Record, TextFile
+from bigs2v.tables.top import Top
 
 DECIMAL_MARKS: dict[str | None, str] = {"point": ".", "comma": ","}
 
@@ -23,7 +27,8 @@ class TextTable(Table):
     """The first part with rows sets the delimiter and the columns for all."""
 
     def __init__(self, source: Input, role: Role, options: DatasetOptions) -> None:
-        file, records, top = _first_top(source, role, options)
+        top = _first_top(source, role, options)
+        file = top.file
         check_columns(top.fields, file.path)
         self._fields = top.fields
         # Spreadsheets and trailing delimiters add columns that hold nothing at all.
@@ -35,12 +40,9 @@ class TextTable(Table):
             if is_complete or any(place < len(row.cells) and row.cells[place] for row in filled)
         ]
         self._unused = sorted(set(range(top.fields)) - set(self._used))
-        if len(self._used) < 2 and role.key != "attributes":
-            raise UserError(f"{source} has values in only one column; {role.key} need two or more")
         # Only a header says which cells a short row lacks, and spaces do not mark empty ones.
-        self._fills = top.header is not None and file.delimiter != WHITESPACE
-        full = (row.cells for row in top.body if len(row.cells) == top.fields)
-        self._typical = next(full, []) if role.key == "attributes" else []
+        self._may_pad = top.header is not None and file.delimiter != WHITESPACE
+        self._pads = options.pad_rows
         self._header = None if top.header is None else self._cells(file, top.header)
         rows = [self._cells(file, record) for record in top.body]
         others = [cells for cells in rows if cells != self._header]
@@ -54,37 +56,32 @@ class TextTable(Table):
         super().__init__(source, self._header, sample)
 
         self._asks, self._is_numbered = not options.comments, all(map(is_number, sample[0]))
-        self.comments = [record.comment for record in records if record.comment]
+        self.comments = [record.comment for record in top.comments]
         self.first_line, self.is_all_sampled = top.body[0].line, file.is_short
-        self._check_comments(file, [record for record in records if record is not top.header])
         self.decimal = DECIMAL_MARKS.get(options.decimal)
         self.usual_decimal = "?" if file.delimiter == ";" else None
         if role.earlier is not None:
             self.usual_decimal = role.earlier["decimal"]
             if self.names is None and role.earlier["width"] == len(sample):
                 self.names = role.earlier["names"]
-        self.left_out += top.left_out(TITLES, COMMENTS)
 
-        self._starts = [(file, top.body[0].line)]
+        self._starts: list[tuple[TextFile, int]] = []
+        self._add_part(top)
         header = top.header is not None or role.header
         further = replace(role, header=header, earlier=self.outline(), is_part=True, skip=None)
         for path in source.parts[source.parts.index(file.path) + 1 :]:
-            self._add_part(TextFile(path, options, file.delimiter), further)
+            with suppress(NoRows):
+                self._add_part(Top(TextFile(path, options, file.delimiter), further))
 
-    def _add_part(self, file: TextFile, role: Role) -> None:
-        records = file.head()
-        try:
-            top = Top(file, records, role)
-        except NoRows:
-            return
-        if top.header is not None and self._cells(file, top.header) != self._header:
+    def _add_part(self, top: Top) -> None:
+        if top.header is not None and self._cells(top.file, top.header) != self._header:
             raise UserError(
-                f"{file.path}, line {top.header.line}: the header differs from that of "
+                f"{top.file.path}, line {top.header.line}: the header differs from that of "
                 f"{self._starts[0][0].path.name}; all parts need the same columns in one order"
             )
-        self._check_comments(file, [record for record in records if record is not top.header])
-        self.left_out += top.left_out(TITLES, COMMENTS)
-        self._starts.append((file, top.body[0].line))
+        self._check_comments(top.file, top.comments)
+        self.left_out += top.left_out
+        self._starts.append((top.file, top.body[0].line))
 
     def _pieces(self) -> Iterator[Piece]:
         return (piece for file, start in self._starts for piece in file.blocks(start))
@@ -126,7 +123,6 @@ class TextTable(Table):
                 self._check_comments(piece.file, [record])
                 counts[COMMENTS] += 1
             else:
-                counts[SHORT_ROWS] += len(record.cells) <= self._used[-1]
                 cells.extend(self._cells(piece.file, record))
                 lines.append(record.line)
         width = len(self._used)
@@ -137,36 +133,33 @@ class TextTable(Table):
         cells = record.cells
         if len(cells) == self._fields and not self._unused:
             return cells
-        # A lone cell may be a footer. Of two attributes that are numbers, either may be missing.
-        around = self._typical[len(cells) - 1 : len(cells) + 1]
-        if self._fills and len(cells) > 1 and sum(map(is_number, around)) < 2:
+        # A lone cell may be a footer.
+        is_short = self._may_pad and 1 < len(cells) <= self._used[-1]
+        if is_short and self._pads:
             cells = cells + [""] * (self._fields - len(cells))
         if len(cells) > self._used[-1]:
             used = [cells[place] for place in self._used]
             if sum(map(bool, used)) == sum(map(bool, cells)):
                 return used
         found = len(cells) if len(cells) != self._fields else sum(map(bool, cells))
+        advice = "; if rows lack only their last cells, pass dataset.pad_rows=true" * is_short
         raise Uneven(
             f"{file.path}, line {record.line}: expected {len(self._used)} cells as on the "
-            f"other rows, but found {found}"
+            f"other rows, but found {found}{advice}"
         )
 
     def _check_comments(self, file: TextFile, records: list[Record]) -> None:
-        for record in (record for record in records if record.comment and self._asks):
+        for record in records if self._asks else ():
             # Among numbered nodes, these are a preamble and rows that were made comments.
             is_clear = record.line < self.first_line or any(map(is_number, record.cells[:1]))
             if not (self._is_numbered and is_clear):
                 file.check_comment(record, self._fields if record.line < self.first_line else None)
 
 
-def _first_top(
-    source: Input, role: Role, options: DatasetOptions
-) -> tuple[TextFile, list[Record], Top]:
+def _first_top(source: Input, role: Role, options: DatasetOptions) -> Top:
     for path in source.parts:
-        file = TextFile(path, options)
-        records = file.head()
         try:
-            return file, records, Top(file, records, role)
+            return Top(TextFile(path, options), role)
         except NoRows:
             if len(source.parts) == 1:
                 raise

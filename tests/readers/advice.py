@@ -117,6 +117,21 @@ EDGES = {
     "a title as wide as the rows": edges("Saved,today\nfrom,to\nal,bo\n", "edges_skip=1", "al-bo"),
     "the header of pandas": edges("0,1\n5,6\n6,7\n", "edges_header=true", "5-6 6-7"),
     "the same with spaces": edges("0 1\n5 6\n6 7\n", "edges_header=true", "5-6 6-7"),
+    "the same above sorted ids from 1": edges("0 1\n1 2\n1 3\n", "edges_header=true", "1-2 1-3"),
+    "the header of Spark": edges("_c0,_c1\nu1,u2\n", "edges_header=true", "u1-u2"),
+    "a row that ends early": edges("from,to,note\na,b,hi\nb,c\n", "pad_rows=true", "a-b b-c"),
+    "lists of names that never repeat": edges(
+        "paper,author\np,Al B; Cy\nq,Di; Ed\n", "edges_layout=lists", "p-Al_B p-Cy q-Di q-Ed"
+    ),
+    "a matrix from R": edges(
+        '"","V1","V2","V3"\n"1",0,1,0\n"2",1,0,1\n"3",0,1,0\n', "edges_layout=matrix", "1-2 2-3"
+    ),
+    "Pajek in an old encoding": edges(
+        '*Vertices 2\n1 "Zoë"\n2 "b"\n*Edges\n1 2\n'.encode("cp1252"),
+        "encoding=cp1252",
+        "Zoë-b",
+        name="e.net",
+    ),
     "an edge like it": edges("0\t1\n1\t2\n", "edges_header=false", "0-1 1-2"),
     "names, or an edge": edges("al,bo\ncy,di\n", "edges_header=false", "al-bo cy-di"),
     "hashtags": edges("tag,user\n#🎉,a\n%!x,b\nnews,a\n", "comments=false", "#🎉-a %!x-b news-a"),

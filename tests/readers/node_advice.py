@@ -84,6 +84,13 @@ CASES = {
         "user:1-item:1",
         "node_types=[user,item] attributes=n.csv",
     ),
+    "the header of pandas": Case(
+        {"e.csv": "from,to\n0,1\n", "l.csv": "0,1\n0,5\n1,6\n"},
+        "labels_header=true",
+        "0-1",
+        "labels=l.csv",
+        labels={"0": ["5"]},
+    ),
     "several columns for the label": labels("id,p,q\na,1,2\n", "label_column:=q", ["2"]),
     "an empty label column": labels("id,label,q\na,,2\n", "label_column:=q", ["2"]),
     "names for labels": Case(

@@ -51,7 +51,7 @@ def test_keys_settle_the_types(build):
 
 def test_identifiers_are_found_by_their_contents(build):
     store = build(
-        edges="".join(f"{n} {n + 1}\n" for n in range(39)),
+        edges="from to\n" + "".join(f"{n} {n + 1}\n" for n in range(39)),
         attributes="id,mail,team\n" + "".join(f"{n},u{n}@x.org,t{n % 4}\n" for n in range(40)),
     )
     assert store.attribute_names() == [f"team=t{n}" for n in range(4)]

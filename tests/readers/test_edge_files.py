@@ -72,10 +72,12 @@ def attributes_of(graph):
 
 
 def test_rows_may_end_early_below_a_header(read):
-    graph = read(edges="from,to\na,b\n", attributes="id\tkind\tzone\na\tx\nb\ty\tz\nc\tx\n")
+    table = "id\tkind\tzone\na\tx\nb\ty\tz\nc\tx\n"
+    with pytest.raises(UserError, match=r"line 2: expected 3 cells.*dataset\.pad_rows=true"):
+        read(edges="from,to\na,b\n", attributes=table)
+    graph = read(edges="from,to\na,b\n", attributes=table, pad_rows=True)
     assert attributes_of(graph)["a"] == {"kind=x": 1}
     assert attributes_of(graph)["b"] == {"kind=y": 1, "zone=z": 1}
-    assert "check: 2 rows of attributes.csv end early, and were filled up" in graph.notes
 
 
 def test_labels_in_rows_of_any_length(read):

@@ -3,6 +3,8 @@
 import tarfile
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
@@ -80,12 +82,26 @@ def test_a_trained_column_cannot_change_its_type_overnight():
     Path("e.csv").write_text(EDGES)
     for nodes in (MONDAY, "id,age,area\na,30,20095\nb,40,10115\n"):
         Path("n.csv").write_text(nodes)
-        train_here(*keys, "on_change=update")
+        train_here(*keys, "on_change=update", "allow_loss=true")
     stores = [Store(path).attribute_names() for path in Path("stores").glob("*.zarr")]
     assert sorted(stores) == [
         ["age", "area=01067", "area=10115"],
         ["age", "area=10115", "area=20095"],
     ]
+
+
+@pytest.mark.parametrize("densities", [(6, 4), (4, 6)])
+@pytest.mark.parametrize("name", ["n.csv", "n.npy"])
+def test_an_update_keeps_the_layout_of_its_attributes(densities, name):
+    Path("e.csv").write_text("from,to\n0,1\n1,2\n")
+    keys = "dataset.edges=e.csv", f"dataset.attributes={name}", "dimensions=2", "run=r"
+    for filled in densities:
+        values = np.resize(np.arange(1, 10) * (np.arange(9) < filled), (3, 3))
+        np.save("n.npy", values)
+        pd.DataFrame(values, columns=[*"pqr"]).rename_axis("id").to_csv("n.csv")
+        train_here(*keys, "on_change=update", "allow_loss=true")
+    layouts = [Store(path).attribute_layout for path in Path("stores").glob("*.zarr")]
+    assert layouts == ["dense" if densities[0] == 6 else "sparse"] * 2
 
 
 def test_an_update_keeps_the_decimal_mark(update):

@@ -6,9 +6,8 @@ from collections.abc import Collection, Mapping
 from bigs2v.readers.attributes.schema import CATEGORY_OR_IDENTIFIER
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
-from bigs2v.tables.header import is_number, mostly
 from bigs2v.tables.lists import holds_lists, list_type, records_error
-from bigs2v.tables.numbers import BOOLEANS, GAPS
+from bigs2v.tables.numbers import BOOLEANS, GAPS, WRAPPED, is_number, mostly
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import Table
 
@@ -23,10 +22,15 @@ AMOUNT = re.compile(
     r"|([a-z]{1,3} |\W)?[\d.,'’\s]*\d[.,]\d+ ?\D{0,4}|\d+-"
 )
 FRACTION = re.compile(r"(?<![\d.])\d+\.\d+(?![\d.])")
-# {'a': 1} and [[1, 2], [3, 4]], which are no flat lists, and 0,5;1,5, which has two readings.
-RECORD = re.compile(r"""(?s)\[?\{\s*(["'][^"']*["']|\d+)\s*:.*|\[\s*[\[(].*[\])]\s*\]""")
+# {'a': 1}, [[1, 2], [3, 4]] and Spark's (5,[0],[1.0]) are no flat lists. 0,5;1,5 has two readings.
+RECORD = re.compile(
+    r"""(?s)\[?\{\s*(["'][^"']*["']|\d+)\s*:.*|\[\s*[\[(].*[\])]\s*\]|\(\d+,\[.*\]\)"""
+)
 DECIMAL_COMMAS = re.compile(r"[\[{(]?(-?\d+(,\d+)?[;|\s]\s*)+-?\d+,\d+[-\d,;|\s]*[\]})]?")
-SPLITS = re.compile(r"(is[ _]?)?(train|val|valid|validation|dev|test)(ing)?([ _]?(mask|set)\w*)?")
+SPLITS = re.compile(
+    r"((is|in|mask)[ _]?)?(train|val|valid|validation|dev|test)(ing)?([ _]?(mask|set|idx)\w*)?"
+)
+FLAGS = {*BOOLEANS, "0", "1", "0.0", "1.0"}
 CODES = {"zip", "zipcode", "postcode", "postal", "fips"}
 WORDS_IN_A_SENTENCE = 4
 # With fewer cells, all values differing says nothing.
@@ -66,16 +70,9 @@ def column_types(table: Table, columns: Collection[int], stated: dict[int, str])
 def is_split(table: Table, column: int) -> bool:
     """Whether it says which nodes to train or test on: `train_mask`, or cells such as `train`."""
     name = table.name(column).lower()
-    if SPLITS.fullmatch(name):
-        return {cell.lower() for cell in table.sample[column]} <= {
-            *BOOLEANS,
-            "0",
-            "1",
-            "0.0",
-            "1.0",
-            "",
-        }
     cells = {cell.lower() for cell in set(table.sample[column])} - set(GAPS)
+    if SPLITS.fullmatch(name):
+        return cells <= FLAGS
     is_named = re.fullmatch(r"(split|fold)_?\d*", name) is not None
     return (is_named and all(map(is_number, cells))) or (
         not cells.isdisjoint(("train", "training", "test")) and all(map(SPLITS.fullmatch, cells))
@@ -95,9 +92,8 @@ def _type_of(table: Table, column: int) -> str:
         raise _unclear_numbers(table, column, cells)
     kind = _inferred(table, column, cells)
     if kind == "number" and declared == "string":
-        if table.unit == "row" and mostly(
-            lambda c: AMOUNT.fullmatch(c) and not c.isdecimal(), cells
-        ):
+        are_amounts = mostly(lambda cell: AMOUNT.fullmatch(cell) and not cell.isdecimal(), cells)
+        if table.unit == "row" and are_amounts:
             raise UserError(
                 f"{table.path}: column {name} holds strings that look like numbers, such as "
                 f"{cells[0]!r}; pass dataset.column_types=[{name}:number] or "
@@ -126,7 +122,7 @@ def _unclear_numbers(table: Table, column: int, cells: list[str]) -> UserError:
 def _inferred(table: Table, column: int, cells: list[str]) -> str:
     distinct = list(dict.fromkeys(cells))
     is_code = not CODES.isdisjoint(names.words(table.name(column)))
-    if all(cell.lower() in BOOLEANS for cell in distinct):
+    if all(cell.lower() in BOOLEANS or re.match(WRAPPED, cell) for cell in distinct):
         return "number"
     if all(map(is_number, distinct)):
         # Postcodes and the like: no measurement is written 007.
@@ -148,15 +144,9 @@ def _inferred(table: Table, column: int, cells: list[str]) -> str:
 def _check_last_column(table: Table, types: Mapping[int, str], stated: Mapping[int, str]) -> None:
     """Published tables without a header end with the class, which must not become an attribute."""
     *others, last = types or [0]
-    if (
-        table.names
-        or not others
-        or last in stated
-        or types[last] != "category"
-        or "label" in types.values()
-    ):
+    if table.names or len(others) < 2 or last in stated or types[last] != "category":
         return
-    if len(others) > 1 and all(types[column] == "number" for column in others):
+    if all(types[column] == "number" for column in others):
         raise UserError(
             f"{table.path}: the last column ({table.sample[last][0]!r}, …) could be the class; "
             f"pass dataset.label_column={last + 1}, or dataset.column_types=[{last + 1}:category] "

@@ -9,18 +9,19 @@ from bigs2v.readers.attributes.columns import chosen_types, column_names, column
 from bigs2v.readers.attributes.gaps import fill_gaps
 from bigs2v.readers.attributes.labels import LabelTable
 from bigs2v.readers.attributes.long_table import entry_columns, looks_long, read_long_table
-from bigs2v.readers.attributes.node_attributes import NodeAttributes, twin_spellings
+from bigs2v.readers.attributes.node_attributes import NodeAttributes
 from bigs2v.readers.attributes.node_table import check_overlap, numbered_nodes, open_node_table
 from bigs2v.readers.attributes.schema import USED_TYPES, TableSchema
 from bigs2v.readers.attributes.wide_table import read_wide_table
 from bigs2v.readers.graph import as_attributes, find
 from bigs2v.readers.matrices import PartedMatrix
 from bigs2v.readers.matrix_files import is_matrix_file, load_matrix
+from bigs2v.readers.nodes import twin_spellings
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
-from bigs2v.tables.header import is_number
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import check_attributes
+from bigs2v.tables.numbers import is_number
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import Table
 
@@ -59,8 +60,8 @@ def read_attributes(
     if found.names and len(set(found.names)) < len(found.names):
         name = Counter(found.names).most_common(1)[0][0]
         raise UserError(f"{table.path} has two attributes called {name!r}; rename a column")
-    if twins := twin_spellings(pa.array(found.names, pa.string())):
-        found.notes.append(f"check: {twins[0]!a} and {twins[1]!a} are two attributes")
+    if pair := twin_spellings(pa.array(found.names, pa.string()))[1]:
+        found.notes.append(f"check: {pair} are two attributes")
     check_attributes(found.matrix.shape[1], source)
     fill_gaps(found, options.empty_numbers, source.name)
     found.notes[:0] = table.notes

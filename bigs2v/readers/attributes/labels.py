@@ -10,15 +10,14 @@ import pyarrow.compute as pc
 
 from bigs2v.dataflow.numbering import concatenated
 from bigs2v.readers.attributes.columns import chosen_types, is_split
-from bigs2v.readers.attributes.node_attributes import twin_spellings
 from bigs2v.readers.attributes.node_table import check_overlap, open_node_table
 from bigs2v.readers.graph import Labels, find, labels_from_pairs, natural_order
+from bigs2v.readers.nodes import twin_spellings
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
-from bigs2v.tables.header import is_number
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.lists import holds_bracketed_lists, items_of, sample_items, vectors_of
-from bigs2v.tables.numbers import GAPS
+from bigs2v.tables.numbers import GAPS, is_number
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import Rows, Table
 
@@ -138,13 +137,11 @@ def _read_block(labels: LabelTable, rows: Rows) -> tuple[pa.Array, pa.Array, pa.
 
 def _classes(labels: LabelTable, values: list[str]) -> pa.Array:
     table, column = labels.table, labels.table.name(labels.label_column)
-    classes = set(values) - {""}
-    present = {value for value in classes if value.lower() not in GAPS}
-    if not all(map(is_number, present)):
+    classes = {value for value in values if value.lower() not in GAPS}
+    if not all(map(is_number, classes)):
         # Among words `none` is a class, and so is NA beside EU.
-        is_code = any(re.fullmatch("[A-Z]{2,5}", value) for value in present)
-        present |= {value for value in classes if value.lower() in ("none", "-", "na" * is_code)}
-    classes = present
+        is_code = any(re.fullmatch("[A-Z]{2,5}", value) for value in classes)
+        classes |= {value for value in values if value.lower() in ("none", "-", *["na"] * is_code)}
     if not classes:
         raise UserError(
             f"{table.path} has no label for any node of the graph in column {column}; "
@@ -159,9 +156,9 @@ def _classes(labels: LabelTable, values: list[str]) -> pa.Array:
                 f"dataset.column_types=[{column}:list], or [{column}:category] if it is one"
             )
     ordered = natural_order(pa.array(classes, pa.string()))
-    if labels.kind == "guessed" and (twins := twin_spellings(ordered)):
+    if labels.kind == "guessed" and (pair := twin_spellings(ordered)[1]):
         raise UserError(
-            f"{table.path} has the classes {twins[0]!a} and {twins[1]!a}; spell them alike, or "
+            f"{table.path} has the classes {pair}; spell them alike, or "
             f"pass dataset.column_types=[{column}:category] if they are two"
         )
     return ordered

@@ -16,8 +16,8 @@ from bigs2v.readers.attributes.schema import TableSchema
 from bigs2v.readers.matrices import Part, PartedMatrix, SparsePart, sparse_part
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
-from bigs2v.tables.header import is_number, mostly
 from bigs2v.tables.lists import holds_lists
+from bigs2v.tables.numbers import is_number, mostly
 from bigs2v.tables.table import Rows, Table
 
 ENTRIES_PER_BAND = 1 << 21
@@ -34,19 +34,15 @@ class Block(NamedTuple):
 
 
 def looks_long(table: Table, id_column: int, others: list[int]) -> bool:
-    if len(others) > 2 and len(_named_columns(table, others)) == 2:
-        pairs = zip(
-            table.sample[id_column], table.sample[_named_columns(table, others)[0]], strict=True
-        )
-        return len(set(pairs)) > len(set(table.sample[id_column]))
-    if not 1 <= len(others) <= 2:
+    if not (1 <= len(others) <= 2 or _named_columns(table, others)):
         return False
     key, *value = entry_columns(table, others)
-    keys = table.sample[key]
+    ids, keys = table.sample[id_column], table.sample[key]
+    rows_per_node = len(set(zip(ids, keys, strict=True))) / len(set(ids))
+    if len(others) > 2:
+        return rows_per_node > 1
     if holds_lists(keys) or any(is_number(k) and not re.fullmatch(r"\d+(\.0)?", k) for k in keys):
         return False
-    ids = table.sample[id_column]
-    rows_per_node = len(set(zip(ids, keys, strict=True))) / len(set(ids))
     if table.names is None:
         return rows_per_node > ROWS_PER_NODE
     if value and not names.VALUE.intersection(names.words(table.name(value[0]))):
@@ -61,7 +57,7 @@ def looks_long(table: Table, id_column: int, others: list[int]) -> bool:
 
 def entry_columns(table: Table, others: list[int]) -> list[int]:
     """The column of attributes, then that of values if there is one."""
-    if len(others) > 2 and len(named := _named_columns(table, others)) == 2:
+    if len(others) > 2 and (named := _named_columns(table, others)):
         return named
     if not 1 <= len(others) <= 2:
         raise UserError(

@@ -30,15 +30,6 @@ class NodeAttributes:
     """The names in dataset.ignore_columns and dataset.column_types that the table has."""
 
 
-def twin_spellings(texts: pa.Array) -> tuple[str, str] | None:
-    """Two of some distinct texts that differ only in case, in Unicode form or by a full stop."""
-    loose = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(texts, "NFKC")), ".")
-    firsts = find(loose, loose)
-    for at in np.flatnonzero(firsts != np.arange(len(texts)))[:1]:
-        return texts[firsts[at]].as_py(), texts[at].as_py()
-    return None
-
-
 def vocabulary_of(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """The attributes for some distinct names in natural order, and the place of each name.
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from bigs2v.dataflow.spill import Array, starts
 from bigs2v.readers.attributes.schema import TableSchema
 from bigs2v.readers.graph import find, row_numbers
+from bigs2v.readers.nodes import loosely
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
 from bigs2v.tables.header import Role
@@ -31,6 +32,7 @@ HEADER_TYPES = {
     **dict.fromkeys(("int", "long", "short", "byte", "float", "double", "boolean"), "number"),
     **dict.fromkeys(("date", "time", "datetime", "localtime", "localdatetime", "duration"), "date"),
     **{"string": "string", "char": "string", "id": "identifier", "label": "label"},
+    **{"token": "string", "token_seq": "text"},  # RecBole's
     **{"vector": "vector", "point": "place", "ignore": "ignored"},
 }
 # The file that a block of rows is from, and the line of each.
@@ -53,7 +55,7 @@ def open_node_table(
     header, outline = getattr(options, f"{key}_header"), earlier.table if earlier else None
     # The key holds for a whole table, while a few more rows may come without the header.
     continued = None if is_whole and header is not None else outline
-    table = open_table(source, Role(key, header, 1, in_graph, continued), options)
+    table = open_table(source, Role(key, header, in_graph, continued), options)
     table.usual_decimal = outline["decimal"] if outline else table.usual_decimal
     if table.unit == "entry":  # The keys of a JSON object.
         return table, 0
@@ -157,12 +159,10 @@ def check_overlap(table: Table, column: int, own_ids: pa.Array, graph_ids: pa.Ar
 
 def _check_near_misses(table: Table, strangers: pa.Array, unmatched: pa.Array) -> None:
     """Ids are compared as typed, which a spreadsheet or another system may have changed."""
-
-    def loosely(ids: pa.Array) -> pa.Array:
-        folded = pc.utf8_lower(pc.utf8_normalize(ids, "NFKC"))
-        return pc.replace_substring_regex(folded, r"^0*(\d+?)(\.0+)?$", r"\1")
-
-    twins = find(loosely(strangers), loosely(unmatched))
+    numbered = r"^0*(\d+?)(\.0+)?$", r"\1"
+    twins = find(
+        *(pc.replace_substring_regex(loosely(ids), *numbered) for ids in (strangers, unmatched))
+    )
     if len(found := np.flatnonzero(twins >= 0)):
         own, other = strangers[found[0]].as_py(), unmatched[twins[found[0]]].as_py()
         table.notes.append(

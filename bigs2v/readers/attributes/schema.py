@@ -10,7 +10,8 @@ from bigs2v.tables.table import Table
 # Only a whole column tells whether its words name the nodes, so this type is never saved.
 CATEGORY_OR_IDENTIFIER = "category or identifier"
 USED_TYPES = (*COLUMN_TYPES, CATEGORY_OR_IDENTIFIER, "attribute", "value")
-# What `Store.known_columns()` returns, if there is an earlier store.
+# What `Store.known_columns()` returns, if there is an earlier store. An update adds
+# the `attribute_layout` that its model needs.
 Known: TypeAlias = Mapping[str, Any] | None
 
 

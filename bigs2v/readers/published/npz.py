@@ -61,7 +61,7 @@ def read_npz(path: Path, work: Workspace) -> Graph:
 def _matrix(arrays: Arrays, prefix: str) -> Any:
     if f"{prefix}_data" in arrays:
         return arrays.sparse(f"{prefix}_")
-    return arrays.get(f"{prefix}_matrix")
+    return arrays[f"{prefix}_matrix"] if f"{prefix}_matrix" in arrays.names else None
 
 
 def read_matlab(path: Path, work: Workspace) -> Graph:
