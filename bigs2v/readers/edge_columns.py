@@ -15,7 +15,7 @@ from bigs2v.tables.ragged_table import OR_NEIGHBOURS
 from bigs2v.tables.table import Table
 from bigs2v.tables.top import counts_rows
 
-BRACKETS = re.compile(r"(?s)\[.*\]|\{.*\}|\(.*,.*\)")
+BRACKETS = re.compile(r"(?s)\[.*\]|\{.*\}|c?\(.*,.*\)")
 # With fewer, a first row equals the counts too often by chance.
 FEWEST_COUNTED_EDGES = 3
 # Two rows with more columns are sources above targets, and not two edges with their details.
@@ -27,6 +27,8 @@ def edge_columns(table: Table, options: DatasetOptions) -> tuple[tuple[int, int]
     """The two ends, in the order of dataset.node_types, and the weights."""
     if all(re.fullmatch(r"\w*[(\[]+[^)\]]*", cell) for cell in table.sample[0]):
         raise UserError(f"{table.path} has cells cut in brackets; remove those, or quote the ids")
+    if options.edges_layout is None and all(re.fullmatch(r"\d+:", c) for c in table.sample[0]):
+        raise UserError(f"{table.path} has a colon after each row's first id{OR_NEIGHBOURS}")
     ends, weight = [], None
     if options.source_column is not None and options.target_column is not None:
         ends.append(table.column(options.source_column, "source_column"))
@@ -91,12 +93,11 @@ def _named_ends(table: Table, columns: list[int]) -> list[int]:
         entities = [column for column in columns if names.node_kind(titles[column]) in names.COMMON]
         return entities if entities == columns[:2] else []
     source, target = pairs[0]
-    is_first = [source, target] == columns[:2]
     if names.are_usual_ends(titles[source], titles[target]):
         return [source, target]
-    # Beside two other columns, `start` and `end` may as well be times.
-    is_span = len(columns) > 3 and names.words(titles[source]) in (["start"], ["end"])
-    return [source, target] if is_first and len(pairs) == 1 and not is_span else []
+    # Beside two other columns, a pair such as `from` and `to` may as well be times or places.
+    is_open = len(columns) > 3 and not names.is_node(titles[source])
+    return [source, target] if pairs == [tuple(columns[:2])] and not is_open else []
 
 
 def _numbered_ends(
@@ -188,8 +189,10 @@ def check_single_ids(table: Table, ends: tuple[int, int]) -> None:
 
 
 def _listing_cell(cells: list[str], others: list[str]) -> str | None:
-    if mostly(BRACKETS.fullmatch, cells) and not mostly(BRACKETS.fullmatch, others):
-        return max(cells, key=len)
+    if bracketed := [cell for cell in cells if BRACKETS.fullmatch(cell)]:
+        is_usual = mostly(BRACKETS.fullmatch, cells) or "," in "".join(bracketed)
+        if is_usual and not mostly(BRACKETS.fullmatch, others):
+            return max(bracketed, key=len)
     nodes = set(others)
     for separator in (r"\s*[|;]\s*", r"\s*,\s*", r"\s+"):
         parts = {cell: re.split(separator, cell) for cell in cells}
@@ -201,7 +204,7 @@ def _listing_cell(cells: list[str], others: list[str]) -> str | None:
         if is_usual or all(re.fullmatch(r"\S*\d\S*", item) for item in items):
             return lists[0]
         # Titles share words too, but a node that has several of them has several rows.
-        may_list = "|" in separator or len(nodes) == len(others)
+        may_list = separator != r"\s+" or len(nodes) == len(others)
         seen = Counter([*nodes, *(item for own in parts.values() for item in set(own))])
         if may_list and sum(seen[item] > 1 for item in items) > len(items) / 2:
             return lists[0]
@@ -210,6 +213,10 @@ def _listing_cell(cells: list[str], others: list[str]) -> str | None:
 
 def check_first_row(table: Table, edges: int, ids: list[pa.Array]) -> None:
     """Many programs start a file with its counts. `ids` are in natural order, with that row's."""
+    rows = list(zip(*table.sample[:2], strict=True))
+    worded = [at for at, row in enumerate(rows) if not all(map(is_number, row))]
+    if worded and worded[-1] < 2 and len(rows) > 2 + FEWEST_COUNTED_EDGES:
+        raise _skip_question(table, worded[-1], "has words, unlike the rows below it")
     first, below = [cells[0] for cells in table.sample], edges - 1
     if below < FEWEST_COUNTED_EDGES or not all(map(str.isdecimal, first)):
         return
@@ -222,8 +229,12 @@ def check_first_row(table: Table, edges: int, ids: list[pa.Array]) -> None:
         is_counted = below in (count, 2 * count) or 2 * below == count
         is_beyond = is_exact and len(first) == 2 and count > largest + 1 >= FEWEST_COUNTED_EDGES
         if is_beyond or (is_counted and (is_exact or size > largest >= 0)):
-            raise UserError(
-                f"{table.path}, line {table.first_line}: {' '.join(first)!r} could count the nodes "
-                f"and edges; pass dataset.edges_skip={table.first_line} to leave it out, or "
-                "dataset.edges_skip=0 if it is an edge"
-            )
+            raise _skip_question(table, 0, "could count the nodes and edges")
+
+
+def _skip_question(table: Table, at: int, reason: str) -> UserError:
+    row, line = " ".join(cells[at] for cells in table.sample), table.first_line + at
+    return UserError(
+        f"{table.path}, line {line}: {row[:40]!r} {reason}; pass dataset.edges_skip={line} to "
+        "leave it out, or dataset.edges_skip=0 if it is an edge"
+    )

@@ -76,7 +76,9 @@ def _listed_edges(table: Table, options: DatasetOptions, is_new: bool) -> Edges:
     ends, weight = columns.edge_columns(table, options)
     if is_new and options.edges_layout is None and not table.has_lone_ids:
         columns.check_single_ids(table, ends)
-    if not options.node_types and any(re.match(r"%\s*bip\b", line) for line in table.comments):
+    if not options.node_types and any(
+        re.match(r"[%#]\s*bip(artite)?\b", line) for line in table.comments
+    ):
         raise UserError(
             f"{table.path} says `% bip`, so its two columns number two kinds of node; "
             "name them, as in dataset.node_types=[user,item]"

@@ -7,6 +7,7 @@ TARGET = {"target", "dst", "dest", "destination", "to", "end", "tgt", "trg"}
 NODE = {"id", "node", "vertex", "nodeid", "name", "index", "idx"}
 WEIGHT = {"weight", "weights"}
 LABEL = {"label", "labels", "class", "classes", "target"}
+LABEL_PHRASES = {"class id", "label id", "y train", "y val", "y test", "y true"}
 TIME = {"time", "timestamp", "ts", "date", "datetime", "unixtime"}
 EDGE_DETAIL = {
     *("rating", "score", "count", "value", "type", "relation", "predicate", "sign", "edge"),
@@ -59,13 +60,17 @@ def is_identifier(name: str) -> bool:
     return found[-1:] == ["id"] or name.lower() in NODE
 
 
+def is_node(name: str) -> bool:
+    return name == "u" or not (NODE | COMMON).isdisjoint(words(name))
+
+
 def is_time(name: str) -> bool:
     found = words(name)
     return name.lower() in TIME or (len(found) > 1 and found[-1] in TIME - {"time"} | {"at"})
 
 
 def is_label(name: str) -> bool:
-    return name.lower().lstrip("_~") in LABEL or words(name) in (["class", "id"], ["label", "id"])
+    return name.lower().lstrip("_~") in LABEL or " ".join(words(name)) in LABEL_PHRASES
 
 
 def is_attribute_key(name: str) -> bool:

@@ -106,4 +106,6 @@ def neighbours_advice(error: UserError, source: Input, options: DatasetOptions) 
     is_last_short = len(set(map(len, rows[:-1]))) == 1 and len(rows[-1]) < len(rows[0])
     if len({cells[0] for cells in rows}) < len(rows) or len(widths) < 2 or is_last_short:
         return error
+    if len(rows) - max(widths.values()) > 2:
+        error = UserError(f"{source} has rows of {min(widths)} to {max(widths)} cells")
     return UserError(f"{error}{OR_NEIGHBOURS}")

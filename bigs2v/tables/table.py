@@ -194,7 +194,8 @@ class Table(ABC):
             values = None
         if values is None:
             cells, other = plainly(self.texts(rows, column), mark), "." if mark == "," else ","
-            fits = pc.invert(pc.match_substring_regex(cells, rf"^[-+]?\d+([{other}]\d+)+$"))
+            unfit = rf"^[-+]?\d+(([{other}]\d+)+|(\.\d\d\d){{2,}})$"
+            fits = pc.invert(pc.match_substring_regex(cells, unfit))
             problem = f"does not fit the decimal mark {mark!r}" if mark else DECIMAL_QUESTION
             self.require(rows, column, fits, problem + advice)
             cells = pc.replace_substring(cells, mark or ".", ".")

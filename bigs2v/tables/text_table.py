@@ -143,7 +143,7 @@ class TextTable(Table):
                 return used
         found = len(cells) if len(cells) != self._fields else sum(map(bool, cells))
         advice = "; if rows lack only their last cells, pass dataset.pad_rows=true" * is_short
-        raise Uneven(
+        raise (UserError if is_short else Uneven)(
             f"{file.path}, line {record.line}: expected {len(self._used)} cells as on the "
             f"other rows, but found {found}{advice}"
         )

@@ -44,6 +44,19 @@ EDGES = {
         "1-2",
     ),
     "start and end are times": edges("host,guest,start,end\na,b,1,5\n", ENDS(1, 2), "a-b"),
+    "from and to are years": edges("from,to,who,firm\n1990,2000,a,b\n", ENDS(3, 4), "a-b"),
+    "a pair of times": edges("start_time,end_time,who,mate\n1,2,a,b\n", ENDS(3, 4), "a-b"),
+    "a pair of places": edges("lat1,lat2,city,town\n1.5,2.5,a,b\n", ENDS(3, 4), "a-b"),
+    "counts in words": edges("nodes 4\nedges 4\n0 1\n1 2\n2 3\n3 0\n", "edges_skip=2", RING),
+    "counts above a header": edges("3,4\nfrom,to\n0,1\n1,2\n2,3\n3,0\n", "edges_skip=2", RING),
+    "one neighbour after a colon": edges("1: 2\n2: 3\n", "edges_layout=neighbours", "1-2 2-3"),
+    "a few lists from R": edges(
+        'from,to\na,"c(""b"", ""c"")"\nb,c\nc,d\n', "edges_layout=lists", "a-b a-c b-c c-d"
+    ),
+    "several baskets of one user": edges(
+        "user\titem\nu\tx, y\nv\ty, z\nu\tz, x\n", "edges_layout=lists", "u-x u-y u-z v-y v-z"
+    ),
+    "bipartite in full": edges("% bipartite\n1 1\n", "node_types=[user,item]", "user:1-item:1"),
     "two pairs": edges("tag_a,tag_b,from,to\na,b,1,5\n", ENDS("tag_a", "tag_b"), "a-b"),
     "a tree with names": edges("id,boss,name\n2,1,Al\n", ENDS("id", "boss"), "1-2"),
     "a database as source": edges("drug,target,source\nd,t,web\n", ENDS(1, 2), "d-t"),

@@ -42,6 +42,7 @@ CASES = {
     "thousands": nodes('id,p\na,"1,250"\n', "decimal=point", {"p": 1250}),
     "thousandths": nodes('id,p\na,"1,250"\n', "decimal=comma", {"p": 1.25}),
     "a point between semicolons": nodes("id;p\na;1.250\n", "decimal=comma", {"p": 1250}),
+    "millions with points": nodes("id;p\na;1.234.567\n", "decimal=comma", {"p": 1234567}),
     "a word among numbers": nodes("id,p\na,1\nb,2\nc,x\n", types("p:category"), {"p=1": 1}),
     "a list beside a decimal point": nodes(
         'id,p,q\na,0.5,"1,2"\n', types("q:list"), {"p": 0.5, "q=1": 1, "q=2": 1}

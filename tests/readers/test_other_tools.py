@@ -67,7 +67,10 @@ def test_edges_that_would_be_misread_are_refused(read, name, content, message):
         ("id,x,z\na,.,..\nb,2,3\n", {"x": 2, "z": 3}),
         ("id,x\na,np.float64(0.5)\nb,np.float64(2.0)\n", {"x": 0.5}),
         ("id,x\na,\"tensor(0.5000, device='cuda:0')\"\nb,tensor(2.)\n", {"x": 0.5}),
-        ("id,x,in_train,mask_test,train_idx\na,2,1,1,1\nb,3,0,0,0\n", {"x": 2}),
+        (
+            "id,x,in_train,mask_test,val_mask,y_train\na,2,1,1,tensor(True),4\nb,3,0,0,tensor(False),\n",
+            {"x": 2},
+        ),
         ("~id,~label,age:Int\na,person,3\nb,person,4\n", {"age": 3}),
         (
             "user_id:token\tjob:token\tbio:token_seq\na\t7\tx y\nb\t8\tx\n",

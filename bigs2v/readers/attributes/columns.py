@@ -72,7 +72,7 @@ def is_split(table: Table, column: int) -> bool:
     name = table.name(column).lower()
     cells = {cell.lower() for cell in set(table.sample[column])} - set(GAPS)
     if SPLITS.fullmatch(name):
-        return cells <= FLAGS
+        return "mask" in name or cells <= FLAGS
     is_named = re.fullmatch(r"(split|fold)_?\d*", name) is not None
     return (is_named and all(map(is_number, cells))) or (
         not cells.isdisjoint(("train", "training", "test")) and all(map(SPLITS.fullmatch, cells))
