@@ -16,6 +16,7 @@ from benchmarks.harness import ours
 from bigs2v import BigS2V
 
 CALLS, EDGES, BATCH, K = 200, 10, 1000, 10
+NEW_ID = "9" * 12
 
 
 def milliseconds(call: Callable[[int], object], calls: int = CALLS) -> float:
@@ -35,7 +36,7 @@ def main(run: str) -> None:
         print(f"  {title:<40}{time.perf_counter() - began:8.2f} s")
     vectors, ids = model.embeddings_, model.ids_
     rows = np.random.default_rng(0).integers(len(ids), size=(CALLS, BATCH))
-    pairs = [[("a new node", other) for other in ids[own[:EDGES]]] for own in rows]
+    pairs = [[(NEW_ID, other) for other in ids[own[:EDGES]]] for own in rows]
     shape = 1, len(ids)
     matrices = [sp.csr_array((np.ones(EDGES), own[:EDGES], [0, EDGES]), shape) for own in rows]
 
@@ -51,9 +52,8 @@ def main(run: str) -> None:
         "  of a vector": lambda n: model.most_similar(vectors=vectors[rows[n, 0]]),
         f"transform of {EDGES} pairs of ids": lambda n: model.transform(pairs[n]),
         "  as a row of a matrix": lambda n: model.transform(matrices[n]),
+        "recommend": lambda n: model.recommend(ids[rows[n, 0]], K),
     }
-    if hasattr(model, "recommend"):
-        calls["recommend"] = lambda n: model.recommend(ids[rows[n, 0]], K)
     print(f"{len(ids):,} nodes of {vectors.shape[1]} dimensions")
     took = {title: milliseconds(call) for title, call in calls.items()}
     batch = milliseconds(lambda n: model.most_similar(ids[rows[n]], K), 5)

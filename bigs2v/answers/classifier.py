@@ -24,7 +24,9 @@ from bigs2v.model.sparse import Csr
 from bigs2v.support.progress import progress
 from bigs2v.support.seeds import generator
 
-STRENGTHS = 1.0, 10.0, 100.0
+STRENGTHS = 0.1, 1.0, 10.0, 100.0
+# The probes of all strengths are averaged. One that loses this much more counts 1/e as much.
+LOSS_SCALE = 4.0
 # Folds are held out until they hold this many nodes, or have cost this many products a pass.
 FOLDS, ENOUGH_NODES, ENOUGH_PRODUCTS = 10, 3000, 4e9
 # The share that moves on in each pass.
@@ -38,7 +40,8 @@ THRESHOLDS = 0.5, 0.4, 0.3, 0.2, 0.1  # the first wins a tie
 TINY = 1e-20
 
 Fold = tuple[Tensor, Tensor]
-Probe = tuple[Tensor, Tensor]
+# Its weights, and then a row of intercepts.
+Probe = Tensor
 
 
 class Classified(NamedTuple):
@@ -55,6 +58,10 @@ def chosen(likelihoods: np.ndarray, threshold: float | None) -> np.ndarray:
     given = likelihoods >= (threshold or np.inf)
     given[np.arange(len(given)), likelihoods.argmax(1)] = True
     return given
+
+
+def _applied(probe: Probe, vectors: Tensor) -> Tensor:
+    return torch.addmm(probe[-1], vectors, probe[:-1])
 
 
 class Classifier:
@@ -78,22 +85,13 @@ class Classifier:
         # The only node of a class would teach the weights to distrust everything.
         fair = (truth @ (self._targets.sum(0) < 2).float() == 0) | (not self._exclusive)
 
-        def trial(strength: float) -> tuple[float, float, list[Probe]]:
-            probes = [self._probe(known, strength) for known, _ in folds]
-            logits = [
-                self._vectors[self._labelled[held]] @ weights + intercepts
-                for (_, held), (weights, intercepts) in zip(folds, probes, strict=True)
-            ]
-            signals = torch.stack([torch.cat(logits), self._prior.expand_as(truth)], -1)
-            return self._mix(signals[fair], truth[fair])[1], strength, probes
-
+        everyone = torch.arange(len(self._targets))
         with progress("Predicting labels"):
-            _, strength, probes = min(map(trial, STRENGTHS), key=lambda tried: tried[0])
+            *probes, last = self._probes(folds, truth, fair)
             signals = torch.cat(list(map(self._held_out, folds, probes)))
             weights, _ = self._mix(signals[fair], truth[fair])
-            everyone = torch.arange(len(self._targets))
             logits = torch.zeros(len(self._vectors), truth.shape[1])
-            whole = self._signals(everyone, self._probe(everyone, strength))
+            whole = self._signals(everyone, last)
             for weight, signal in zip(weights.tolist(), whole, strict=True):
                 logits.add_(signal, alpha=weight)
         found = probabilities(logits, self._exclusive)
@@ -116,9 +114,28 @@ class Classifier:
         needed = min(count, -(-ENOUGH_NODES * count // len(order)))
         return [(order[places != n], order[places == n]) for n in range(needed)]
 
-    def _probe(self, known: Tensor, strength: float) -> Probe:
-        vectors = self._vectors[self._labelled[known]]
-        return fit_logistic(vectors, self._targets[known], strength, self._exclusive)
+    def _probes(self, folds: list[Fold], truth: Tensor, fair: Tensor) -> list[Probe]:
+        """One for each fold, and then one from all labels. Few labels cannot choose a strength."""
+
+        def fitted(known: Tensor, strength: float) -> Tensor:
+            vectors, targets = self._vectors[self._labelled[known]], self._targets[known]
+            return torch.vstack(fit_logistic(vectors, targets, strength, self._exclusive))
+
+        trials = []
+        for strength in STRENGTHS:
+            probes = [fitted(known, strength) for known, _ in folds]
+            held = (self._vectors[self._labelled[held]] for _, held in folds)
+            logits = torch.cat(list(map(_applied, probes, held)))
+            signals = torch.stack([logits, self._prior.expand_as(truth)], -1)
+            trials.append((*self._mix(signals[fair], truth[fair]), strength, probes))
+        shares = torch.tensor([-loss / LOSS_SCALE for _, loss, _, _ in trials]).softmax(0)
+        total = torch.zeros(len(folds) + 1, *trials[0][-1][0].shape)
+        for share, (weights, _, strength, probes) in zip(shares, trials, strict=True):
+            if share > FLOOR:
+                last = fitted(torch.arange(len(self._targets)), strength)
+                total += share * weights[0] * torch.stack([*probes, last])
+                total[:, -1] += share * weights[1] * self._prior
+        return list(total)
 
     def _held_out(self, fold: Fold, probe: Probe) -> Tensor:
         """Its nodes by classes by signals."""
@@ -128,7 +145,7 @@ class Classifier:
     def _signals(self, known: Tensor, probe: Probe) -> Iterator[Tensor]:
         """One at a time, as each has a number for every node and class."""
         nodes, targets = self._labelled[known], self._targets[known]
-        yield (logits := self._vectors @ probe[0] + probe[1])
+        yield (logits := _applied(probe, self._vectors))
 
         guesses = probabilities(logits, self._exclusive)
         guesses[nodes] = targets

@@ -22,7 +22,6 @@ Find the nodes whose vectors are nearest by cosine: for ids, all nodes, new node
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
@@ -35,6 +34,7 @@ from bigs2v.run.generation import Generation
 from bigs2v.run.outputs import Outputs
 from bigs2v.run.vector_files import read_embeddings
 from bigs2v.support.errors import UserError, require
+from bigs2v.support.files import expanded
 
 log = logging.getLogger("bigs2v")
 
@@ -83,7 +83,7 @@ def execute(options: SimilarOptions) -> None:
     search = Search(served, options.k, options.among, options.exclude_edges, options.exact)
     with threadpool_limits(options.threads):
         if options.vectors:
-            nodes, vectors = read_embeddings(Path(options.vectors).expanduser())
+            nodes, vectors = read_embeddings(expanded(options.vectors))
             found = search.for_vectors(vectors, nodes)
         elif any(options.new_nodes):
             found = _for_new_nodes(search, options)

@@ -137,7 +137,7 @@ def test_a_rollback_brings_back_vectors_model_and_settings():
     bigs2v("rollback run=mine")
     assert state() == first
     assert np.array_equal(vectors_of(update(63)), vectors_of(update(63, "run=straight")))
-    assert len(list(Path("mine/generations").iterdir())) == 1
+    assert len(list(Path("mine/generations").iterdir())) == 2  # its own, and the one before
     assert len(list(Path("mine/checkpoints").iterdir())) == 2
 
 
