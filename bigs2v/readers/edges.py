@@ -107,7 +107,7 @@ def _listed_edges(table: Table, options: DatasetOptions, is_new: bool) -> Edges:
     note = f"edge columns used: {table.listed(used)}"
     if unused := [column for column in table.columns if column not in used]:
         note += f"; left out: {table.listed(unused)}"
-    notes = [*table.notes, note, *(odd for own in ids for odd in _odd_ids(own))]
+    notes = [*table.notes, note, *(odd for own in ids for odd in _odd_ids(own, table.path))]
     return Edges(ids, blocks, table.path, notes, table.outline())
 
 
@@ -179,11 +179,12 @@ def _move_block(work: Workspace, positions: Array, block: EdgeBlock) -> EdgeBloc
     return EdgeBlock(sources, targets, block.weights)
 
 
-def _odd_ids(ids: pa.Array) -> Iterator[str]:
+def _odd_ids(ids: pa.Array, origin: str) -> Iterator[str]:
     """Any text is an id, but a NaN among whole numbers, or `ANN` beside `ann`, is worth a look."""
     texts = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
     if 0 < len(texts) < len(ids) / 2:
-        example = texts[0].as_py()
+        if (example := texts[0].as_py()).lower() in names.SUMS and len(texts) == 1:
+            raise UserError(f"{origin} has a row of sums, {example!r}; remove that row")
         yield f"check: unlike the rest, {len(texts):,} ids are not numbers, such as {example!r}"
     twins, pair = twin_spellings(texts)
     if twins:

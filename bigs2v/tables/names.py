@@ -17,6 +17,7 @@ ATTRIBUTE = {
     *("attribute", "attributes", "attr", "feature", "features", "feat", "key", "variable"),
     *("word", "term", "token", "tag", "keyword"),
 }
+SUMS = {"total", "total:", "totals", "grand total", "sum"}
 VALUE = {"value", "val", "count", "weight", "score", "tf", "tfidf", "frequency"}
 # Roles that nodes of one kind play for each other.
 ROLES = {

@@ -43,6 +43,7 @@ def test_the_lengths_of_dimacs_are_weights_only_if_asked_for(read):
         ("igraph.lgl", "# a\nb 2\nc 3\n# b\nc 4\n", "save it as CSV"),
         ("yed.tgf", "1 a\n2 b\n#\n1 2\n", "save it as CSV"),
         ("pandas.feather", b"ARROW1\0\0\xff\xff", "save it as CSV"),
+        ("excel.csv", "from,to\n1,2\n2,3\nTotal,2\n", "a row of sums"),
         ("pajek.txt", "*Vertices 2\n*Edges\n1 2\n", r"ends in \.net"),
         ("spark.txt", "Row(src=1, dst=2)\nRow(src=2, dst=3)\n", "cut in brackets"),
         ("grid.txt", "(0, 0) (1, 0)\n(0, 0) (0, 1)\n", "cut in brackets"),
@@ -87,6 +88,12 @@ def test_attributes(read, table, of_a):
 def test_sparks_sparse_vectors_are_no_categories(read):
     with pytest.raises(UserError, match="column v holds records"):
         read(edges="from,to\na,b\n", attributes='id,v\na,"(5,[0,3],[1.0,2.0])"\n')
+
+
+@pytest.mark.parametrize("cell", ["1_000", "1.0D+02"])
+def test_numbers_of_python_and_fortran_are_no_categories(read, cell):
+    with pytest.raises(UserError, match="not a finite number"):
+        read(edges="from,to\na,b\n", attributes=f"id,x\na,{cell}\n")
 
 
 def test_the_values_in_folder_names_stay_as_typed(read):

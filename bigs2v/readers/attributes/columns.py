@@ -19,7 +19,7 @@ DATE = re.compile(
 # With a currency or a unit it is still meant as a number, and must not become a category.
 AMOUNT = re.compile(
     r"\(?[-+−$€£¥\s]*[\d.,'’\s]*\d[.,]?([eE][-+]?\d+)?([%$€£\s]*| [a-z]{1,2})\)?|[-+]?inf(inity)?"
-    r"|([a-z]{1,3} |\W)?[\d.,'’\s]*\d[.,]\d+ ?\D{0,4}|\d+-"
+    r"|([a-z]{1,3} |\W)?[\d.,'’\s]*\d[.,]\d+ ?\D{0,4}|\d+-|\d+(_\d{3})+|-?\d\.\d+d[-+]\d+"
 )
 FRACTION = re.compile(r"(?<![\d.])\d+\.\d+(?![\d.])")
 # {'a': 1}, [[1, 2], [3, 4]] and Spark's (5,[0],[1.0]) are no flat lists. 0,5;1,5 has two readings.

@@ -25,8 +25,6 @@ from bigs2v.tables.numbers import is_number
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import Table
 
-SUM_ROWS = {"total", "total:", "totals", "grand total", "sum"}
-
 
 def read_attributes(
     source: Input,
@@ -53,7 +51,7 @@ def read_attributes(
         check_overlap(table, id_column, pa.array(table.sample[id_column]).unique(), graph_ids)
         raise
     check_overlap(table, id_column, found.ids, graph_ids)
-    if found.ids[-1].as_py().lower() in SUM_ROWS and find(found.ids[-1:], graph_ids)[0] < 0:
+    if found.ids[-1].as_py().lower() in names.SUMS and find(found.ids[-1:], graph_ids)[0] < 0:
         raise UserError(f"{table.path} ends with a row of sums, {found.ids[-1]}; remove that row")
     if not found.names:
         found.notes.append(f"check: {source} has no attribute columns, so it only lists nodes")
