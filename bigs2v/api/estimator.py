@@ -34,6 +34,7 @@ from bigs2v.run.placing import earlier_columns, own_store
 from bigs2v.store.reader import Store
 from bigs2v.support.configs import built, checked, defaults
 from bigs2v.support.errors import Stopped, UserError
+from bigs2v.support.files import expanded
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
@@ -90,7 +91,7 @@ class BigS2V(BaseEstimator):
         NetworkX a list of names of node data.
         """
         scratch = None if self.run else tempfile.TemporaryDirectory(prefix="bigs2v-")
-        own = Path(scratch.name if scratch else self.run or "").expanduser()
+        own = expanded(scratch.name if scratch else self.run or "")
         settings = self._settings(own)
         hardware = settings.device, settings.threads, settings.timeout_minutes
         try:
@@ -263,7 +264,7 @@ class BigS2V(BaseEstimator):
     def save(self, folder: Folder, overwrite: bool = False) -> None:
         """Write a run folder, which `load` and the commands take."""
         check_is_fitted(self)
-        copy_run(self._generation, Path(folder).expanduser(), overwrite)
+        copy_run(self._generation, expanded(folder), overwrite)
 
     @classmethod
     def load(cls, folder: Folder) -> Self:
@@ -330,7 +331,7 @@ class BigS2V(BaseEstimator):
 
     def _settings(self, folder: Path) -> Settings:
         keys = self.get_params() | {"run": folder}
-        keys["stores"] = Path(self.stores).expanduser() if self.stores else folder / "stores"
+        keys["stores"] = expanded(self.stores) if self.stores else folder / "stores"
         if not isinstance(self.topology, str | None):
             keys["topology.hidden"] = keys.pop("topology")
         del keys["verbose"], keys["settings"]

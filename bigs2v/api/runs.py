@@ -1,5 +1,6 @@
 """What `fit`, `save` and `load` do to a run folder."""
 
+import re
 import shutil
 from dataclasses import asdict
 from pathlib import Path
@@ -11,14 +12,19 @@ import pyarrow as pa
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names
 from bigs2v.run.embeddings import source_of, write_embeddings
-from bigs2v.run.folder import OWN_NAMES, Run, RunConfig
+from bigs2v.run.folder import CHECKPOINT_NAME, KEPT_NAME, Run, RunConfig
 from bigs2v.run.generation import Generation, roll_back
-from bigs2v.run.stores import note_user
+from bigs2v.run.stores import note_user, users_of
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import DRAFTS, replacing
 from bigs2v.support.nested import build
 from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 from bigs2v.training.settings import Settings
+
+MADE = re.compile(
+    rf"metrics\.jsonl|links-\d+|tensorboard|checkpoints/{CHECKPOINT_NAME.pattern}"
+    rf"|generations/{KEPT_NAME.pattern}"
+)
 
 
 def put_first(run: Run, ids: pa.Array) -> None:
@@ -74,11 +80,20 @@ def copy_run(generation: Generation, folder: Path, overwrite: bool) -> None:
 
 
 def _carry_over(replaced: Path, draft: Path) -> None:
-    for path in replaced.iterdir():
-        made = any(map(path.match, (*OWN_NAMES, "links-*", "tensorboard")))
-        if not made and not (draft / path.name).exists():
-            copy = shutil.copytree if path.is_dir() else shutil.copy2
-            copy(path, draft / path.name)
+    """Whatever the replaced run did not make, or other runs use, and the draft lacks."""
+
+    def is_left(path: Path) -> bool:
+        inner = path.relative_to(replaced)
+        if MADE.fullmatch(inner.as_posix()):
+            return True
+        if (twin := draft / inner).exists():
+            return path.is_symlink() or not (path.is_dir() and twin.is_dir())
+        return inner.match("stores/*.zarr") and users_of(path) == [replaced]
+
+    def left(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if is_left(Path(folder, name))]
+
+    shutil.copytree(replaced, draft, symlinks=True, ignore=left, dirs_exist_ok=True)
 
 
 def saved_parameters(generation: Generation) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from bigs2v.evaluation.tables import Table
 from bigs2v.run.vector_files import read_ids
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import replacing
+from bigs2v.support.files import expanded, replacing
 
 log = logging.getLogger("bigs2v")
 
@@ -21,7 +21,7 @@ def wanted_ids(one: str | None, file: str | None) -> list[str] | None:
     if one is not None:
         raise UserError("give id= or ids=, not both")
     try:
-        ids = read_ids(Path(file).expanduser())
+        ids = read_ids(expanded(file))
     except UnicodeError as error:
         raise UserError(f"{file} is not UTF-8 text: {error}") from error
     if ids:

@@ -80,16 +80,26 @@ class RunConfig:
             values = yaml.safe_load(path.read_bytes())
         except yaml.YAMLError:
             values = None
-        if not isinstance(values, dict) or "bigs2v_run_format" not in values:
+        version = values.pop("bigs2v_run_format", None) if isinstance(values, dict) else None
+        if not isinstance(version, int):
             raise UserError(f"{path} is not a bigs2v run's: choose another run folder")
-        if (version := values.pop("bigs2v_run_format")) > FORMAT:
+        if version > FORMAT:
             raise UserError(f"{path.parent} has run format {version}: upgrade bigs2v")
-        return build(cls, values if version > 1 else values | {"source": _first_source(values)})
+        with _naming_damage(path):
+            return build(cls, values if version > 1 else values | {"source": _first_source(values)})
 
     def write(self, path: Path) -> None:
         values = {"bigs2v_run_format": FORMAT} | asdict(self)
         with replacing(path) as draft:
             draft.write_text(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), "utf-8")
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"{path} is damaged, with a key missing or wrong: {error}") from error
 
 
 def _first_source(config: dict[str, Any]) -> str:
@@ -136,7 +146,8 @@ class Run:
 
     def settings(self, schema: type[S]) -> S:
         self.require_maker(schema.MAKER)
-        return build(schema, self.config.settings)
+        with _naming_damage(self.config_file):
+            return build(schema, self.config.settings)
 
     def is_finished(self) -> bool:
         return self.exists() and source_of(self.embeddings) == self.config.source

@@ -38,6 +38,9 @@ def ensure_store(
 ) -> Path:
     """The path of the store for these options. `earlier` columns keep their types and layout."""
     if options.store is not None:
+        # Of any other folder, the reader would advise deleting it as a damaged store.
+        if not (expanded(options.store) / "structure").is_dir():
+            raise UserError(f"there is no store at {options.store}")
         return Store(expanded(options.store)).path
     source = locate(options, earlier)
     before = _file_states(source)

@@ -158,8 +158,25 @@ def test_pruning_and_saving_leave_the_users_files_in_a_run():
     train("on_change=restart")
     train("on_change=restart")
     assert not Path(ENCODER).exists() and all(path.exists() for path in theirs)
-    BigS2V.load(train("run=other").path).save("mine", overwrite=True)
-    assert theirs[-1].exists()
+    shared = train("run=third", "stores=mine/stores").config.store.path
+    other = update(62, "run=other", "stores=other/stores").path
+    for folder in (other, update(63, "run=fourth", "stores=fourth/stores").path):
+        BigS2V.load(folder).save("mine", overwrite=True)
+    assert all(path.exists() for path in theirs) and Store(Path(shared)).nodes == 60
+    assert len(list(Path("mine/stores").glob("*.zarr"))) == 2
+    assert len(list(Path("mine/checkpoints").glob("*/manifest.json"))) == 1
+
+
+def test_a_folder_that_is_no_store_is_not_called_a_damaged_one(capsys):
+    train()
+    assert refused("train dataset.store=mine", capsys) == "error: there is no store at mine\n"
+
+
+@pytest.mark.parametrize("cut", ["\nsettings:", "  topology:", " 2"])
+def test_a_config_that_was_cut_off_is_named(cut, capsys):
+    file = train().config_file
+    file.write_text(file.read_text().partition(cut)[0])
+    assert refused("train run=mine", capsys).startswith("error: mine/config.yaml is ")
 
 
 def test_two_writers_of_one_file_each_publish_a_whole_one():
