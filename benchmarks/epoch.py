@@ -57,4 +57,4 @@ def compare(settings: Settings) -> None:
 
 
 if __name__ == "__main__":
-    command(compare, Settings, __doc__, ["dataset=reddit_like", *sys.argv[1:]])
+    command(compare, Settings, __doc__)(["dataset=reddit_like", *sys.argv[1:]])

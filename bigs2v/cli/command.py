@@ -8,13 +8,14 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from functools import partial
 from typing import NoReturn, TypeVar
 
 from omegaconf import OmegaConf
 
 from bigs2v.cli.composing import Composer
 from bigs2v.distributed.signals import Terminated, terminable
-from bigs2v.support.configs import GIVEN, built
+from bigs2v.support.configs import built
 from bigs2v.support.errors import Stopped, UserError, explain, naming_lack_of_memory
 from bigs2v.support.terminal import PrintableStream, printable, printable_record
 from bigs2v.support.version import __version__
@@ -46,9 +47,17 @@ class _Flags(argparse.ArgumentParser):
         raise UserError(f"{message}: see --help")
 
 
+def command(execute: Callable[[T], None], schema: type[T], usage: str) -> Callable[..., None]:
+    """A command's `main`, which takes its words, by default from the command line."""
+    return partial(_main, execute, schema, usage)
+
+
 @terminable()
-def command(
-    execute: Callable[[T], None], schema: type[T], usage: str, arguments: Sequence[str] | None
+def _main(
+    execute: Callable[[T], None],
+    schema: type[T],
+    usage: str,
+    arguments: Sequence[str] | None = None,
 ) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if {"-h", "--help"} & set(arguments):
@@ -66,9 +75,7 @@ def command(
         composer = Composer(schema, flags.config_dir, flags.config_name)
         jobs = composer.jobs(flags.words, flags.multirun)
         if flags.cfg:
-            shown = (
-                OmegaConf.masked_copy(job, list({*map(str, job)} - {GIVEN})) for _, job in jobs
-            )
+            shown = (OmegaConf.masked_copy(job, list(composer.types)) for _, job in jobs)
             print("---\n".join(map(OmegaConf.to_yaml, shown)), end="")
             return
         # A bad value stops a sweep before its first job.

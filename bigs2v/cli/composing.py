@@ -36,7 +36,7 @@ from bigs2v.support.nested import dotted
 
 class Composer:
     def __init__(self, schema: type, folder: str | None = None, name: str | None = None) -> None:
-        self.schema, self.types = schema, user_keys(schema)
+        self.schema, self.types, self.usual = schema, user_keys(schema), defaults()
         self.folder = expanded(folder).absolute() if folder else CONF
         self.file = self.folder / f"{(name or 'config').removesuffix('.yaml')}.yaml"
         if not self.folder.is_dir():
@@ -56,9 +56,8 @@ class Composer:
             raise UserError(f"{group or 'a config'} must be one of {options}, not {name}") from None
         except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
             raise UserError(" ".join(str(error.__cause__ or error).split())) from error
-        swept = [
-            key for key, value in found[0][0].items() if any(t[key] != value for t, _ in found)
-        ]
+        first = found[0][0]
+        swept = [key for key in first if any(given[key] != first[key] for given, _ in found)]
         jobs, places = [], []
         hashed = getattr(self.schema, "RESULT_KEYS", ())  # only a command that makes runs has them
         for given, values in found:
@@ -66,7 +65,10 @@ class Composer:
             if hashed and swept:
                 _place_run(values, shown, hashed)
             places.append(values.get("run" if hashed else "out"))
-            jobs.append((" ".join(shown.values()), self._config(own | given, values)))
+            # A group, or any of the user's files, may set any key.
+            unusual = {key: value for key, value in values.items() if value != self.usual.get(key)}
+            config = checked(self.schema, values, own | given | unusual)
+            jobs.append((" ".join(shown.values()), config))
         if shared := [place for place in places if place and places.count(place) > 1]:
             raise UserError(f"the jobs of a sweep cannot share {shared[0]}")
         return jobs
@@ -159,7 +161,7 @@ class Composer:
         values = dict(dotted(plain))
         given = {key: values.get(key, text) for key, text in pairs}
         # Not this command's: the rest of conf/, and what only serves to be interpolated.
-        others = set(defaults()) - set(given)
+        others = set(self.usual) - set(given)
         for key in set(values) - set(self.types):
             if key in others or re.search(rf"\$\{{\.*{re.escape(key)}[.\[}}]", written):
                 del values[key]
@@ -169,11 +171,6 @@ class Composer:
             raise UserError(f"dataset must be a name or hold keys, not {dataset}")
         rest = {k: v for k, v in values.items() if not re.match(r"dataset\.(nodes|relations)", k)}
         return given, flattened(dataset.get("nodes"), dataset.get("relations")) | rest
-
-    def _config(self, given: dict[str, Any], values: dict[str, Any]) -> DictConfig:
-        usual = defaults()  # a group, or any of the user's files, may set any key
-        given = given | {key: value for key, value in values.items() if value != usual.get(key)}
-        return checked(self.schema, values, given)
 
 
 def _quoted(text: str) -> str:

@@ -18,7 +18,6 @@ centres a trained skip-gram's vectors, and leaves any others as they are.
   steps= seed= threads=
 """
 
-from collections.abc import Sequence
 from functools import partial
 
 from bigs2v.cli.command import command
@@ -38,5 +37,4 @@ def execute(options: DenoiseOptions) -> None:
         denoise(options, partial(retrained, world=world))
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, DenoiseOptions, __doc__, arguments)
+main = command(execute, DenoiseOptions, __doc__)

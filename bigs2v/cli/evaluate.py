@@ -17,8 +17,6 @@ Score vectors beside training-free controls. Prints a verdict, and writes report
   exact=true            rank all pairs in reconstruction, where a large graph gets an estimate
 """
 
-from collections.abc import Sequence
-
 from bigs2v.cli.command import command
 from bigs2v.evaluation.options import EvaluateOptions
 from bigs2v.evaluation.tables import tables
@@ -36,5 +34,4 @@ def execute(options: EvaluateOptions) -> None:
             print("\n" + "\n  ".join(scores["verdict"]))
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, EvaluateOptions, __doc__, arguments)
+main = command(execute, EvaluateOptions, __doc__)

@@ -16,7 +16,6 @@ Write a run's vectors for another tool.
 """
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,5 +50,4 @@ def execute(options: ExportOptions) -> None:
     log.info(f"Wrote {' and '.join(map(str, export(generation.run.embeddings, name, out)))}")
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, ExportOptions, __doc__, arguments)
+main = command(execute, ExportOptions, __doc__)

@@ -13,7 +13,6 @@ Embed new nodes in a run's space, from their edges, their attributes or both. Th
 """
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bigs2v.answers.served import Served
@@ -59,5 +58,4 @@ def execute(options: InferOptions) -> None:
     log.info(f"Wrote {out}, with {len(found.nodes):,} nodes")
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, InferOptions, __doc__, arguments)
+main = command(execute, InferOptions, __doc__)

@@ -13,7 +13,6 @@ Give every node a class and its probability, from some nodes' labels. Prints the
 """
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bigs2v.answers.served import Served
@@ -60,5 +59,4 @@ def execute(options: PredictOptions) -> None:
     print(found)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, PredictOptions, __doc__, arguments)
+main = command(execute, PredictOptions, __doc__)

@@ -16,8 +16,6 @@ Read a graph into a store, and print the store's path. `train` does this itself 
 docs/data.md has the formats, and the keys that settle how a table is read.
 """
 
-from collections.abc import Sequence
-
 from bigs2v.cli.command import command
 from bigs2v.support.files import expanded
 from bigs2v.training.settings import Settings
@@ -29,6 +27,5 @@ def execute(settings: Settings) -> None:
     print(ensure_store(settings.dataset, expanded(settings.stores)))
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    # It takes train's keys, so that one list of overrides serves both.
-    command(execute, Settings, __doc__, arguments)
+# It takes train's keys, so that one list of overrides serves both.
+main = command(execute, Settings, __doc__)

@@ -17,7 +17,6 @@ List the likeliest links that a node does not have yet: for one id, a file of id
   second_attributes=   the same for the second of two kinds of node
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,5 +83,4 @@ def execute(options: RecommendOptions) -> None:
     write_or_show(found.table(), out, "Likeliest links")
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, RecommendOptions, __doc__, arguments)
+main = command(execute, RecommendOptions, __doc__)

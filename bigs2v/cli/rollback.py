@@ -9,7 +9,6 @@ The newer ones are kept, so a second rollback undoes the first.
 """
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bigs2v.cli.command import command
@@ -36,5 +35,4 @@ def execute(options: RollbackOptions) -> None:
     log.info(f"{run.path} now holds '{run.config.source}', in place of '{left}'")
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, RollbackOptions, __doc__, arguments)
+main = command(execute, RollbackOptions, __doc__)

@@ -9,7 +9,6 @@ Compare runs: the settings in which they differ, their time in steps, and what `
 """
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -68,5 +67,4 @@ def _results(run: Run) -> dict[str, str]:
     return found
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, RunsOptions, __doc__, arguments)
+main = command(execute, RunsOptions, __doc__)

@@ -12,7 +12,6 @@ Score given pairs as `recommend` would: the higher, the likelier a link. They ke
   second_attributes=   the same for the second of two kinds of node
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -41,5 +40,4 @@ def execute(options: ScoreOptions) -> None:
     write_or_show(pa.table({"source": sources, "target": targets, "score": scores}), out, "Scores")
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, ScoreOptions, __doc__, arguments)
+main = command(execute, ScoreOptions, __doc__)

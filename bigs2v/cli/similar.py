@@ -20,7 +20,6 @@ Find the nodes whose vectors are nearest by cosine: for ids, all nodes, new node
 """
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from threadpoolctl import threadpool_limits
@@ -103,5 +102,4 @@ def _for_new_nodes(search: Search, options: SimilarOptions) -> Neighbours:
     return search.for_new(found.nodes, found.vectors, graph, options.type)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, SimilarOptions, __doc__, arguments)
+main = command(execute, SimilarOptions, __doc__)

@@ -9,7 +9,6 @@ List the stores, with their sizes and the runs that use them.
   remove_unused=   true removes those that no run uses, unless their input files are gone
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,5 +54,4 @@ def _tend(path: Path, remove_unused: bool) -> str:
     return f"{described}, removed"
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, StoresOptions, __doc__, arguments)
+main = command(execute, StoresOptions, __doc__)

@@ -20,8 +20,6 @@ Train a graph's embeddings. The same command, run again, continues its run.
   -m                   a sweep: seed=1,2,3 trains three runs, which go under run=
 """
 
-from collections.abc import Sequence
-
 from bigs2v.cli.command import command
 from bigs2v.training.settings import Settings
 
@@ -34,5 +32,4 @@ def execute(settings: Settings) -> None:
         train(settings, world)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, Settings, __doc__, arguments)
+main = command(execute, Settings, __doc__)

@@ -19,7 +19,6 @@ Embed a graph's structure with DeepWalk, node2vec or NBNE, into a run folder.
 """
 
 import os
-from collections.abc import Sequence
 
 from bigs2v.cli.command import command
 from bigs2v.support.errors import UserError
@@ -34,5 +33,4 @@ def execute(settings: WalkSettings) -> None:
     walk(settings)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    command(execute, WalkSettings, __doc__, arguments)
+main = command(execute, WalkSettings, __doc__)

@@ -71,10 +71,9 @@ def _word2vec(source: Source, file: BinaryIO) -> None:
 def _word2vec_binary(source: Source, file: BinaryIO) -> None:
     file.write(b"%d %d\n" % source.shape)
     for names, vectors in source.blocks():
-        rows = zip(
-            names.to_pylist(), vectors.flatten().to_numpy().reshape(len(names), -1), strict=True
-        )
-        file.writelines(name.encode() + b" " + row.tobytes() + b"\n" for name, row in rows)
+        rows = vectors.flatten().to_numpy().reshape(len(names), -1)
+        for name, row in zip(names.to_pylist(), rows, strict=True):
+            file.write(name.encode() + b" " + row.tobytes() + b"\n")
 
 
 def _tsv(source: Source, file: BinaryIO) -> None:
@@ -92,9 +91,8 @@ def _csv(source: Source, file: BinaryIO) -> None:
 
 def _joined(vectors: pa.FixedSizeListArray, separator: str) -> pa.Array:
     """Arrow writes the shortest digits that read back as the same float."""
-    return pc.binary_join(
-        vectors.cast(pa.list_(pa.float32())).cast(pa.list_(pa.string())), separator
-    )
+    texts = vectors.cast(pa.list_(pa.float32())).cast(pa.list_(pa.string()))
+    return pc.binary_join(texts, separator)
 
 
 def _write_lines(lines: pa.Array, file: BinaryIO) -> None:

@@ -55,11 +55,8 @@ class Placement(Generic[S]):
         if run.config.store.fingerprint != store.fingerprint:
             with run.locked():
                 if self.is_finished():
-                    dataset = {"dataset": self.settings.as_dict()["dataset"]}
-                    settings = run.config.settings | dataset
-                    run.write_config(
-                        replace(run.config, store=_reference(store), settings=settings)
-                    )
+                    run.config.settings["dataset"] = self.settings.as_dict()["dataset"]
+                    run.write_config(replace(run.config, store=_reference(store)))
         log.info(f"{run.path} is already finished: see {run.embeddings}")
 
     def _restarts(self) -> bool:
@@ -197,11 +194,8 @@ def _continued(run: Run, settings: S) -> Placement[S]:
     except UserError:
         if settings.on_change == "update":
             raise
-        return Placement(
-            run,
-            settings,
-            Store(find_store(run.path, run.config, expanded(settings.stores))),
-        )
+        store = find_store(run.path, run.config, expanded(settings.stores))
+        return Placement(run, settings, Store(store))
     return _on_store(run, settings)
 
 
@@ -219,9 +213,8 @@ def _by_default_name(settings: S, store: Store) -> Placement[S]:
     twins = []
     for path in store.path.parent.glob(f"{store.name}-*.zarr"):
         with suppress(UserError):
-            if (
-                other := Store(path)
-            ).nonzeros == store.nonzeros and other.contents == store.contents:
+            other = Store(path)
+            if other.nonzeros == store.nonzeros and other.contents == store.contents:
                 twins.append(other.fingerprint)
     found = _default_runs(settings, store.name, [store.contents, *store.fingerprints, *twins])
     return Placement(*next((each for each in found if each[0].exists()), found[0]), store)

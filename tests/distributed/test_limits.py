@@ -87,6 +87,6 @@ def test_walks_that_cannot_fit_are_refused_before_anything_is_written():
 @pytest.mark.parametrize("allocate", [np.empty, torch.empty, bytearray])
 def test_running_out_is_one_line(allocate, capsys):
     with address_space(1 << 30), pytest.raises(SystemExit, match="1"):
-        command(lambda _: allocate(1 << 33), StoresOptions, "", [])
+        command(lambda _: allocate(1 << 33), StoresOptions, "")([])
     (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith("error: out of memory (")
