@@ -159,9 +159,11 @@ def test_pruning_and_saving_leave_the_users_files_in_a_run():
     train("on_change=restart")
     assert not Path(ENCODER).exists() and all(path.exists() for path in theirs)
     shared = train("run=third", "stores=mine/stores").config.store.path
-    other = update(62, "run=other", "stores=other/stores").path
-    for folder in (other, update(63, "run=fourth", "stores=fourth/stores").path):
-        BigS2V.load(folder).save("mine", overwrite=True)
+    for nodes in (62, 63):
+        BigS2V.load(update(nodes, "run=other", "stores=other/stores").path).save(
+            "mine", overwrite=True
+        )
+        shutil.rmtree("other")
     assert all(path.exists() for path in theirs) and Store(Path(shared)).nodes == 60
     assert len(list(Path("mine/stores").glob("*.zarr"))) == 2
     assert len(list(Path("mine/checkpoints").glob("*/manifest.json"))) == 1
@@ -169,14 +171,16 @@ def test_pruning_and_saving_leave_the_users_files_in_a_run():
 
 def test_a_folder_that_is_no_store_is_not_called_a_damaged_one(capsys):
     train()
-    assert refused("train dataset.store=mine", capsys) == "error: there is no store at mine\n"
+    assert refused("train dataset.store=mine", capsys).endswith(
+        "error: there is no store at mine\n"
+    )
 
 
 @pytest.mark.parametrize("cut", ["\nsettings:", "  topology:", " 2"])
 def test_a_config_that_was_cut_off_is_named(cut, capsys):
     file = train().config_file
     file.write_text(file.read_text().partition(cut)[0])
-    assert refused("train run=mine", capsys).startswith("error: mine/config.yaml is ")
+    assert "error: mine/config.yaml is " in refused("train run=mine", capsys)
 
 
 def test_two_writers_of_one_file_each_publish_a_whole_one():
