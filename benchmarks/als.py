@@ -1,4 +1,4 @@
-"""usage: python benchmarks/als.py TRAIN.csv OUT.parquet FACTORS [NEW_USERS.csv]
+"""usage: python benchmarks/als.py TRAIN.csv OUT.parquet FACTORS,PENALTY,ALPHA [NEW_USERS.csv]
 
 implicit's ALS, from a file of (user, item) to the top 20 of all users, or of new ones by its
 fold-in. This runs in the peers' environment, so it imports nothing of bigs2v.
@@ -24,13 +24,12 @@ def matrix_of(edges: pd.DataFrame, items: pd.Index) -> tuple[sp.csr_matrix, pd.I
 
 if __name__ == "__main__":
     threadpool_limits(1, "blas")  # as implicit asks: it has threads of its own
-    train, out, factors, *new = sys.argv[1:]
+    train, out, settings, *new = sys.argv[1:]
     edges = pd.read_csv(train, dtype=str)
     items = pd.Index(edges.item.unique())
     matrix, users = matrix_of(edges, items)
-    # Small models do best with the library's own weight for an edge, and large ones with more.
-    alpha = 10 if int(factors) > 100 else 1
-    model = AlternatingLeastSquares(int(factors), alpha=alpha, random_state=0)
+    factors, penalty, alpha = map(float, settings.split(","))
+    model = AlternatingLeastSquares(int(factors), penalty, alpha, random_state=0)
     model.fit(matrix, show_progress=False)
     if new:
         matrix, users = matrix_of(pd.read_csv(new[0], dtype=str), items)
