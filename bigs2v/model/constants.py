@@ -50,8 +50,9 @@ class Constants:
     second_moment_decay: float = 0.999
     epsilon: float = 1e-8
 
-    # The diffusion begins again from its result after so many passes, whitened to this power.
-    round_passes: int = 12
+    # The diffusion has so many rounds of one pass, and then rounds of so many, each whitened so.
+    short_rounds: int = 4
+    round_passes: int = 11
     round_whitening: float = 0.3
     # Averaging over more neighbours leaves too few directions, and whitening restores them.
     # Over fewer, it leaves noise, which a negative power damps.

@@ -28,7 +28,7 @@ from tests.graphs import random_graph
 NODES, WIDTH = 400, 12
 ALL = slice(0, NODES)
 CHOSEN = {"structure_strength": 0.7, "attributes_strength": 0.5, "near_weight": 0.4}
-CHOSEN |= {"reach": 5, "plain_attributes": 0, "popularity": 1.5}
+CHOSEN |= {"reach": 6, "plain_attributes": 0, "popularity": 1.5}
 
 
 def sharded(attributes="sparse", held_out=0.0, **constants):
@@ -73,14 +73,20 @@ def assert_same_but_turned(found, expected, tolerance=1e-3):
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=tolerance)
 
 
-def slow_diffusion(graph, rows, passes):
+def slow_round(graph, rows, passes):
     """The polynomial of the walk's step that the recurrence stands for, by its eigenvectors."""
     roots = np.sqrt(graph.inputs.store.degrees())[:, None]
     values, axes = np.linalg.eigh(dense(graph))
     values = values.clip(max=1 - 1e-7)
-    left = eval_gegenbauer(passes, 1.5, values) / eval_gegenbauer(passes, 1.5, 1.0)
+    left = eval_gegenbauer(passes + 1, 1.5, values) / eval_gegenbauer(passes + 1, 1.5, 1.0)
     summed = axes * ((1 - left) / (1 - values)) @ axes.T @ (rows * roots) / roots
     return unit(summed - summed.mean(0))
+
+
+def slow_rounds(graph, rows, *rounds):
+    for passes in rounds:
+        rows = slow_round(graph, rows, passes)
+    return rows
 
 
 def test_held_out_edges_are_gone_and_every_node_keeps_its_degree_and_an_edge():
@@ -112,18 +118,18 @@ def test_the_auc_counts_ordered_pairs_and_half_of_the_ties():
     assert Auc.of(positive, negative).value == pytest.approx(float(expected))
 
 
-@pytest.mark.parametrize("passes", [1, 2, 7, 12])
-def test_the_diffusion_is_its_polynomial(passes):
-    graph, rows = sharded(), np.random.default_rng(0).normal(size=(NODES, WIDTH))
+@pytest.mark.parametrize("passes", [1, 2, 7, 11])
+def test_a_round_of_the_diffusion_is_its_polynomial(passes):
+    graph, rows = sharded(short_rounds=0), np.random.default_rng(0).normal(size=(NODES, WIDTH))
     found = next(islice(graph.diffusing(torch.tensor(rows).float()), passes - 1, None))
-    np.testing.assert_allclose(graph.settled(found), slow_diffusion(graph, rows, passes), atol=1e-3)
+    np.testing.assert_allclose(graph.settled(found), slow_round(graph, rows, passes), atol=1e-3)
 
 
-def test_a_second_round_starts_from_the_first_a_little_whitened():
+def test_each_round_starts_from_the_last_and_a_long_one_is_whitened():
     graph, rows = sharded(), np.random.default_rng(0).normal(size=(NODES, WIDTH))
-    found = next(islice(graph.diffusing(torch.tensor(rows).float()), 14, None))
-    first = unit(components(slow_diffusion(graph, rows, 12), WIDTH, power=0.3))
-    assert_same_but_turned(graph.settled(found), slow_diffusion(graph, first, 3), 3e-3)
+    found = next(islice(graph.diffusing(torch.tensor(rows).float()), 17, None))
+    first = unit(components(slow_rounds(graph, rows, 1, 1, 1, 1, 11), WIDTH, power=0.3))
+    assert_same_but_turned(graph.settled(found), slow_round(graph, first, 3), 3e-3)
 
 
 @pytest.mark.parametrize("attributes", ["sparse", "dense"])
@@ -175,7 +181,7 @@ def test_the_finish_is_its_equations(hops, plain):
     if hops:
         near = unit(sum(np.linalg.matrix_power(dense(graph), k + 1) for k in range(hops)) @ x)
     parts = np.c_[
-        0.7 * recipe.far_weight * unit(around(slow_diffusion(graph, x, 5), x)),
+        0.7 * recipe.far_weight * unit(around(slow_rounds(graph, x, 1, 1, 1, 1, 2), x)),
         0.7 * 0.4 * near,
         0.7 * 0.5 * recipe.neighbour_weight * around(own, own),
         0.5 * recipe.own_weight * own,

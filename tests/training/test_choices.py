@@ -104,7 +104,7 @@ def test_a_sparse_graph_reaches_further_and_keeps_no_more_for_it():
     sizes = []
     for name, adjacency in {"ring": ring, "dense": edges(0.3, 0.02)}.items():
         reach = trained(adjacency, None, f"run={name}")[1]["reach"]
-        assert reach >= 24 if name == "ring" else reach <= 8
+        assert reach in {"ring": (26, 48), "dense": (4, 8)}[name]
         tables = Encoder.of(Run(name)).tensors("")
         sizes.append({key: table.shape for key, table in tables.items() if table.ndim == 2})
     assert sizes[0] == sizes[1]

@@ -41,8 +41,6 @@ PRIOR = {
     "sketch": 1.0,
     "profile's sketch": 1.0,
 }
-# Edges that come later stray further, and to more popular nodes, than edges hidden at random.
-LEANING = {"target's degree": 0.05, "share through rare": 0.7, "share through nearest": -0.4}
 
 
 def fit_links(
@@ -73,7 +71,6 @@ def fit_links(
     )
     names = partial.names
     ranker = fit_ranker(warm, _weights(PRIOR, names), UNITS)
-    ranker.first[:-1, 0] += _weights(LEANING, names)
     # It learns from targets with edges, and a contrast between features would hold only for those.
     cold_ranker = fit_ranker(cold, _weights(PRIOR, BY_ATTRIBUTES), 1, least=0)
     del partial, kept, parts, warm, cold

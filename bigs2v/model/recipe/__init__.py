@@ -65,7 +65,7 @@ class Recipe:
     structure_start: float = 0.0
     """How much the graph's leading eigenvectors count in the start, beside any attributes."""
     reach: int | None = 0
-    """Passes of the long-range diffusion. Twelve go as far as 45 hops."""
+    """Passes of the long-range diffusion. Fifteen go about as far as 50 hops."""
     near_weight: float | None = 1.0
     """How much the average over `hops` counts in the vectors."""
     far_weight: float = 0.0

@@ -33,9 +33,9 @@ RANDOM_AUC, SOUND_AUC = 0.56, 0.66
 
 # Classes stay clear for longer than single links do, so the diffusion goes on while it costs less
 # than that AUC: to the usual reach, or in a sparse graph to the last. A gain always counts.
-REACHES, USUAL_REACH, SPARSE_DEGREE = (4, 8, 12, 24, 48), 12, 8
+REACHES, USUAL_REACH, SPARSE_DEGREE = (4, 8, 15, 26, 48), 15, 8
 GAINED_AUC, SPARED_AUC = 0.003, 0.03
-# The walk has mixed once more passes turn the vectors no further than this cosine.
+# A walk has mixed once more passes turn the vectors less than this. A sparse graph's is only slow.
 MIXED = 0.99
 REACH_DIMENSIONS = 32
 # Without attributes and with full ones: they give the close neighbourhood more to say.
@@ -107,15 +107,16 @@ def _reach(graph: ShardedGraph, structure: Tensor, check: LinkCheck) -> tuple[in
         return check.ends(graph.settled(next(islice(steps, passes - 1, None))))
 
     reach, ends = REACHES[0], after(REACHES[0])
-    best, gained = check.auc(ends).value, False
+    best, gained, sparse = check.auc(ends).value, False, graph.mean_degree < SPARSE_DEGREE
     for passes in REACHES[1:] if check.count else ():
-        wanted = passes <= USUAL_REACH or graph.mean_degree < SPARSE_DEGREE
+        wanted = passes <= USUAL_REACH or sparse
         if not (wanted or gained):
             break
         further = after(passes - reach)
         score, turn = check.auc(further).value, float((ends * further).sum(1).mean())
         gained = score > best + GAINED_AUC
-        if not gained and (not wanted or turn > MIXED or score < best - SPARED_AUC):
+        mixed = turn > MIXED and not sparse
+        if not gained and (not wanted or mixed or score < best - SPARED_AUC):
             break
         reach, ends, best = passes, further, max(best, score)
     return reach, ends

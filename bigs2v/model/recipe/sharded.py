@@ -6,7 +6,7 @@ a fixed order, so every rank gets the same bits and comes to the same choices.
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice, repeat
 
 import torch
 from torch import Tensor
@@ -40,21 +40,23 @@ class ShardedGraph:
     def diffusing(self, share: Tensor) -> Iterator[Tensor]:
         """The vectors' diffusion after each pass, times √d. What it yields is reused.
 
-        Each round starts from the last one's result, a little whitened, so that the strongest
-        directions do not take over.
+        Each round starts from the last one's result at unit length. The first have one pass, which
+        weakens the nodes whose neighbours disagree. The long ones end in a little whitening, so
+        that the strongest directions do not take over.
         """
         constants = self.inputs.constants
-        while True:
-            for diffused in islice(self._round(share), constants.round_passes):
+        for passes in chain([1] * constants.short_rounds, repeat(constants.round_passes)):
+            for diffused in islice(self._round(share), passes):
                 yield diffused
             share = self.settled(diffused)
-            whitening = matrix_power(self.gram(share), -constants.round_whitening / 2)
-            share = unit_(project([share], whitening))
+            if passes > 1:
+                whitening = matrix_power(self.gram(share), -constants.round_whitening / 2)
+                share = unit_(project([share], whitening))
 
     def _round(self, share: Tensor) -> Iterator[Tensor]:
         """Towards Σ_k Pᵏ x, where P is a random walk's step, by the Gegenbauer recurrence.
 
-        n passes reach as far as n (n + 3) / 4 plain hops. Where the walk mixes sooner, they
+        n passes reach as far as (n + 1) (n + 4) / 4 plain hops. Where the walk mixes sooner, they
         converge to the same sum.
         """
         source = share * self.roots
@@ -63,10 +65,10 @@ class ShardedGraph:
         source.addcmul_(self.roots, stationary, value=-1)
         before, now, passes = torch.zeros_like(source), source.clone(), 1
         while True:
-            yield now
             step = self.times(now).add_(source)
             before, now = now, before.lerp_(step, (2 * passes + 3) / (passes + 3))
             passes += 1
+            yield now
 
     def settled(self, diffused: Tensor) -> Tensor:
         """A diffusion, as centred vectors of unit length."""
