@@ -59,6 +59,14 @@ def test_the_frozen_run_of_format_2_embeds_continues_and_rolls_back():
     shutil.rmtree("mine")
     shutil.copytree(Path(__file__).parent / "version2", "mine")
     assert BigS2V.load("mine").ids_[-1] == "new"
+    Path("more.csv").write_text(Path("edges.csv").read_text("utf-8") + "new,ann,1\n", "utf-8")
+    found = infer("edges=more.csv", "again=[new]")["new"]
+    np.testing.assert_allclose(found, vectors_of("mine")[-1], atol=1e-4)
+    np.testing.assert_allclose(found[[0, -2, -1]], [-0.035303, 0.003917, 0.211414], atol=1e-4)
+    shutil.copytree("mine", "longer")
+    longer = train_here("dataset.edges=more.csv", JOB[1], "run=longer", "epochs=2")
+    np.testing.assert_allclose(vectors_of(longer)[-1, [0, -2]], [-0.048717, 0.0021], atol=1e-3)
+
     rollback.main(["run=mine"])
     found = infer("edges=edges.csv", "attributes=nodes.csv", "again=[ann]")
     np.testing.assert_allclose([found["ann"], vectors_of("mine")[-1]], [ANN, ANN], atol=1e-4)

@@ -1,15 +1,22 @@
 bigs2v_run_format: 2
 maker: train
 generation: 1
-updates: true
-source: 574e072b59 epochs 1 generation 1
-previous: 9e5cf53939 epochs 1
+updates: false
+source: 04c902bcda epochs 1 generation 1
+previous: 4e606d99ee epochs 1
+folder: /tmp/sample2/run
 store:
-  path: /tmp/sample2/stores/edges-d400284de7f0f54d-ba61f8ea.zarr
-  fingerprint: d400284de7f0f54d2aecd02b4fc197ab
+  path: /tmp/sample2/stores/edges-0e9a6ba01175b82c.zarr
+  fingerprint: 0e9a6ba01175b82c6c50c88a660837b6
   contents: ae609b8d318f2b0293fa828ef8384cac
 batch_rows: 1
-choices: {}
+choices:
+  recipe.structure_strength: 1.0
+  recipe.attributes_strength: 1.0
+  recipe.reach: 4
+  recipe.near_weight: 0.6
+  recipe.plain_attributes: 4
+  recipe.popularity: 1.5
 settings:
   dataset:
     name: files
@@ -31,17 +38,22 @@ settings:
     ignore_columns: []
     column_types: []
     attributes_layout: null
+    empty_numbers: null
+    allow_label_copies: false
+    edges_layout: null
+    edges_skip: null
     edges_header: null
     attributes_header: null
     labels_header: null
     delimiter: null
     decimal: null
     comments: null
+    pad_rows: false
     encoding: utf-8
   run: run
   stores: /tmp/sample2/stores
-  on_change: update
-  dimensions: 3
+  on_change: restart
+  dimensions: 48
   seed: 0
   threads: null
   topology:
@@ -59,10 +71,19 @@ settings:
     decay: 0.3
     gram_columns: 16384
     gram_rank: 128
-    hops: 4
-    own_weight: 0.8
+    hops: 0
+    own_weight: 0.85
     whitening: 0.2
-    popularity: 1.2
+    popularity: null
+    held_out: 0.05
+    structure_strength: null
+    attributes_strength: null
+    structure_start: 1.0
+    reach: null
+    near_weight: null
+    far_weight: 0.9
+    neighbour_weight: 0.5
+    plain_attributes: null
     constants:
       small_graph_nonzeros: 5000000
       most_epochs: 10
@@ -73,23 +94,29 @@ settings:
       heavy_tail: 20.0
       largest_value: 10.0
       beta_power: 0.3
-      structure_iterations: 8
+      fewest_held_out: 30
+      most_held_out: 20000
+      wanted_held_out: 100
+      structure_iterations: 3
       attributes_iterations: 4
-      spare_directions: 16
-      exact_width: 2048
       structure_size: 0.1
       attributes_size: 0.16
-      structure_rate: 2.5
-      attributes_rate: 1.0
+      structure_rate: 1.25
+      attributes_rate: 0.5
       layer_rate: 0.03
       output_rate: 5.5
       bias_rate: 0.02
+      input_decay: 0.5
       first_moment_decay: 0.9
       second_moment_decay: 0.999
       epsilon: 1.0e-08
+      short_rounds: 4
+      round_passes: 11
+      round_whitening: 0.3
       neutral_degree: 8.0
       most_whitening: 0.5
       whitening_floor: 0.0001
+      plain_weight: 0.2
       popular_degree: 3.0
   epochs: 1
   batch_size: null

@@ -2,24 +2,24 @@ bigs2v_run_format: 2
 maker: train
 generation: 0
 updates: false
-source: 9e5cf53939 epochs 1
+source: 4e606d99ee epochs 1
 previous: null
+folder: null
 store:
-  path: /tmp/sample2/stores/edges-7889941eefc02e58.zarr
+  path: /tmp/sample/stores/edges-7889941eefc02e58.zarr
   fingerprint: 7889941eefc02e58ff5e47179e7aaac5
-  contents: 118bc00a45bbc1162f9d0830a601bb14
+  contents: null
 batch_rows: 1
 choices: {}
 settings:
   dataset:
     name: files
     path: null
-    edges: /tmp/sample2/edges.csv
-    attributes: /tmp/sample2/nodes.csv
+    edges: /tmp/sample/edges.csv
+    attributes: /tmp/sample/nodes.csv
     labels: null
     second_attributes: null
     second_labels: null
-    store: null
     scheduler: null
     scale: 1.0
     source_column: null
@@ -38,12 +38,6 @@ settings:
     decimal: null
     comments: null
     encoding: utf-8
-  run: run
-  stores: /tmp/sample2/stores
-  on_change: update
-  dimensions: 3
-  seed: 0
-  threads: null
   topology:
     hidden: []
   recipe:
@@ -63,42 +57,19 @@ settings:
     own_weight: 0.8
     whitening: 0.2
     popularity: 1.2
-    constants:
-      small_graph_nonzeros: 5000000
-      most_epochs: 10
-      fewest_epochs: 3
-      update_share: 0.2
-      anchor_rows: 16384
-      sample_rows: 8192
-      heavy_tail: 20.0
-      largest_value: 10.0
-      beta_power: 0.3
-      structure_iterations: 8
-      attributes_iterations: 4
-      spare_directions: 16
-      exact_width: 2048
-      structure_size: 0.1
-      attributes_size: 0.16
-      structure_rate: 2.5
-      attributes_rate: 1.0
-      layer_rate: 0.03
-      output_rate: 5.5
-      bias_rate: 0.02
-      first_moment_decay: 0.9
-      second_moment_decay: 0.999
-      epsilon: 1.0e-08
-      neutral_degree: 8.0
-      most_whitening: 0.5
-      whitening_floor: 0.0001
-      popular_degree: 3.0
+  run: run
+  stores: /tmp/sample/stores
+  on_change: error
+  dimensions: 3
   epochs: 1
   batch_size: null
   learning_rate: 0.04
   beta: null
   gamma: 0.0
+  seed: 0
   device: auto
   precision: fp32
+  threads: null
   checkpoint_minutes: 10.0
   timeout_minutes: 10.0
   tensorboard: false
-  allow_loss: false
