@@ -20,13 +20,13 @@ import torch
 from scipy.stats import ttest_rel
 
 from benchmarks.harness import ours, row, store_of
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.denoiser.options import Search
 from bigs2v.denoiser.selection import Links, auc, select
 from bigs2v.denoiser.treatments import CENTRED, UNCHANGED, Vectors, candidates, unchecked_treatment
 from bigs2v.distributed.world import World
 from bigs2v.evaluation.tables import Table
-from bigs2v.run.vector_files import aligned
+from bigs2v.run.vectors.files import aligned
 from bigs2v.store.holdout import Holdout
 from bigs2v.store.reader import Store
 from bigs2v.training.job import joined, train

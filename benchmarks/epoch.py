@@ -14,7 +14,7 @@ from dataclasses import replace
 import torch
 
 from benchmarks.dense import dense_epoch_seconds
-from bigs2v.cli.command import command
+from bigs2v.cli.common.command import command
 from bigs2v.distributed.hardware import PRECISIONS, choose_precision, describe
 from bigs2v.model.inputs import Inputs
 from bigs2v.model.scaling import fit_scaling

@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.csv
 import scipy.sparse as sp
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.evaluation.classification import classify
-from bigs2v.run.vector_files import aligned
+from bigs2v.run.vectors.files import aligned
 from bigs2v.store.build import ensure_store
 from bigs2v.store.holdout import edges_of
 from bigs2v.store.reader import Store

@@ -19,7 +19,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
 
 from benchmarks.quality import show
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
 

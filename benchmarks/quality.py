@@ -27,7 +27,7 @@ from torch import Tensor
 
 from benchmarks.harness import peer, store_of
 from bigs2v import BigS2V
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.evaluation.classification import classify
 from bigs2v.evaluation.controls import control_vectors
 from bigs2v.evaluation.links import predict_links
@@ -36,7 +36,7 @@ from bigs2v.evaluation.tables import Table
 from bigs2v.model.recipe.choices import POPULARITY
 from bigs2v.readers.sources import holds_whole_graph
 from bigs2v.run.metrics import read_metrics
-from bigs2v.run.vector_files import aligned
+from bigs2v.run.vectors.files import aligned
 from bigs2v.store.build import store_from_arrays
 from bigs2v.store.holdout import Holdout, edges_of
 from bigs2v.store.reader import Store

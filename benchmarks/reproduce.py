@@ -9,7 +9,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.evaluation.job import evaluate
 from bigs2v.evaluation.options import EvaluateOptions
 from bigs2v.evaluation.tables import Table

@@ -35,9 +35,9 @@ from benchmarks import scaling
 from benchmarks.harness import micro_f1, ours, peer, row, store_of, timed, write_files
 from bigs2v.evaluation.links import predict_links
 from bigs2v.evaluation.residual import write_residual
-from bigs2v.run.exports import FORMATS
 from bigs2v.run.metrics import read_metrics
-from bigs2v.run.vector_files import aligned, read_embeddings
+from bigs2v.run.vectors.exports import FORMATS
+from bigs2v.run.vectors.files import aligned, read_embeddings
 from bigs2v.store.holdout import Holdout
 from bigs2v.store.reader import Store
 

@@ -12,7 +12,7 @@ from benchmarks.denoising import GRAPHS
 from benchmarks.harness import ours, peer, row, store_of
 from bigs2v.evaluation.links import predict_links
 from bigs2v.evaluation.residual import write_residual
-from bigs2v.run.vector_files import aligned
+from bigs2v.run.vectors.files import aligned
 from bigs2v.store.holdout import Holdout
 from bigs2v.walks.settings import WalkSettings
 

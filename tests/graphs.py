@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
 from tests.forking import run_forked

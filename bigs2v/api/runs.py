@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names
-from bigs2v.run.embeddings import source_of, write_embeddings
 from bigs2v.run.folder import CHECKPOINT_NAME, KEPT_NAME, Run, RunConfig
 from bigs2v.run.generation import Generation, roll_back
 from bigs2v.run.stores import note_user, users_of
+from bigs2v.run.vectors.embeddings import source_of, write_embeddings
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import DRAFTS, replacing
 from bigs2v.support.nested import build

@@ -20,7 +20,7 @@ centres a trained skip-gram's vectors, and leaves any others as they are.
 
 from functools import partial
 
-from bigs2v.cli.command import command
+from bigs2v.cli.common.command import command
 from bigs2v.denoiser.options import DenoiseOptions
 from bigs2v.support.errors import UserError
 

@@ -17,7 +17,7 @@ Score vectors beside training-free controls. Prints a verdict, and writes report
   exact=true            rank all pairs in reconstruction, where a large graph gets an estimate
 """
 
-from bigs2v.cli.command import command
+from bigs2v.cli.common.command import command
 from bigs2v.evaluation.options import EvaluateOptions
 from bigs2v.evaluation.tables import tables
 

@@ -19,10 +19,10 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from bigs2v.cli.command import command
-from bigs2v.run.exports import FORMAT_OF, FORMATS, export
+from bigs2v.cli.common.command import command
 from bigs2v.run.generation import Generation
 from bigs2v.run.outputs import Outputs
+from bigs2v.run.vectors.exports import FORMAT_OF, FORMATS, export
 from bigs2v.support.errors import require
 
 log = logging.getLogger("bigs2v")

@@ -16,10 +16,10 @@ import logging
 from dataclasses import dataclass, field
 
 from bigs2v.answers.served import Served
-from bigs2v.cli.command import command
-from bigs2v.run.embeddings import write_embeddings
+from bigs2v.cli.common.command import command
 from bigs2v.run.generation import Generation
 from bigs2v.run.outputs import Outputs
+from bigs2v.run.vectors.embeddings import write_embeddings
 from bigs2v.support.errors import require
 from bigs2v.support.files import replacing
 

@@ -16,8 +16,8 @@ import logging
 from dataclasses import dataclass
 
 from bigs2v.answers.served import Served
-from bigs2v.cli.answering import write_or_show
-from bigs2v.cli.command import command
+from bigs2v.cli.common.answering import write_or_show
+from bigs2v.cli.common.command import command
 from bigs2v.distributed.limits import rank_threads
 from bigs2v.run.generation import Generation
 from bigs2v.run.outputs import Outputs

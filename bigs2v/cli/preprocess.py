@@ -16,7 +16,7 @@ Read a graph into a store, and print the store's path. `train` does this itself 
 docs/data.md has the formats, and the keys that settle how a table is read.
 """
 
-from bigs2v.cli.command import command
+from bigs2v.cli.common.command import command
 from bigs2v.support.files import expanded
 from bigs2v.training.settings import Settings
 

@@ -21,8 +21,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bigs2v.answers.served import Served
-from bigs2v.cli.answering import wanted_ids, write_or_show
-from bigs2v.cli.command import command
+from bigs2v.cli.common.answering import wanted_ids, write_or_show
+from bigs2v.cli.common.command import command
 from bigs2v.distributed.limits import rank_threads
 from bigs2v.readers.graph import Graph
 from bigs2v.run.generation import Generation

@@ -11,7 +11,7 @@ The newer ones are kept, so a second rollback undoes the first.
 import logging
 from dataclasses import dataclass
 
-from bigs2v.cli.command import command
+from bigs2v.cli.common.command import command
 from bigs2v.run.folder import Run
 from bigs2v.run.generation import roll_back
 from bigs2v.support.errors import require

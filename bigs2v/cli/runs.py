@@ -12,11 +12,11 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 
-from bigs2v.cli.command import command
+from bigs2v.cli.common.command import command
 from bigs2v.evaluation.tables import Table
-from bigs2v.run.embeddings import source_of
 from bigs2v.run.folder import Run, runs_in
 from bigs2v.run.metrics import read_metrics
+from bigs2v.run.vectors.embeddings import source_of
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import expanded
 from bigs2v.support.nested import dotted

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from bigs2v.cli.answering import write_or_show
-from bigs2v.cli.command import command
+from bigs2v.cli.common.answering import write_or_show
+from bigs2v.cli.common.command import command
 from bigs2v.cli.recommend import LinkOptions
 from bigs2v.distributed.limits import rank_threads
 from bigs2v.readers.pairs import read_pairs

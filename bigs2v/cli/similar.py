@@ -26,12 +26,12 @@ from threadpoolctl import threadpool_limits
 
 from bigs2v.answers.neighbours import Neighbours, Search
 from bigs2v.answers.served import Served
-from bigs2v.cli.answering import wanted_ids, write_or_show
-from bigs2v.cli.command import command
+from bigs2v.cli.common.answering import wanted_ids, write_or_show
+from bigs2v.cli.common.command import command
 from bigs2v.distributed.limits import rank_threads
 from bigs2v.run.generation import Generation
 from bigs2v.run.outputs import Outputs
-from bigs2v.run.vector_files import read_embeddings
+from bigs2v.run.vectors.files import read_embeddings
 from bigs2v.support.errors import UserError, require
 from bigs2v.support.files import expanded
 

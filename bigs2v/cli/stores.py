@@ -12,7 +12,7 @@ List the stores, with their sizes and the runs that use them.
 from dataclasses import dataclass
 from pathlib import Path
 
-from bigs2v.cli.command import command
+from bigs2v.cli.common.command import command
 from bigs2v.run.stores import users_of
 from bigs2v.store.format import read_manifest
 from bigs2v.store.usage import noted_inputs, unheld

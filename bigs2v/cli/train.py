@@ -20,7 +20,7 @@ Train a graph's embeddings. The same command, run again, continues its run.
   -m                   a sweep: seed=1,2,3 trains three runs, which go under run=
 """
 
-from bigs2v.cli.command import command
+from bigs2v.cli.common.command import command
 from bigs2v.training.settings import Settings
 
 

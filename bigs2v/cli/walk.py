@@ -20,7 +20,7 @@ Embed a graph's structure with DeepWalk, node2vec or NBNE, into a run folder.
 
 import os
 
-from bigs2v.cli.command import command
+from bigs2v.cli.common.command import command
 from bigs2v.support.errors import UserError
 from bigs2v.walks.settings import WalkSettings
 

@@ -20,11 +20,11 @@ from bigs2v.denoiser.treatments import (
 from bigs2v.denoiser.unseen import NoUnseenLinks, Retrained, held_out_links, listed_links
 from bigs2v.readers.graph import row_numbers
 from bigs2v.readers.nodes import table_of_nodes
-from bigs2v.run.exports import FORMAT_OF, export
 from bigs2v.run.generation import Generation
 from bigs2v.run.outputs import Outputs
 from bigs2v.run.stores import NO_DATASET, graph_store
-from bigs2v.run.vector_files import read_embeddings, require_a_row_for_each_node
+from bigs2v.run.vectors.exports import FORMAT_OF, export
+from bigs2v.run.vectors.files import read_embeddings, require_a_row_for_each_node
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import require
 from bigs2v.support.files import expanded

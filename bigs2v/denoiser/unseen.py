@@ -15,7 +15,7 @@ from bigs2v.denoiser.options import DenoiseOptions
 from bigs2v.denoiser.selection import FEWEST_LINKS, Links
 from bigs2v.readers.nodes import match, node_names
 from bigs2v.run.generation import Generation
-from bigs2v.run.vector_files import aligned
+from bigs2v.run.vectors.files import aligned
 from bigs2v.store.build import ensure_store
 from bigs2v.store.holdout import Holdout, edges_of, non_edges
 from bigs2v.store.reader import Store

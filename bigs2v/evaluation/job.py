@@ -28,7 +28,7 @@ from bigs2v.run.metrics import read_metrics
 from bigs2v.run.outputs import Outputs
 from bigs2v.run.placing import place
 from bigs2v.run.stores import NO_DATASET, graph_store, is_graph_of
-from bigs2v.run.vector_files import aligned
+from bigs2v.run.vectors.files import aligned
 from bigs2v.store.holdout import Holdout
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError

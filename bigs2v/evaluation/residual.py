@@ -9,7 +9,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from bigs2v.readers.nodes import node_names
-from bigs2v.run.exports import FORMULA
+from bigs2v.run.vectors.exports import FORMULA
 from bigs2v.store.holdout import Holdout
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import replacing

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from bigs2v.distributed.world import World
 from bigs2v.run.folder import RunConfig
-from bigs2v.run.vector_files import aligned
+from bigs2v.run.vectors.files import aligned
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from bigs2v.support.nested import build

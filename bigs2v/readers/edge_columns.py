@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
+from bigs2v.tables.delimited.ragged_table import OR_NEIGHBOURS
+from bigs2v.tables.delimited.top import counts_rows
 from bigs2v.tables.numbers import is_number, mostly
 from bigs2v.tables.options import DatasetOptions
-from bigs2v.tables.ragged_table import OR_NEIGHBOURS
 from bigs2v.tables.table import Table
-from bigs2v.tables.top import counts_rows
 
 BRACKETS = re.compile(r"(?s)\[.*\]|\{.*\}|c?\(.*,.*\)")
 # With fewer, a first row equals the counts too often by chance.

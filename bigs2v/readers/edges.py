@@ -20,7 +20,7 @@ from bigs2v.readers.matrix_files import is_matrix_file, load_adjacency, pairs_ta
 from bigs2v.readers.nodes import twin_spellings
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
-from bigs2v.tables.header import Role
+from bigs2v.tables.delimited.header import Role
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.lists import items_of
 from bigs2v.tables.options import DatasetOptions

@@ -9,7 +9,7 @@ from bigs2v.dataflow.numbering import concatenated
 from bigs2v.readers.edge_columns import edge_columns
 from bigs2v.readers.new_nodes import as_input
 from bigs2v.support.errors import UserError
-from bigs2v.tables.header import Doubt, Role
+from bigs2v.tables.delimited.header import Doubt, Role
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table_formats import open_table
 

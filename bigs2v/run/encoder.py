@@ -18,8 +18,8 @@ from bigs2v.model.recipe import Recipe
 from bigs2v.model.scaling import Scaling
 from bigs2v.readers.new_nodes import KnownColumns
 from bigs2v.run.checkpoints import Checkpoint
-from bigs2v.run.embeddings import source_of
 from bigs2v.run.folder import ENCODER, Run, checkpoint_name, finished_checkpoints
+from bigs2v.run.vectors.embeddings import source_of
 from bigs2v.support.checksums import checksum
 from bigs2v.support.errors import UserError
 from bigs2v.support.nested import build

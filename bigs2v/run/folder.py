@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import yaml
 from filelock import FileLock, Timeout
 
-from bigs2v.run.embeddings import source_of
 from bigs2v.run.settings import RunSettings, hash_of
+from bigs2v.run.vectors.embeddings import source_of
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import expanded, remove, replacing, second_name, stale_advice
 from bigs2v.support.nested import build, dotted

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bigs2v.run.embeddings import source_of
 from bigs2v.run.folder import Run
+from bigs2v.run.vectors.embeddings import source_of
 from bigs2v.support.checksums import checksum
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import second_name

@@ -7,10 +7,10 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from bigs2v.readers.sources import locate
-from bigs2v.run.exports import FORMATS
 from bigs2v.run.folder import OWN_NAMES, Run, RunConfig, is_run
 from bigs2v.run.generation import Generation
 from bigs2v.run.stores import kept_store, moved_dataset
+from bigs2v.run.vectors.exports import FORMATS
 from bigs2v.store.usage import noted_inputs
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import expanded

@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bigs2v.support.errors import UserError
+from bigs2v.tables.delimited.records import FEWEST_HEAD_ROWS, HEAD_ROWS
 from bigs2v.tables.failures import reading
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import check_columns, open_bytes
 from bigs2v.tables.table import Rows, Table
-from bigs2v.tables.text import FEWEST_HEAD_ROWS, HEAD_ROWS
 
 CELLS_PER_BLOCK = 1 << 21
 CELLS_IN_A_SAMPLE = 1 << 16

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from bigs2v.support.errors import UserError
 from bigs2v.tables.arrow_table import open_frame
+from bigs2v.tables.delimited.records import BYTE_ORDER_MARK
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import check_nodes, open_bytes
 from bigs2v.tables.table import Table
-from bigs2v.tables.text import BYTE_ORDER_MARK
 
 GRAPH_FORMATS = {".graphml": "graphml", ".gexf": "gexf", ".gml": "gml", ".net": "pajek"}
 

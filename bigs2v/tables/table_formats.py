@@ -4,16 +4,16 @@ from contextlib import suppress
 
 from bigs2v.support.errors import UserError
 from bigs2v.tables.arrow_table import open_frame, open_json, open_parquet
-from bigs2v.tables.edge_lines import EdgeLines
+from bigs2v.tables.delimited.edge_lines import EdgeLines
+from bigs2v.tables.delimited.header import Doubt, Role
+from bigs2v.tables.delimited.ragged_table import RaggedTable, neighbours_advice
+from bigs2v.tables.delimited.text_table import TextTable
 from bigs2v.tables.failures import Uneven
-from bigs2v.tables.header import Doubt, Role
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import open_bytes
 from bigs2v.tables.networkx_files import GRAPH_FORMATS, open_graph_file
 from bigs2v.tables.options import DatasetOptions
-from bigs2v.tables.ragged_table import RaggedTable, neighbours_advice
 from bigs2v.tables.table import Table
-from bigs2v.tables.text_table import TextTable
 
 # Some of these would pass for a table, and be misread.
 OTHER_FORMATS = {

@@ -14,9 +14,9 @@ from bigs2v.model.recipe import Recipe
 from bigs2v.model.recipe.finishing import Anchors, State, WholeGraph, finish
 from bigs2v.model.recipe.sharded import ShardedGraph
 from bigs2v.run.edges import keep_edges
-from bigs2v.run.embeddings import write_embeddings
 from bigs2v.run.encoder import write_encoder
 from bigs2v.run.folder import ENCODER, Run
+from bigs2v.run.vectors.embeddings import write_embeddings
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import Diverged
 from bigs2v.support.files import replacing

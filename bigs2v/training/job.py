@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
@@ -14,7 +14,6 @@ from bigs2v.distributed import hardware
 from bigs2v.distributed.limits import rank_threads
 from bigs2v.distributed.sharing import check_shared, open_store
 from bigs2v.distributed.world import World
-from bigs2v.model.architecture import Architecture
 from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.calibration import Calibration
 from bigs2v.model.held_out import HeldOut
@@ -26,17 +25,17 @@ from bigs2v.model.recipe.sketch import Sketch
 from bigs2v.model.recipe.start import start_at_random, start_warm
 from bigs2v.run.checkpoints import Checkpoints
 from bigs2v.run.encoder import Encoder
-from bigs2v.run.folder import ENCODER, Run, RunConfig, finished_checkpoints
-from bigs2v.run.placing import Placement, place
+from bigs2v.run.folder import Run
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import Diverged, UserError
 from bigs2v.support.progress import progress
 from bigs2v.support.ranges import length, within
-from bigs2v.training import memory, updating
+from bigs2v.training import updating
 from bigs2v.training.exporting import Export, finished
 from bigs2v.training.loop import take_steps
+from bigs2v.training.plan import Plan, claim, lacks_encoder, place_job
 from bigs2v.training.settings import Settings
-from bigs2v.training.stream import Schedule, Stream
+from bigs2v.training.stream import Stream
 
 log = logging.getLogger(__name__)
 
@@ -60,10 +59,10 @@ def joined(device: str, threads: int | None, timeout_minutes: float = 10) -> Ite
 
 def train(settings: Settings, world: World, store: Store | None = None) -> Run:
     """Train or continue the run that `settings` describe, on `store` or else on their dataset."""
-    placement = world.on_first(lambda: _place(settings, store))
+    placement = world.on_first(lambda: place_job(settings, store))
     run, settings = placement.run, placement.settings
     store = open_store(world, lambda: placement.store.path)
-    if world.on_first(lambda: placement.is_finished() and not _lacks_encoder(run)):
+    if world.on_first(lambda: placement.is_finished() and not lacks_encoder(run)):
         world.on_first(placement.leave_finished)
         return run
     precision = world.on_first(lambda: hardware.choose_precision(settings.precision, world.device))
@@ -72,7 +71,7 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
     with ExitStack() as lock:
         world.on_first(lambda: lock.enter_context(run.locked()))
         check_shared(run.path, world)
-        run.config = world.on_first(lambda: _claim(placement, plan))
+        run.config = world.on_first(lambda: claim(placement, plan))
         job = Job(run, settings, store, plan, world)
         log.info(
             f"Training {plan.architecture} in {run.path}: {hardware.describe(world.device)}, "
@@ -88,88 +87,6 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
             )
             raise Diverged(f"{error}, and {checkpoint}: lower learning_rate or beta") from error
     return run
-
-
-def _place(settings: Settings, store: Store | None) -> Placement[Settings]:
-    placement = place(settings, store)
-    settings, store = placement.settings, placement.store
-    epochs = settings.epochs_for(store.nonzeros + store.attribute_nonzeros)
-    follows = settings.on_change != "restart" and not settings.is_given("epochs")
-    if follows and placement.run.exists() and not placement.changes():
-        epochs = max(epochs, placement.run.config.settings["epochs"])
-    return replace(placement, settings=replace(settings, epochs=epochs))
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What is to be trained, and for how long."""
-
-    architecture: Architecture
-    schedule: Schedule
-    epochs: int
-    precision: torch.dtype
-
-    @classmethod
-    def of(cls, settings: Settings, store: Store, precision: torch.dtype) -> "Plan":
-        architecture = Architecture(
-            nodes=store.nodes,
-            attributes=store.attributes,
-            dense_attributes=store.attribute_layout == "dense",
-            widths=settings.widths,
-            attribute_route=settings.recipe.attribute_route,
-        )
-        schedule = Schedule(store.nodes, settings.rows_per_batch(store.nodes), settings.seed)
-        return cls(architecture, schedule, settings.epochs or 0, precision)
-
-    @property
-    def steps(self) -> int:
-        return self.epochs * self.schedule.steps_per_epoch
-
-    def check_memory(self, settings: Settings, store: Store, world: World) -> int:
-        batch_size, sample_rows = self.schedule.batch_size, settings.recipe.constants.sample_rows
-        estimate = memory.Estimate.of(
-            store, self.architecture, batch_size, world, self.precision, sample_rows
-        )
-        return memory.check_fits(estimate, store.nodes, world)
-
-
-def _claim(placement: Placement[Settings], plan: Plan) -> RunConfig:
-    run, settings, earlier = placement.run, placement.settings, None
-    beyond = [f"it has trained for more than epochs={plan.epochs}"] * _is_beyond(run, plan)
-    anew = placement.begins_anew(beyond)
-    if anew and settings.on_change == "update":
-        if earlier := Encoder.find(run):
-            if not settings.allow_loss:
-                updating.check_losses(earlier, placement.store)
-            updating.check_updatable(earlier, settings, plan.architecture, placement.store)
-        elif run.is_finished() and _lacks_encoder(run):
-            raise UserError(
-                f"{run.path} has lost its {ENCODER}: before the update, export it anew with "
-                f"bigs2v train run={run.path} dataset.store={run.config.store.path}"
-            )
-        elif run.embeddings.exists():
-            raise UserError(
-                f"the model behind {run.embeddings} is gone from its checkpoints, so it "
-                "cannot be updated: pass on_change=restart for vectors in a new space"
-            )
-    return placement.claim(anew, earlier is not None, plan.schedule.batch_size)
-
-
-def _steps_saved(run: Run) -> list[int]:
-    found = finished_checkpoints(run.checkpoints)
-    return [step for generation, step in found if generation == run.config.generation]
-
-
-def _lacks_encoder(run: Run) -> bool:
-    """Whether the model can be exported again. Without checkpoints, a run is only its vectors."""
-    return bool(_steps_saved(run)) and not Encoder.find(run)
-
-
-def _is_beyond(run: Run, plan: Plan) -> bool:
-    if not run.exists():
-        return False
-    longer = run.is_finished() and run.config.settings["epochs"] > plan.epochs
-    return longer or max(_steps_saved(run), default=0) > plan.steps
 
 
 class Job:

@@ -8,9 +8,9 @@ import numpy as np
 
 from bigs2v.distributed.hardware import using_threads
 from bigs2v.distributed.limits import free_host_bytes, rank_threads, require_room
-from bigs2v.run.embeddings import write_embeddings
 from bigs2v.run.folder import Run
 from bigs2v.run.placing import place
+from bigs2v.run.vectors.embeddings import write_embeddings
 from bigs2v.store.holdout import edges_of
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import Diverged, UserError

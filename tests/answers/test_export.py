@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from gensim.models import KeyedVectors
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.cli.export import ExportOptions, execute
-from bigs2v.run import exports
+from bigs2v.run.vectors import exports
 from bigs2v.support.errors import UserError
 from tests.graphs import train_here
 

@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.cli.infer import InferOptions, execute
 from bigs2v.readers.generated import demo
 from bigs2v.run.metrics import read_metrics

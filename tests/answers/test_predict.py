@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from bigs2v import BigS2V, UserError
 from bigs2v.answers.classifier import Classifier, chosen
 from bigs2v.answers.logistic import fit_logistic
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.cli.predict import PredictOptions, execute
 from tests.graphs import train_here
 

@@ -15,8 +15,8 @@ from bigs2v import BigS2V, UserError
 from bigs2v.answers.served import Served
 from bigs2v.readers.nodes import node_names
 from bigs2v.run import node_index
-from bigs2v.run.embeddings import write_embeddings
 from bigs2v.run.generation import Generation
+from bigs2v.run.vectors.embeddings import write_embeddings
 from bigs2v.store.reader import Store
 from tests.graphs import random_graph, train_here
 

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from bigs2v import BigS2V
 from bigs2v.answers import search
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.cli.similar import SimilarOptions, execute
 from bigs2v.support.errors import UserError
 from tests.graphs import environment, random_graph, run_command, train_here, vectors_of

@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from bigs2v.run.embeddings import write_embeddings
-from bigs2v.run.exports import export
-from bigs2v.run.vector_files import read_embeddings
+from bigs2v.run.vectors.embeddings import write_embeddings
+from bigs2v.run.vectors.exports import export
+from bigs2v.run.vectors.files import read_embeddings
 from bigs2v.support.errors import UserError
 
 IDS = ["007", "7", "NA", 'a,"b"', "#zoë", "1.10"]

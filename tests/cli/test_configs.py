@@ -12,7 +12,7 @@ import yaml
 import bigs2v
 from bigs2v import BigS2V
 from bigs2v.__main__ import main
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.run.metrics import read_metrics
 from bigs2v.support.configs import CONF
 from bigs2v.training.settings import Settings

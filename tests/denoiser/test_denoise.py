@@ -12,14 +12,14 @@ from sklearn.preprocessing import normalize
 
 from bigs2v.cli import denoise as command
 from bigs2v.cli import evaluate
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.denoiser.job import denoise
 from bigs2v.denoiser.options import DenoiseOptions, Search
 from bigs2v.denoiser.treatments import CENTRED, UNCHANGED, Vectors, candidates
 from bigs2v.distributed.world import World
 from bigs2v.evaluation.job import retrained
-from bigs2v.run.embeddings import write_embeddings
-from bigs2v.run.vector_files import read_embeddings
+from bigs2v.run.vectors.embeddings import write_embeddings
+from bigs2v.run.vectors.files import read_embeddings
 from bigs2v.support.errors import UserError
 from tests.graphs import run_command, train_here, vectors_of
 from tests.walks.communities import GROUP, IDS, NODES, planted_edges, walk_here, write_edges

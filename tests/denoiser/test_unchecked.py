@@ -9,14 +9,14 @@ import pytest
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.denoiser.job import denoise
 from bigs2v.denoiser.options import DenoiseOptions
 from bigs2v.denoiser.treatments import MIRRORED, UNCHANGED
 from bigs2v.evaluation.links import predict_links
-from bigs2v.run.exports import export
 from bigs2v.run.placing import place
-from bigs2v.run.vector_files import aligned, read_embeddings
+from bigs2v.run.vectors.exports import export
+from bigs2v.run.vectors.files import aligned, read_embeddings
 from bigs2v.store.build import store_from_arrays
 from bigs2v.store.holdout import Holdout
 from bigs2v.store.reader import Store

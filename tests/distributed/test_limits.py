@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from bigs2v import BigS2V
-from bigs2v.cli.command import command
+from bigs2v.cli.common.command import command
 from bigs2v.cli.stores import StoresOptions
 from bigs2v.distributed import limits
 from bigs2v.support.errors import UserError

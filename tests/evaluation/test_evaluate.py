@@ -14,13 +14,13 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.distributed.world import World
 from bigs2v.evaluation import job
 from bigs2v.evaluation.job import evaluate
 from bigs2v.evaluation.options import EvaluateOptions
 from bigs2v.run.folder import Run
-from bigs2v.run.vector_files import read_embeddings
+from bigs2v.run.vectors.files import read_embeddings
 from bigs2v.store.reader import Store
 from bigs2v.support import progress
 from bigs2v.support.errors import UserError

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.evaluation.residual import write_residual
 from bigs2v.readers.nodes import node_names
-from bigs2v.run.embeddings import write_embeddings
-from bigs2v.run.vector_files import aligned
+from bigs2v.run.vectors.embeddings import write_embeddings
+from bigs2v.run.vectors.files import aligned
 from bigs2v.store.build import ensure_store
 from bigs2v.store.holdout import Holdout, edges_of
 from bigs2v.store.reader import Store

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.evaluation.controls import control_vectors
 from bigs2v.evaluation.verdict import verdict
 from bigs2v.store.build import store_from_arrays

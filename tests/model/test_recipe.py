@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy.special import eval_gegenbauer
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.distributed.world import World
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.constants import Constants

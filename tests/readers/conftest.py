@@ -5,7 +5,8 @@ from bigs2v.readers.attributes import long_table
 from bigs2v.readers.sources import locate
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
-from bigs2v.tables import arrow_table, text
+from bigs2v.tables import arrow_table
+from bigs2v.tables.delimited import records as text
 from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from bigs2v.support.errors import UserError
-from bigs2v.tables import text
+from bigs2v.tables.delimited import records as text
 from tests.store.oracle import normalised, unshuffled
 
 

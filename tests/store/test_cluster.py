@@ -17,7 +17,7 @@ from bigs2v.dataflow import cluster, numbering
 from bigs2v.store import attributes, structure
 from bigs2v.store.build import ensure_store
 from bigs2v.support.errors import UserError
-from bigs2v.tables import text
+from bigs2v.tables.delimited import records as text
 from bigs2v.tables.options import DatasetOptions
 from tests.graphs import environment
 from tests.processes import wait_until

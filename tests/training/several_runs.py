@@ -3,7 +3,7 @@
 import json
 import sys
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.cli.train import execute
 from bigs2v.training.settings import Settings
 

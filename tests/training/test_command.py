@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.run.metrics import read_metrics
 from bigs2v.support.errors import UserError
 from bigs2v.training.settings import Settings

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bigs2v.cli import evaluate, walk
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.distributed.world import World
 from bigs2v.model.constants import Constants
 from bigs2v.model.recipe import Recipe

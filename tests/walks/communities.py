@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.walks.job import walk
 from bigs2v.walks.settings import WalkSettings
 

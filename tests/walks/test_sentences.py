@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.stats import binom
 
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.walks.corpus import Corpus, adapted
 from bigs2v.walks.sentences import Adjacency, walks
 from bigs2v.walks.settings import WalkSettings

@@ -11,10 +11,10 @@ import yaml
 from scipy.special import expit
 
 from bigs2v.cli import evaluate, export, infer, similar, stores, train, walk
-from bigs2v.run.embeddings import source_of
 from bigs2v.run.folder import Run
 from bigs2v.run.stores import find_store
-from bigs2v.run.vector_files import read_embeddings
+from bigs2v.run.vectors.embeddings import source_of
+from bigs2v.run.vectors.files import read_embeddings
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from bigs2v.walks.sentences import Sentences

@@ -15,7 +15,7 @@ from bigs2v.readers.graph import find, row_numbers
 from bigs2v.readers.nodes import loosely
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
-from bigs2v.tables.header import Role
+from bigs2v.tables.delimited.header import Role
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import check_nodes
 from bigs2v.tables.options import DatasetOptions

@@ -13,7 +13,7 @@ from bigs2v import BigS2V
 from bigs2v.answers import search
 from bigs2v.answers.links import asking, fitting
 from bigs2v.cli import evaluate, recommend, score, walk
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.support.errors import UserError
 from tests.answers.links.planted import GROUPS, item_words, shop
 from tests.graphs import random_graph, run_command, train_here

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from bigs2v.readers.nodes import match, node_names, table_of_nodes
 from bigs2v.run.generation import Generation
-from bigs2v.run.vector_tables import read_vector_table
+from bigs2v.run.vectors.tables import read_vector_table
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bigs2v.evaluation.tables import Table
-from bigs2v.run.vector_files import read_ids
+from bigs2v.run.vectors.files import read_ids
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import expanded, replacing
 

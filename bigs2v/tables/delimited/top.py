@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from bigs2v.tables import names
+from bigs2v.tables.delimited.header import Candidate, Doubt, Role, has_known_names
+from bigs2v.tables.delimited.records import WHITESPACE, Record, TextFile
 from bigs2v.tables.failures import NoRows, Uneven
-from bigs2v.tables.header import Candidate, Doubt, Role, has_known_names
 from bigs2v.tables.numbers import is_number
 from bigs2v.tables.table import COMMENTS, TITLES
-from bigs2v.tables.text import WHITESPACE, Record, TextFile
 
 MAX_TITLE_ROWS = 20
 # What Markdown and the shells of databases draw below a header.

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigs2v.support.errors import UserError
+from bigs2v.tables.delimited.records import Piece, TextFile
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import COMMENTS, Rows, Table
-from bigs2v.tables.text import Piece, TextFile
 
 # `a b {'weight': 4}`, by delimiter. Between spaces, a node may be a tuple.
 NETWORKX = [

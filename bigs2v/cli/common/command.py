@@ -13,7 +13,7 @@ from typing import NoReturn, TypeVar
 
 from omegaconf import OmegaConf
 
-from bigs2v.cli.composing import Composer
+from bigs2v.cli.common.composing import Composer
 from bigs2v.distributed.signals import Terminated, terminable
 from bigs2v.support.configs import built
 from bigs2v.support.errors import Stopped, UserError, explain, naming_lack_of_memory

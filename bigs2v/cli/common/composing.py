@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from bigs2v.cli.relations import flattened
+from bigs2v.cli.common.relations import flattened
 from bigs2v.support.configs import (
     CONF,
     GROUPS,

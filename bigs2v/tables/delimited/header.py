@@ -8,8 +8,8 @@ from typing import Any
 
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
+from bigs2v.tables.delimited.records import Record
 from bigs2v.tables.numbers import is_number, mostly
-from bigs2v.tables.text import Record
 
 
 @dataclass

@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigs2v.support.errors import UserError
+from bigs2v.tables.delimited.header import Role
+from bigs2v.tables.delimited.records import WHITESPACE, Piece, Record, TextFile
+from bigs2v.tables.delimited.top import Top
 from bigs2v.tables.failures import NoRows, Uneven
-from bigs2v.tables.header import Role
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import check_columns
 from bigs2v.tables.numbers import is_number
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import COMMENTS, HEADERS, Rows, Table
-from bigs2v.tables.text import WHITESPACE, Piece, Record, TextFile
-from bigs2v.tables.top import Top
 
 DECIMAL_MARKS: dict[str | None, str] = {"point": ".", "comma": ","}
 

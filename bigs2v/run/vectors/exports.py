@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bigs2v.readers.nodes import node_names
-from bigs2v.run.embeddings import GROUP_ROWS
-from bigs2v.run.vector_files import ids_file, metadata_file
+from bigs2v.run.vectors.embeddings import GROUP_ROWS
+from bigs2v.run.vectors.files import ids_file, metadata_file
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import replacing
 

@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
+from bigs2v.tables.delimited.header import Role, doubt
+from bigs2v.tables.delimited.records import COMMENT_MARKS, WHITESPACE, Piece, Record, TextFile
 from bigs2v.tables.failures import NoRows
-from bigs2v.tables.header import Role, doubt
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.numbers import is_number
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import COMMENTS, TITLES, Rows, Table
-from bigs2v.tables.text import COMMENT_MARKS, WHITESPACE, Piece, Record, TextFile
 
 OR_NEIGHBOURS = "; if a row lists a node and its neighbours, pass dataset.edges_layout=neighbours"
 

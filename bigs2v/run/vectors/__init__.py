@@ -1,0 +1,1 @@
+"""Files of vectors: a run's own, and other tools' formats."""

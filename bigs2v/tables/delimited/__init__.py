@@ -1,0 +1,1 @@
+"""Delimited text: its records, its header, and tables of them."""
