@@ -18,52 +18,15 @@ List the likeliest links that a node does not have yet: for one id, a file of id
 """
 
 from dataclasses import dataclass
-from pathlib import Path
 
-from bigs2v.answers.served import Served
-from bigs2v.cli.common.answering import wanted_ids, write_or_show
+from bigs2v.cli.common.answering import AskingOptions, wanted_ids, write_or_show
 from bigs2v.cli.common.command import command
 from bigs2v.distributed.limits import rank_threads
-from bigs2v.readers.graph import Graph
-from bigs2v.run.generation import Generation
-from bigs2v.run.outputs import Outputs
-from bigs2v.support.errors import UserError, require
+from bigs2v.support.errors import UserError
 
 
 @dataclass
-class LinkOptions:
-    """What `recommend` and `score` share."""
-
-    run: str | None
-    threads: int | None
-    out: str | None = None
-    edges: str | None = None
-    attributes: str | None = None
-    second_attributes: str | None = None
-
-    def __post_init__(self) -> None:
-        require(bool(self.run), "run", self.run, "a run folder")
-        require(not self.out or self.out.endswith(".parquet"), "out", self.out, "a .parquet file")
-        require(self.threads is None or self.threads > 0, "threads", self.threads, "above 0")
-
-    @property
-    def new_files(self) -> tuple[str | None, ...]:
-        return self.edges, self.attributes, self.second_attributes
-
-    def opened(self, other_input: str | None) -> tuple[Served, Graph | None, Path | None]:
-        """The run, its new nodes, and where to write."""
-        generation, new = Generation(str(self.run), model=any(self.new_files)), None
-        outputs = Outputs(generation, other_input, *self.new_files)
-        out = outputs.named("out", self.out) if self.out else None
-        if any(self.new_files):
-            from bigs2v.answers.inference import read_new
-
-            new = read_new(generation.encoder, *self.new_files)
-        return Served(generation), new, out
-
-
-@dataclass
-class RecommendOptions(LinkOptions):
+class RecommendOptions(AskingOptions):
     id: str | None = None
     ids: str | None = None
     k: int = 10

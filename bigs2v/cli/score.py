@@ -16,16 +16,15 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from bigs2v.cli.common.answering import write_or_show
+from bigs2v.cli.common.answering import AskingOptions, write_or_show
 from bigs2v.cli.common.command import command
-from bigs2v.cli.recommend import LinkOptions
 from bigs2v.distributed.limits import rank_threads
 from bigs2v.readers.pairs import read_pairs
 from bigs2v.support.errors import require
 
 
 @dataclass
-class ScoreOptions(LinkOptions):
+class ScoreOptions(AskingOptions):
     pairs: str | None = None
 
     def __post_init__(self) -> None:

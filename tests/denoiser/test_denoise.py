@@ -153,7 +153,7 @@ def test_an_ids_file_may_have_stray_spaces_and_blank_lines():
 @pytest.mark.parametrize("out", ["v.parquet", "v.npy", "v.txt", "v.bin"])
 def test_each_format_is_written_straight_from_memory(out, monkeypatch):
     save("given.parquet", given := noisy_vectors())
-    monkeypatch.setattr("bigs2v.run.exports.BLOCK_ROWS", 100)
+    monkeypatch.setattr("bigs2v.run.vectors.exports.BLOCK_ROWS", 100)
     writer, files = pq.ParquetWriter, []
     monkeypatch.setattr(pq, "ParquetWriter", lambda *a, **k: files.append(a) or writer(*a, **k))
     denoise(load(DenoiseOptions, ["embeddings=given.parquet", "mirror=0", f"out={out}"]), None)

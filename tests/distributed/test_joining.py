@@ -14,7 +14,7 @@ from tests.graphs import environment, random_graph, run_command, train_here
 
 SLOW_EVALUATION = """
 import time
-from bigs2v.cli.command import load
+from bigs2v.cli.common.command import load
 from bigs2v.evaluation import job
 from bigs2v.evaluation.options import EvaluateOptions
 from bigs2v.training.job import joined

@@ -1,17 +1,54 @@
 """What the commands that answer questions share: whom they are asked about, and the output."""
 
 import logging
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bigs2v.answers.served import Served
 from bigs2v.evaluation.tables import Table
+from bigs2v.readers.graph import Graph
+from bigs2v.run.generation import Generation
+from bigs2v.run.outputs import Outputs
 from bigs2v.run.vectors.files import read_ids
-from bigs2v.support.errors import UserError
+from bigs2v.support.errors import UserError, require
 from bigs2v.support.files import expanded, replacing
 
 log = logging.getLogger("bigs2v")
+
+
+@dataclass
+class AskingOptions:
+    """The keys that `similar`, `recommend` and `score` share."""
+
+    run: str | None
+    threads: int | None
+    out: str | None = None
+    edges: str | None = None
+    attributes: str | None = None
+    second_attributes: str | None = None
+
+    def __post_init__(self) -> None:
+        require(bool(self.run), "run", self.run, "a run folder")
+        require(not self.out or self.out.endswith(".parquet"), "out", self.out, "a .parquet file")
+        require(self.threads is None or self.threads > 0, "threads", self.threads, "above 0")
+
+    @property
+    def new_files(self) -> tuple[str | None, ...]:
+        return self.edges, self.attributes, self.second_attributes
+
+    def opened(self, *other_inputs: str | None) -> tuple[Served, Graph | None, Path | None]:
+        """The run, its new nodes, and where to write."""
+        generation, new = Generation(str(self.run), model=any(self.new_files)), None
+        outputs = Outputs(generation, *other_inputs, *self.new_files)
+        out = outputs.named("out", self.out) if self.out else None
+        if any(self.new_files):
+            from bigs2v.answers.inference import read_new
+
+            new = read_new(generation.encoder, *self.new_files)
+        return Served(generation), new, out
 
 
 def wanted_ids(one: str | None, file: str | None) -> list[str] | None:
