@@ -6,7 +6,7 @@ that says train, val or test.
 
 The probe is multinomial logistic regression, with C from 0.1, 1, 10 and 100 by the validation
 nodes. The score is AUC with two classes; macro-F1 with typed edges and under 200 training nodes,
-as those graphs' papers report; and otherwise accuracy.
+as those graphs' papers report; and otherwise accuracy. A node without a vector gets zeros.
 """
 
 import argparse
@@ -26,12 +26,13 @@ from bigs2v.training.settings import Settings
 
 def probe(folder: Path, embeddings: Path) -> float:
     splits = pd.read_csv(folder / "splits.csv.gz", dtype=str, keep_default_na=False, index_col="id")
-    labels, vectors = splits.pop("label"), pd.read_parquet(embeddings).set_index("id")["embedding"]
+    labels, table = splits.pop("label"), pd.read_parquet(embeddings)
+    vectors = pd.DataFrame(np.stack(table["embedding"]), table["id"])
     typed = "type" in pd.read_csv(folder / "edges.csv.gz", nrows=0)
     scores = []
     for _, roles in splits.items():
         fitting, validation, test = (
-            (np.stack(vectors[ids]), labels[ids].to_numpy())
+            (vectors.reindex(ids, fill_value=0).to_numpy(), labels[ids].to_numpy())
             for ids in (roles.index[roles == role] for role in ("train", "val", "test"))
         )
         name = "f1_macro" if typed and len(fitting[1]) < 200 else "accuracy"
