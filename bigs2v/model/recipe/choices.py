@@ -73,13 +73,16 @@ def choose(sketch: Sketch, recipe: Recipe, seed: int) -> dict[str, float]:
         strength = recipe.attributes_strength
     if strength >= 0.7:  # attributes already say what only a long way through the edges would
         reach = min(reach, REACHES[graph.mean_degree < SPARSE_DEGREE])
+    has_popularity = (
+        width >= FEWEST_DIMENSIONS_FOR_POPULARITY and structure_strength > STRENGTHS[-1]
+    )
     chosen = {
         "structure_strength": structure_strength,
         "attributes_strength": strength,
         "reach": reach,
         "near_weight": round(float(np.interp(strength, (0, 1), NEAR_WEIGHTS)), 2),
         "plain_attributes": directions * (directions <= PLAIN_SHARE * width),
-        "popularity": POPULARITY * (width >= FEWEST_DIMENSIONS_FOR_POPULARITY),
+        "popularity": POPULARITY * has_popularity,
     }
     return {key: chosen[key] for key in recipe.undecided}
 
