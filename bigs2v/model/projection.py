@@ -15,23 +15,23 @@ BLOCK_ROWS = 1 << 13
 
 
 def principal_projection(
-    covariance: Tensor,
-    part_width: int,
-    count: int,
-    power: float = 0.0,
-    floor: float = 0.0,
-    overlap: Tensor | None = None,
+    covariance: Tensor, count: int, overlap: Tensor, power: float = 0.0, floor: float = 0.0
 ) -> Tensor:
-    """From parts side by side to their `count` principal components, whitened to that `power`.
+    """From vectors to their `count` principal components, whitened to that `power`.
 
-    Rounding can swap or flip axes. Turned towards fixed vectors, only their span matters. Those
-    are the sum of the parts, unless the parts' `overlap` with others is given.
+    Rounding can swap or flip axes. Turned towards other vectors, with which these have that
+    `overlap`, only their span matters.
     """
     variances, axes = principal_axes(covariance, count)
     scaled = axes * (variances / variances[0].clamp_min(1e-30) + floor) ** (-power / 2)
-    if overlap is None:
-        overlap = covariance.unflatten(1, (-1, part_width)).sum(1)
     return scaled @ nearest_rotation(scaled.T.double() @ overlap[:, :count])
+
+
+def overlap_with_sum(covariance: Tensor, part_width: int, floor: float = 0.0) -> Tensor:
+    """Of parts side by side with their sum. With a `floor`, even faint axes turn firmly."""
+    raised = covariance.clone()
+    raised.diagonal().add_(floor * covariance.trace())
+    return raised.unflatten(1, (-1, part_width)).sum(1)
 
 
 def principal_axes(covariance: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -120,4 +120,4 @@ def test_what_is_left_out_is_a_warning_and_cannot_steer_the_terminal(capsys, cap
 def test_a_check_line_is_a_warning():
     ring = [(str(node), str((node + 1) % 200)) for node in range(200)]
     with pytest.warns(UserWarning, match="check: .* not numbers"):
-        model(epochs=0).fit([*ring, ("total", "7")])
+        model(epochs=0).fit([*ring, ("stray", "7")])
