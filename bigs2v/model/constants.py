@@ -59,8 +59,6 @@ class Constants:
     neutral_degree: float = 8.0
     most_whitening: float = 0.5
     whitening_floor: float = 1e-4
-    # Keeps rounding from turning the faintest directions. It changes no cosine.
-    rotation_floor: float = 0.0
     # The length of the dimensions of `recipe.plain_attributes`: too short to blur the cosines.
     plain_weight: float = 0.2
     # A node with this multiple of the mean degree has half the largest popularity.

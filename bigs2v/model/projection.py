@@ -12,26 +12,28 @@ from bigs2v.support.ranges import blocks
 # Directions with less of the largest one's variance than this are rounding noise.
 NEGLIGIBLE = 1e-6
 BLOCK_ROWS = 1 << 13
+# A small graph's vectors have directions so faint that rounding in float32 would turn them.
+EXACT_ROWS = 1 << 10
 
 
 def principal_projection(
-    covariance: Tensor, count: int, overlap: Tensor, power: float = 0.0, floor: float = 0.0
+    covariance: Tensor,
+    part_width: int,
+    count: int,
+    power: float = 0.0,
+    floor: float = 0.0,
+    overlap: Tensor | None = None,
 ) -> Tensor:
-    """From vectors to their `count` principal components, whitened to that `power`.
+    """From parts side by side to their `count` principal components, whitened to that `power`.
 
-    Rounding can swap or flip axes. Turned towards other vectors, with which these have that
-    `overlap`, only their span matters.
+    Rounding can swap or flip axes. Turned towards fixed vectors, only their span matters. Those
+    are the sum of the parts, unless the parts' `overlap` with others is given.
     """
     variances, axes = principal_axes(covariance, count)
     scaled = axes * (variances / variances[0].clamp_min(1e-30) + floor) ** (-power / 2)
+    if overlap is None:
+        overlap = covariance.unflatten(1, (-1, part_width)).sum(1)
     return scaled @ nearest_rotation(scaled.T.double() @ overlap[:, :count])
-
-
-def overlap_with_sum(covariance: Tensor, part_width: int, floor: float = 0.0) -> Tensor:
-    """Of parts side by side with their sum. With a `floor`, even faint axes turn firmly."""
-    raised = covariance.clone()
-    raised.diagonal().add_(floor * covariance.trace())
-    return raised.unflatten(1, (-1, part_width)).sum(1)
 
 
 def principal_axes(covariance: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -65,6 +67,7 @@ def gram(*parts: Tensor) -> Tensor:
     total = parts[0].new_zeros(width, width, dtype=torch.float64)
     for rows in blocks(len(parts[0]), BLOCK_ROWS):
         block = _side_by_side(parts, rows)
+        block = block.double() if len(block) <= EXACT_ROWS else block
         total += kernels_for(block.device).matmul(block.T, block)
     return total
 

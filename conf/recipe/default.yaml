@@ -33,4 +33,3 @@ recipe:
     structure_rate: 1.25
     attributes_rate: 0.5
     input_decay: 0.5
-    rotation_floor: 0.01

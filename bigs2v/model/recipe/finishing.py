@@ -23,7 +23,7 @@ from torch import Tensor
 
 from bigs2v.distributed.world import World
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
-from bigs2v.model.projection import gram, overlap_with_sum, principal_projection, project, unit_
+from bigs2v.model.projection import gram, principal_projection, project, unit_
 from bigs2v.model.recipe import Recipe
 from bigs2v.model.recipe.sharded import ShardedGraph, column_sums
 from bigs2v.support.ranges import length
@@ -109,23 +109,20 @@ def finish(
         """For those dimensions of the vectors, which are turned towards any anchors' own."""
 
         def measure() -> Tensor:
-            covariance, width = world.sum(gram(*parts)), parts[0].shape[1]
+            overlap, whitening = None, (power, constants.whitening_floor)
             if anchors:
                 own = torch.cat([part[anchors.rows] for part in parts], 1)
                 overlap = world.sum(own.T.double() @ anchors.vectors[:, place].double())
-            else:
-                overlap = overlap_with_sum(covariance, width, constants.rotation_floor)
-            whitening = power, constants.whitening_floor
-            return principal_projection(covariance, length(place), overlap, *whitening)
+            covariance, width = world.sum(gram(*parts)), parts[0].shape[1]
+            return principal_projection(covariance, width, length(place), *whitening, overlap)
 
         return project(parts, fitted(name, measure))
 
     def plain(own: Tensor, count: int, place: slice) -> Tensor:
-        def axes() -> Tensor:
-            covariance = world.sum(gram(own))
-            return principal_projection(covariance, count, covariance)
-
-        parts = [project([own], fitted("plain_axes", axes))]
+        axes = fitted(
+            "plain_axes", lambda: principal_projection(world.sum(gram(own)), own.shape[1], count)
+        )
+        parts = [project([own], axes)]
         for name in ("plain.0", "plain.1"):
             parts.append(graph.around(name, parts[-1]))
         white = components("plain_projection", [torch.cat(parts, 1)], place, power=1)

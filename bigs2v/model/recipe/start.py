@@ -14,7 +14,7 @@ from torch import Tensor
 from bigs2v.model.autoencoder import Autoencoder, Objective
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.calibration import Calibration
-from bigs2v.model.projection import overlap_with_sum, principal_projection, project, unit_
+from bigs2v.model.projection import principal_projection, project, unit_
 from bigs2v.model.randomness import fill_uniform
 from bigs2v.model.recipe import Recipe
 from bigs2v.model.recipe.sharded import ShardedGraph
@@ -83,8 +83,7 @@ def narrow_first_layer(sketch: Sketch, recipe: Recipe) -> dict[str, Tensor]:
         smooth = graph.times(structure * graph.roots)
         parts = strength * attributes.vectors, weight * graph.settled(smooth)
         rank = structure.shape[1]
-        covariance = graph.gram(*parts)
-        mixing = principal_projection(covariance, rank, overlap_with_sum(covariance, rank))
+        mixing = principal_projection(graph.gram(*parts), rank, rank)
         table = unit_(project(parts, mixing))
         own = mixing[:rank]
         directions, mean = attributes.directions @ own, attributes.mean @ own
