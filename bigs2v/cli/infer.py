@@ -16,6 +16,7 @@ import logging
 from dataclasses import dataclass, field
 
 from bigs2v.answers.served import Served
+from bigs2v.cli.common.answering import AskingOptions
 from bigs2v.cli.common.command import command
 from bigs2v.run.generation import Generation
 from bigs2v.run.outputs import Outputs
@@ -27,19 +28,12 @@ log = logging.getLogger("bigs2v")
 
 
 @dataclass
-class InferOptions:
-    run: str | None
-    threads: int | None
-    edges: str | None = None
-    attributes: str | None = None
-    second_attributes: str | None = None
-    out: str | None = None
+class InferOptions(AskingOptions):
     again: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        require(bool(self.run), "run", self.run, "a run folder")
-        require(str(self.out).endswith(".parquet"), "out", self.out, "a .parquet file")
-        require(self.threads is None or self.threads > 0, "threads", self.threads, "above 0")
+        super().__post_init__()
+        require(bool(self.out), "out", self.out, "a .parquet file")
 
 
 def execute(options: InferOptions) -> None:
@@ -48,7 +42,7 @@ def execute(options: InferOptions) -> None:
     from bigs2v.distributed.limits import rank_threads
 
     generation = Generation(str(options.run), model=True)
-    inputs = options.edges, options.attributes, options.second_attributes
+    inputs = options.new_files
     out = Outputs(generation, *inputs).named("out", str(options.out))
     with using_threads(rank_threads(options.threads)):
         found = infer(Served(generation), read_new(generation.encoder, *inputs), options.again)

@@ -84,9 +84,5 @@ def _side_by_side(parts: Sequence[Tensor], rows: slice) -> Tensor:
     return torch.cat([part[rows] for part in parts], 1) if len(parts) > 1 else parts[0][rows]
 
 
-def centre_(vectors: Tensor) -> Tensor:
-    return vectors.sub_(vectors.mean(0))
-
-
 def unit_(vectors: Tensor) -> Tensor:
     return normalize(vectors, dim=1, out=vectors)

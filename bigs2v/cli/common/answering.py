@@ -21,7 +21,7 @@ log = logging.getLogger("bigs2v")
 
 @dataclass
 class AskingOptions:
-    """The keys that `similar`, `recommend` and `score` share."""
+    """The keys that `infer`, `similar`, `recommend` and `score` share."""
 
     run: str | None
     threads: int | None
