@@ -77,6 +77,10 @@ class Weights:
     def second_moment(self) -> Tensor:
         return torch.zeros_like(self.value)
 
+    def state(self) -> dict[str, Tensor]:
+        """What a checkpoint holds, by each part's name on disk. All have this rank's rows."""
+        return {"value": self.value, "mean": self.first_moment, "square": self.second_moment}
+
     def refresh(self) -> None:
         """Call after writing to `value`."""
         self.working.copy_(self.value)
