@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-GROUP_ROWS = 1 << 15
+# Arrow ends a page at 20,000 rows. With one page to a group, a search maps the vectors in place.
+GROUP_ROWS, PAGE_BYTES = 1 << 14, 1 << 30
 # In the file's metadata: which job the vectors are from.
 SOURCE_KEY = b"bigs2v.source"
 
@@ -24,7 +25,7 @@ def write_embeddings(
     schema = schema.with_metadata({SOURCE_KEY: source} if source else {})
     # Learnt floats neither repeat nor compress.
     options = {"use_dictionary": ["type"], "compression": "none", "write_statistics": ["id"]}
-    with pq.ParquetWriter(path, schema, **options) as writer:
+    with pq.ParquetWriter(path, schema, data_page_size=PAGE_BYTES, **options) as writer:
         for start in range(0, len(order), GROUP_ROWS):
             rows = order[start : start + GROUP_ROWS]
             flat = vectors[rows].astype(np.float32, copy=False).ravel()
