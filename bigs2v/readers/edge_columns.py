@@ -23,13 +23,17 @@ MOST_DETAILED = 6
 MOST_PAIRED = 100
 
 
-def edge_columns(table: Table, options: DatasetOptions) -> tuple[tuple[int, int], int | None]:
-    """The two ends, in the order of dataset.node_types, and the weights."""
+def edge_columns(
+    table: Table, options: DatasetOptions
+) -> tuple[tuple[int, int], int | None, int | None]:
+    """The two ends, in the order of dataset.node_types, the weights and the relations."""
     if all(re.fullmatch(r"\w*[(\[]+[^)\]]*", cell) for cell in table.sample[0]):
         raise UserError(f"{table.path} has cells cut in brackets; remove those, or quote the ids")
     if options.edges_layout is None and all(re.fullmatch(r"\d+:", c) for c in table.sample[0]):
         raise UserError(f"{table.path} has a colon after each row's first id{OR_NEIGHBOURS}")
-    ends, weight = [], None
+    ends, weight, relation = [], None, None
+    if options.relation_column is not None:
+        relation = table.column(options.relation_column, "relation_column")
     if options.source_column is not None and options.target_column is not None:
         ends.append(table.column(options.source_column, "source_column"))
         ends.append(table.column(options.target_column, "target_column"))
@@ -37,8 +41,13 @@ def edge_columns(table: Table, options: DatasetOptions) -> tuple[tuple[int, int]
         weight = _headed_weight(table)
     elif options.weight_column.lower() != "none":
         weight = table.column(options.weight_column, "weight_column")
-    others = [column for column in table.columns if column != weight]
-    if not ends and weight is None and options.edges_layout is None and _is_square(table):
+    others = [column for column in table.columns if column not in (weight, relation)]
+    if (
+        not ends
+        and len(others) == len(table.columns)
+        and options.edges_layout is None
+        and _is_square(table)
+    ):
         raise UserError(
             f"{table.path} could be an adjacency matrix; pass dataset.edges_layout=matrix, or "
             "dataset.edges_layout=pairs if each row is an edge"
@@ -47,9 +56,9 @@ def edge_columns(table: Table, options: DatasetOptions) -> tuple[tuple[int, int]
         ends = _numbered_ends(table, options, ends, others)
     if not ends:
         ends = _named_ends(table, others)
-        if len(others) > 2:
+        if len(others) > 2 or options.directed:
             ends.sort(key=lambda end: names.SOURCE.isdisjoint(names.words(table.name(end))))
-    if len({*ends} - {weight}) != 2:
+    if len({*ends} - {weight, relation}) != 2:
         raise UserError(
             f"{table.path}: cannot tell which two of the columns {table.listed(table.columns)} "
             "are the ends of an edge; name them with dataset.source_column and "
@@ -61,7 +70,7 @@ def edge_columns(table: Table, options: DatasetOptions) -> tuple[tuple[int, int]
         return sum(map(names.mentions, map(table.name, order), options.node_types))
 
     orders = [(ends[0], ends[1]), (ends[1], ends[0])]
-    return max(orders[: len(options.node_types) or 1], key=kinds_named), weight
+    return max(orders[: len(options.node_types) or 1], key=kinds_named), weight, relation
 
 
 def _headed_weight(table: Table) -> int | None:

@@ -21,6 +21,7 @@ from bigs2v.readers.edges import Edges, read_edges
 from bigs2v.readers.graph import Graph, Labels, NodeTypes, as_labels, find, row_numbers
 from bigs2v.readers.matrices import Part, PartedMatrix
 from bigs2v.readers.matrix_files import is_matrix_file, load_matrix
+from bigs2v.readers.relations import ONLY_RELATION, Relation
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
 from bigs2v.tables.inputs import Input
@@ -70,7 +71,11 @@ def read_edge_list(
             key = "ignore_columns" if name in options.ignore_columns else "column_types"
             raise UserError(f"dataset.{key}: no attribute table has a column called {name!r}")
     origin = " with ".join(str(inputs[key]) for key in ("edges", "attributes") if key in inputs)
-    return joined(origin, edges, kinds, options.node_types)
+    graph = joined(origin, edges, kinds, options.node_types)
+    ends = options.node_types if len(kinds) > 1 else [None, None]
+    for name in edges.relations or [ONLY_RELATION] * options.directed:
+        graph.relations.append(Relation(name, options.directed, ends[0], ends[1]))
+    return graph
 
 
 def _read_kind(

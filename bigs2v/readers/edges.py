@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
 from bigs2v.dataflow.spill import Array
 from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers import edge_columns as columns
-from bigs2v.readers.graph import EdgeBlock, adjacency_edges, checked_ids
+from bigs2v.readers.graph import EdgeBlock, adjacency_edges, checked_ids, find, natural_order
 from bigs2v.readers.matrix_files import is_matrix_file, load_adjacency, pairs_table
 from bigs2v.readers.nodes import twin_spellings
 from bigs2v.support.errors import UserError
@@ -46,6 +46,13 @@ class Edges:
     reading: dict[str, Any] | None = None
     is_numbered: bool = False
     """Whether the ids are the row numbers of a matrix."""
+    relations: list[str] = field(default_factory=list)
+    """The values of its relation column."""
+
+
+class BlockRelations(NamedTuple):
+    names: pa.Array
+    codes: Array | None
 
 
 def read_edges(
@@ -73,7 +80,7 @@ def read_edges(
 
 
 def _listed_edges(table: Table, options: DatasetOptions, is_new: bool) -> Edges:
-    ends, weight = columns.edge_columns(table, options)
+    ends, weight, relation = columns.edge_columns(table, options)
     if is_new and options.edges_layout is None and not table.has_lone_ids:
         columns.check_single_ids(table, ends)
     if not options.node_types and any(
@@ -83,9 +90,10 @@ def _listed_edges(table: Table, options: DatasetOptions, is_new: bool) -> Edges:
             f"{table.path} says `% bip`, so its two columns number two kinds of node; "
             "name them, as in dataset.node_types=[user,item]"
         )
-    read = partial(_read_block, table, ends, weight, options.edges_layout == "lists")
+    read = partial(_read_block, table, ends, weight, relation, options.edges_layout == "lists")
     found = table.map(read, [] if weight is None else [weight])
-    sources, targets, weights = map(list, zip(*found, strict=True))
+    sources, targets, weights, typed = map(list, zip(*found, strict=True))
+    relations = natural_order(pc.unique(pa.concat_arrays([own.names for own in typed])))
     groups = [sources, targets] if len(options.node_types) == 2 else [sources + targets]
     numbered = [number_texts(table.work, group, "Numbering nodes") for group in groups]
     ids, codes = [own for own, _ in numbered], [own for _, own in numbered]
@@ -97,23 +105,29 @@ def _listed_edges(table: Table, options: DatasetOptions, is_new: bool) -> Edges:
 
     def blocks(positions: list[np.ndarray]) -> list[EdgeBlock]:
         placed = [own.renumbered(new) for own, new in zip(codes, positions, strict=True)]
-        items = list(enumerate(weights))
-        edges = table.work.map(partial(_place_block, placed, len(items)), items, "Placing edges")
+        items = list(enumerate(zip(weights, typed, strict=True)))
+        place = partial(_place_block, placed, relations, len(items))
+        edges = table.work.map(place, items, "Placing edges")
         for own in placed:
             own.discard()
         return edges
 
-    used = [*ends] if weight is None else [*ends, weight]
+    used = [column for column in (*ends, weight, relation) if column is not None]
     note = f"edge columns used: {table.listed(used)}"
     if unused := [column for column in table.columns if column not in used]:
         note += f"; left out: {table.listed(unused)}"
     notes = [*table.notes, note, *(odd for own in ids for odd in _odd_ids(own, table.path))]
-    return Edges(ids, blocks, table.path, notes, table.outline())
+    return Edges(ids, blocks, table.path, notes, table.outline(), False, relations.to_pylist())
 
 
 def _read_block(
-    table: Table, ends: tuple[int, int], weight: int | None, has_lists: bool, rows: Rows
-) -> tuple[Scattered, Scattered, Array | None]:
+    table: Table,
+    ends: tuple[int, int],
+    weight: int | None,
+    relation: int | None,
+    has_lists: bool,
+    rows: Rows,
+) -> tuple[Scattered, Scattered, Array | None, BlockRelations]:
     """Nodes that are alone on their row come last among the sources, and have no target."""
     sources = table.ids(rows, ends[0])
     if has_lists or table.has_lone_ids:
@@ -122,7 +136,12 @@ def _read_block(
         sources, rows = sources.take(np.r_[owners, alone]), rows.take(owners)
         rows.columns[ends[1]] = targets
     texts = scatter(table.work, sources), scatter(table.work, table.ids(rows, ends[1]))
-    return *texts, None if weight is None else table.work.spill(_weights(table, rows, weight))
+    weights = None if weight is None else table.work.spill(_weights(table, rows, weight))
+    if relation is None:
+        return *texts, weights, BlockRelations(pa.array([], pa.string()), None)
+    found = table.ids(rows, relation).dictionary_encode()
+    codes = table.work.spill(found.indices.to_numpy().astype(np.int16))
+    return *texts, weights, BlockRelations(found.dictionary, codes)
 
 
 def _filled(table: Table, rows: Rows, column: int) -> tuple[np.ndarray, pa.Array]:
@@ -139,12 +158,19 @@ def _listed_targets(table: Table, rows: Rows, column: int) -> tuple[np.ndarray, 
     return pc.list_parent_indices(lists).to_numpy()[filled], lists.flatten().take(filled)
 
 
-def _place_block(codes: list[Codes], count: int, block: tuple[int, Array | None]) -> EdgeBlock:
-    number, weights = block
+def _place_block(
+    codes: list[Codes],
+    relations: pa.Array,
+    count: int,
+    block: tuple[int, tuple[Array | None, BlockRelations]],
+) -> EdgeBlock:
+    number, (weights, typed) = block
     # With one kind of node, the blocks of targets were numbered after those of sources.
     targets = codes[1].of_block(number) if len(codes) == 2 else codes[0].of_block(count + number)
     spill = codes[0].work.spill
-    return EdgeBlock(spill(codes[0].of_block(number)[: len(targets)]), spill(targets), weights)
+    sources, places = codes[0].of_block(number)[: len(targets)], find(typed.names, relations)
+    own = 0 if typed.codes is None else spill(places.astype(np.int16).take(typed.codes[:]))
+    return EdgeBlock(spill(sources), spill(targets), weights, own)
 
 
 def _written_matrix_edges(source: Input, table: Table, options: DatasetOptions) -> Edges:

@@ -1,7 +1,7 @@
 """The graph as every reader returns it: in the input's order, before the graph rules apply."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,6 +14,7 @@ from bigs2v.dataflow.numbering import natural_sort
 from bigs2v.dataflow.spill import Array, DiskArray, owners, view
 from bigs2v.dataflow.workspace import IN_MEMORY, Workspace
 from bigs2v.readers.matrices import PartedMatrix
+from bigs2v.readers.relations import MOST_RELATIONS, Relation, TypedEdges
 from bigs2v.support.errors import UserError
 from bigs2v.support.ranges import blocks
 from bigs2v.tables.limits import check_attributes, check_nodes
@@ -30,12 +31,20 @@ class EdgeBlock(NamedTuple):
     sources: Array
     targets: Array
     weights: Array | None = None
+    relations: Array | int = 0
+    """Each edge's place in the graph's relations, or that of them all."""
+
+    def codes(self) -> np.ndarray:
+        if isinstance(self.relations, int):
+            return np.full(len(self.sources), self.relations, np.int16)
+        return self.relations[:]
 
     def unweighted(self, work: Workspace) -> "EdgeBlock":
         if self.weights is None:
             return self
         listed = self.weights[:] != 0
-        return EdgeBlock(work.spill(self.sources[:][listed]), work.spill(self.targets[:][listed]))
+        ends = work.spill(self.sources[:][listed]), work.spill(self.targets[:][listed])
+        return EdgeBlock(*ends, None, self.relations)
 
 
 class NodeTypes(NamedTuple):
@@ -69,6 +78,8 @@ class Graph:
     splits: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
     """What the reader used and left out, for the summary."""
+    relations: list[Relation] = field(default_factory=list)
+    """Empty for a plain graph, which has one relation without a direction."""
 
     def __post_init__(self) -> None:
         check_nodes(len(self.ids), self.origin)
@@ -96,10 +107,34 @@ def graph_from_arrays(
     work: Workspace = IN_MEMORY,
 ) -> Graph:
     """Check that matrices with one row a node agree, and wrap them."""
-    nodes, edges = adjacency_edges(work, adjacency, origin)
+    relations = []
+    if isinstance(adjacency, TypedEdges):
+        nodes, edges = adjacency.nodes, _typed_blocks(work, adjacency, origin)
+        relations = [replace(own, edges=0, weight_unit=None) for own in adjacency.relations]
+    else:
+        nodes, edges = adjacency_edges(work, adjacency, origin)
     types = None if types is None else _checked_types(types, nodes, origin)
     graph = Graph(origin, checked_ids(ids, nodes, origin, types), edges, types=types)
+    graph.relations = relations
     return attach(graph, attributes, labels, splits)
+
+
+def _typed_blocks(work: Workspace, edges: TypedEdges, origin: str) -> list[EdgeBlock]:
+    names, codes = [own.name for own in edges.relations], np.asarray(edges.codes)
+    if not len(names) == len(set(names)) <= MOST_RELATIONS:
+        raise UserError(
+            f"{origin}: at most {MOST_RELATIONS:,} relations fit, each with its own name"
+        )
+    if len(codes) != len(edges.sources) or ((codes < 0) | (codes >= len(names))).any():
+        raise UserError(f"{origin}: each edge needs the number of one of {len(names)} relations")
+    weights = np.ones(len(codes), bool) if edges.weights is None else edges.weights
+    sources, targets = np.ascontiguousarray(edges.sources), np.ascontiguousarray(edges.targets)
+    stored = StoredMatrix((edges.nodes, edges.nodes), sources, targets, weights.copy())
+    _, found = adjacency_edges(work, stored, origin)
+    return [
+        block._replace(relations=work.spill(codes[span].astype(np.int16)))
+        for block, span in zip(found, blocks(len(codes), EDGES_PER_BLOCK), strict=True)
+    ]
 
 
 def _checked_types(types: Any, nodes: int, origin: str) -> NodeTypes:

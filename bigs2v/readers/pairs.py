@@ -33,7 +33,7 @@ def read_pairs(given: Any, key: str, trained: DatasetOptions) -> tuple[pa.Array,
     if table.names is None and len(table.columns) > 2:
         raise _unclear(source.name, len(table.columns))
     try:
-        (first, second), _ = edge_columns(table, options)
+        (first, second), *_ = edge_columns(table, options)
     except UserError as error:
         if "dataset." not in str(error):  # those keys are not this command's
             raise

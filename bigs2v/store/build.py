@@ -72,6 +72,7 @@ def store_from_arrays(
 ) -> Path:
     """The same for a graph in memory, with one row a node in every argument.
 
+    `adjacency` is a matrix or `TypedEdges`.
     `labels` is one class a node (negative for none), a 0/1 matrix, or (matrix, class names).
     `types` and the next two are as the methods of `Store` return them.
     """

@@ -15,12 +15,13 @@ import xxhash
 
 from bigs2v.readers.graph import Graph
 from bigs2v.readers.sources import Source
-from bigs2v.store.format import FORMAT_VERSION
 from bigs2v.tables.failures import reading
 from bigs2v.tables.options import EXECUTION_KEYS, FILE_KEYS, DatasetOptions
 
 # Raise it when any input gives another graph than before, so that old stores are not found again.
 READER_REVISION = 2
+# An input has one format, so a later format must not rename the stores of an earlier one.
+FIRST_FORMAT = 1
 
 
 def source_fingerprints(source: Source, options: DatasetOptions) -> list[str]:
@@ -38,7 +39,10 @@ def tables_fingerprints(tables: Mapping[str, pa.Table], options: DatasetOptions)
 
 
 def graph_fingerprint(graph: Graph) -> str:
-    contents = [graph.ids.to_pylist(), graph.edges, graph.attributes, graph.labels, graph.splits]
+    edges: list[object] = [block[:3] for block in graph.edges]
+    if graph.relations:
+        edges += [[block.relations for block in graph.edges], list(map(asdict, graph.relations))]
+    contents = [graph.ids.to_pylist(), edges, graph.attributes, graph.labels, graph.splits]
     return _digest([*contents, graph.types, graph.attribute_names, graph.symbolic])
 
 
@@ -77,7 +81,7 @@ def _file_digest(path: Path) -> str:
 
 
 def _digest(contents: list[object]) -> str:
-    text = json.dumps([FORMAT_VERSION, contents], sort_keys=True, default=_describe_matrix)
+    text = json.dumps([FIRST_FORMAT, contents], sort_keys=True, default=_describe_matrix)
     return xxhash.xxh3_128_hexdigest(text.encode())
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from bigs2v.support.checksums import json_checksum
 from bigs2v.support.errors import UserError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECKSUM_BYTES = 4
 
 
@@ -30,9 +30,11 @@ def shuffled_positions(nodes: int) -> np.ndarray:
 
 def sealed(manifest: dict[str, Any]) -> dict[str, Any]:
     """The attributes of a store's root group."""
+    # Only what a reader of format 1 would get wrong is marked as later.
+    is_first = not manifest.get("relations") and len(manifest.get("node_types", [])) <= 2
     return {
         "format": "bigs2v-store",
-        "version": FORMAT_VERSION,
+        "version": 1 if is_first else FORMAT_VERSION,
         "manifest": manifest,
         "crc32c": json_checksum(manifest, separators=(",", ":")),
     }

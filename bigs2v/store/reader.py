@@ -3,6 +3,7 @@
 import json
 import os
 import weakref
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import xxhash
 
 from bigs2v.readers.nodes import table_of_nodes
 from bigs2v.store.format import CHECKSUM_BYTES, chunk_file, damaged, read_manifest
+from bigs2v.store.relations import Relation, TermRows, TypedEdges, terms_of
 from bigs2v.store.usage import hold
 from bigs2v.support.checksums import checksum
 
@@ -41,6 +43,9 @@ class Store:
         self.attribute_layout: str = manifest["attribute_layout"]
         self.weight_unit: float | None = manifest["weight_unit"]
         """The median that the input's weights were divided by, or None if it had none."""
+        self.relations = [Relation(**own) for own in manifest.get("relations", [])]
+        """Empty for a plain graph, which has one relation without a direction."""
+        self.terms = terms_of(self.relations)
         self.summary: list[str] = manifest["summary"]
         """What the build found in the input, as lines for people."""
 
@@ -49,6 +54,7 @@ class Store:
         """A digest of what training reads, from the checksums that end the chunks."""
         names = sorted(name for name in self._arrays if name.split("/")[0] not in UNTRAINED_GROUPS)
         layouts = [self._type_names, self.weight_unit, {name: self._arrays[name] for name in names}]
+        layouts += map(asdict, self.relations)
         digest = xxhash.xxh3_128(json.dumps(layouts, sort_keys=True).encode())
         for name in names:
             shape, step = self._arrays[name]["shape"], self._arrays[name]["chunk_rows"]
@@ -65,6 +71,27 @@ class Store:
     def structure_rows(self, start: int, stop: int) -> sp.csr_array:
         """Rows of M."""
         return self._sparse_rows("structure", start, stop, self.nodes)
+
+    def term_rows(self, start: int, stop: int) -> TermRows:
+        """Rows of a graph with relations, with each relation's weights divided by their median."""
+        self._check_range(start, stop)
+        indptr = self._read("terms/indptr", start, stop + 1)
+        span = int(indptr[0]), int(indptr[-1])
+        neighbours, terms = self._read("terms/neighbours", *span), self._read("terms/terms", *span)
+        weights = np.ones(len(terms), np.float32)
+        if "terms/weights" in self._arrays:
+            weights = self._read("terms/weights", *span)
+        return TermRows(indptr - span[0], neighbours, terms, weights, self.nodes)
+
+    def typed_edges(self) -> TypedEdges:
+        """Each edge of a graph with relations once, in memory."""
+        indptr, targets, terms, weights, _ = self.term_rows(0, self.nodes)
+        sources = np.repeat(np.arange(self.nodes, dtype=np.int32), np.diff(indptr))
+        sides = np.array([term.side for term in self.terms])
+        is_first = (sides == "out")[terms] | ((sides == "both")[terms] & (sources < targets))
+        codes = np.array([term.relation for term in self.terms], np.int16)[terms]
+        given = None if self.weight_unit is None else weights
+        return TypedEdges(self.nodes, self.relations, sources, targets, codes, given).take(is_first)
 
     def attribute_rows(self, start: int, stop: int) -> sp.csr_array | np.ndarray:
         """Rows of Z: an ndarray in the dense layout, and otherwise sparse."""
@@ -87,7 +114,7 @@ class Store:
         return self._texts("ids").cast(pa.string())
 
     def node_table(self) -> pa.Table:
-        """The ids, and the types of a graph that has two."""
+        """The ids, and the types of a graph that has kinds."""
         return table_of_nodes(self.ids(), self.node_types())
 
     def positions(self) -> np.ndarray:
@@ -121,7 +148,7 @@ class Store:
             **reading,
             "node_types": self._type_names,
             "attribute_names": self.attribute_names(),
-        }
+        } | ({"relations": list(map(asdict, self.relations))} if self.relations else {})
 
     def labels(self) -> tuple[sp.csr_array, list[str]] | None:
         """A 0/1 matrix of nodes by classes, and the names of the classes."""

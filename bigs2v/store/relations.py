@@ -1,20 +1,13 @@
 """A graph's relations, and the terms that hold their edges: two for a directed one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from bigs2v.readers.relations import Relation, TypedEdges
 
-@dataclass(frozen=True)
-class Relation:
-    name: str
-    directed: bool
-    source: str | None = None
-    """The kind of node, where the graph has kinds."""
-    target: str | None = None
-    edges: int = 0
+__all__ = ["Relation", "Term", "TermRows", "TypedEdges", "terms_of"]
 
 
 class Term(NamedTuple):

@@ -12,44 +12,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.dataflow.spill import Array, Joined, Partitioned, gather, owners, starts
+from bigs2v.dataflow.spill import Array, Joined, owners, starts
 from bigs2v.dataflow.workspace import IN_MEMORY, Workspace
-from bigs2v.readers.graph import EdgeBlock, Graph
+from bigs2v.readers.graph import Graph
+from bigs2v.store.entries import Cut, Entries, Packing, cut_edges
+from bigs2v.store.relations import Relation, TermRows
+from bigs2v.store.terms import TermBand, Terms
 from bigs2v.support.errors import UserError
-from bigs2v.support.ranges import blocks
 
 if TYPE_CHECKING:
     from bigs2v.store.arrays import ArrayWriter
 
 ENTRIES_PER_BAND = 1 << 21
 WEIGHTS_PER_SAMPLE = 1 << 10
-# An entry's key packs its row (31 bits), its column (31 bits) and whether it mirrors the listed
-# direction (1 bit), so that one integer sort brings all listings of a pair together.
-ROW_SHIFT = 32
-COLUMN_MASK = 2**31 - 1
-
-
-class Entries(NamedTuple):
-    keys: np.ndarray
-    weights: np.ndarray | None
-
-    def sorted(self) -> "Entries":
-        if self.weights is None:
-            return Entries(np.sort(self.keys), None)
-        order = np.argsort(self.keys)
-        return Entries(self.keys[order], self.weights[order])
-
-    def merged(self, combine: np.ufunc) -> "Entries":
-        """One entry for each run of equal keys."""
-        is_first = np.ones(len(self.keys), bool)
-        is_first[1:] = self.keys[1:] != self.keys[:-1]
-        if is_first.all():
-            return self
-        if self.weights is None:
-            return Entries(self.keys[is_first], None)
-        with np.errstate(over="ignore"):
-            weights = combine.reduceat(self.weights, np.flatnonzero(is_first))
-        return Entries(self.keys[is_first], weights)
 
 
 class Weights(NamedTuple):
@@ -75,12 +50,13 @@ class Structure:
     nonzeros: int
     weight_unit: float | None
     counts: Counter[str]
+    relations: list[Relation]
 
 
 def write_structure(writer: "ArrayWriter", graph: Graph, row_of: np.ndarray) -> Structure:
-    """Write M and the degrees. `row_of` maps an input position to its store row."""
+    """Write M, the degrees and any terms. `row_of` maps an input position to its store row."""
     nodes, work = len(row_of), writer.work
-    bands, counts = _bands(work, graph, row_of)
+    bands, counts, terms = _bands(work, graph, row_of, new_units=True)
     lengths = np.concatenate([band.lengths for band in bands])
     indptr = starts(lengths)
     nonzeros = int(indptr[-1])
@@ -88,7 +64,9 @@ def write_structure(writer: "ArrayWriter", graph: Graph, row_of: np.ndarray) -> 
     weights = [band.weights for band in bands if band.weights is not None]
     if weights:
         with np.errstate(over="ignore", invalid="ignore"):
-            unit = _median(work, weights, nonzeros - nodes) if nonzeros > nodes else 1.0
+            # Relations are in units of their own already.
+            is_scaled = terms is not None or nonzeros == nodes
+            unit = 1.0 if is_scaled else _median(work, weights, nonzeros - nodes)
             degrees = 1 + np.concatenate([band.row_sums for band in weights]) / unit
         if not np.isfinite(degrees).all():
             raise UserError(f"{graph.origin}: the weights are too large or too far apart to add up")
@@ -102,13 +80,15 @@ def write_structure(writer: "ArrayWriter", graph: Graph, row_of: np.ndarray) -> 
     work.discard(*(band.columns for band in bands), *(band.values for band in weights))
     counts["edges"] = (nonzeros - nodes) // 2
     counts["isolated"] = int((lengths == 1).sum())
-    return Structure(nonzeros, unit, counts)
+    if terms is not None:
+        terms.write(writer)
+    return Structure(nonzeros, unit, counts, terms.relations if terms else [])
 
 
 def adjacency_of(graph: Graph) -> sp.csr_array:
     """A in memory and in the input's order and unit: symmetric, and without self loops."""
     nodes = len(graph.ids)
-    bands, _ = _bands(IN_MEMORY, graph, np.arange(nodes))
+    bands, *_ = _bands(IN_MEMORY, graph, np.arange(nodes))
     columns = np.concatenate([band.columns[:] for band in bands])
     weights = [band.weights.values[:] for band in bands if band.weights is not None]
     indptr = starts(np.concatenate([band.lengths for band in bands]))
@@ -117,6 +97,12 @@ def adjacency_of(graph: Graph) -> sp.csr_array:
     adjacency = sp.csr_array((values, columns, indptr), (nodes, nodes))
     adjacency.eliminate_zeros()
     return adjacency
+
+
+def term_rows_of(graph: Graph) -> TermRows:
+    """The terms in memory and in the input's order, with weights in their relations' units."""
+    cut, spans, _ = cut_edges(IN_MEMORY, graph, np.arange(len(graph.ids)), ENTRIES_PER_BAND)
+    return Terms.of(IN_MEMORY, cut, spans, graph.relations).rows()
 
 
 def _normalised(
@@ -150,74 +136,55 @@ def _weights_between(low: float, high: float, band: Array) -> tuple[int, np.ndar
     return int(np.count_nonzero((weights > 0) & (weights < low))), values, counts
 
 
-def _bands(work: Workspace, graph: Graph, row_of: np.ndarray) -> tuple[list[Band], Counter[str]]:
-    nodes, edges, weighted = len(row_of), graph.edges, graph.weighted
-    listed = sum(len(block.sources) for block in edges)
-    # Rows are shuffled, so equal ranges of them have about equal numbers of entries.
-    step = max(1, nodes * ENTRIES_PER_BAND // (2 * listed + nodes))
-    spans = list(enumerate(blocks(nodes, step)))
-    cut = partial(_cut_block, work, work.spill(row_of.astype(np.int32)), step, len(spans))
-    found = work.map(cut, edges, "Sorting edges")
-    pieces = [block for block, _ in found]
-    bands = work.map(partial(_merge_band, work, pieces, weighted), spans, "Merging edges")
-    work.discard(*(column for block in pieces for column in block.columns))
-    counts = [*(dropped for _, dropped in found), *(band.counts for band in bands)]
-    return bands, sum(counts, Counter[str]())
+def _bands(
+    work: Workspace, graph: Graph, row_of: np.ndarray, new_units: bool = False
+) -> tuple[list[Band], Counter[str], Terms | None]:
+    """Without `new_units`, relations keep the units of weight that they have."""
+    cut, spans, dropped = cut_edges(work, graph, row_of, ENTRIES_PER_BAND)
+    if graph.relations:
+        terms = Terms.of(work, cut, spans, graph.relations)
+        cut.discard(work)
+        if new_units and cut.weighted:
+            terms = terms.with_median_units(work)
+        join = partial(_join_terms, work, cut.packing, terms.units())
+        bands = work.map(join, list(zip(spans, terms.bands, strict=True)), "Merging edges")
+    else:
+        terms, bands = None, work.map(partial(_merge_band, work, cut), spans, "Merging edges")
+        cut.discard(work)
+    return bands, sum((band.counts for band in bands), dropped), terms
 
 
-def _cut_block(
-    work: Workspace, rows_of: Array, step: int, bands: int, block: EdgeBlock
-) -> tuple[Partitioned, Counter[str]]:
-    """Both directions of each edge, without self loops and zero weights."""
-    row_of = rows_of[:]
-    sources, targets = row_of.take(block.sources[:]), row_of.take(block.targets[:])
-    keep = sources != targets
-    dropped = Counter(self_loops=len(keep) - int(np.count_nonzero(keep)))
-    weights = []
-    if block.weights is not None:
-        listed = block.weights[:].astype(np.float64)
-        dropped["zero_weights"] = int((keep & (listed == 0)).sum())
-        keep &= listed != 0
-        weights.append(np.tile(listed[keep], 2))
-    sources, targets = sources[keep], targets[keep]
-    rows = np.concatenate([sources, targets])
-    keys = _keys(rows, np.concatenate([targets, sources]))
-    keys[len(sources) :] |= 1
-    return work.partition(rows // step, bands, keys, *weights), dropped
+def _diagonal(packing: Packing, span: slice) -> Entries:
+    rows = np.arange(span.stop - span.start)
+    return Entries(packing.keys(rows, span.start + rows, None), np.zeros(len(rows)))
 
 
-def _keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    keys = rows.astype(np.int64)
-    keys <<= ROW_SHIFT - 1
-    keys |= columns
-    keys <<= 1
-    return keys
-
-
-def _merge_band(
-    work: Workspace, blocks: list[Partitioned], weighted: bool, band: tuple[int, slice]
-) -> Band:
+def _merge_band(work: Workspace, cut: Cut, band: tuple[int, slice]) -> Band:
     number, span = band
-    rows = np.arange(span.start, span.stop)
-    bounds = (np.arange(number + 2) > number) * len(rows)
-    diagonal: list[Array] = [_keys(rows, rows), *[np.zeros(len(rows))] * weighted]
-    keys, *values = gather([Partitioned(bounds, diagonal), *blocks], number)
-    listed = Entries(keys, values[0] if weighted else None).sorted()
+    return _band(work, cut.packing, span, *cut.merged(number, _diagonal(cut.packing, span)))
 
-    # Weights add up within a direction, and the larger direction counts.
-    directed = listed.merged(np.add)
-    pairs = Entries(directed.keys >> 1, directed.weights).merged(np.maximum)
 
-    row_starts = pairs.keys.searchsorted(np.arange(span.start, span.stop + 1) << (ROW_SHIFT - 1))
-    counts = Counter(
-        repeated_entries=len(listed.keys) - len(directed.keys),
-        two_way_entries=len(directed.keys) - len(pairs.keys),
-    )
+def _join_terms(
+    work: Workspace, packing: Packing, units: np.ndarray, band: tuple[tuple[int, slice], TermBand]
+) -> Band:
+    """A pair of nodes weighs what its heaviest term does."""
+    (_, span), terms = band
+    rows = np.repeat(np.arange(len(terms.lengths), dtype=np.int32), terms.lengths)
+    loops, weights = _diagonal(packing, span), terms.scaled(units)
+    keys = np.concatenate([loops.keys, packing.keys(rows, terms.neighbours[:], None)])
+    entries = Entries(keys, None if weights is None else np.r_[loops.weights, weights])
+    return _band(work, packing, span, entries.sorted().merged(np.maximum), terms.counts)
+
+
+def _band(
+    work: Workspace, packing: Packing, span: slice, pairs: Entries, counts: Counter[str]
+) -> Band:
+    rows = span.stop - span.start
+    row_starts = packing.row_starts(pairs.keys, rows)
     weights = None
     if pairs.weights is not None:
         with np.errstate(over="ignore"):
             row_sums = np.add.reduceat(pairs.weights, row_starts[:-1])
-        sample = np.sort(pairs.weights)[len(rows) :: WEIGHTS_PER_SAMPLE].copy()
+        sample = np.sort(pairs.weights)[rows::WEIGHTS_PER_SAMPLE].copy()
         weights = Weights(work.spill(pairs.weights), row_sums, sample)
-    columns = (pairs.keys & COLUMN_MASK).astype(np.int32)
-    return Band(np.diff(row_starts), work.spill(columns), weights, counts)
+    return Band(np.diff(row_starts), work.spill(packing.columns(pairs.keys)), weights, counts)

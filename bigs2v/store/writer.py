@@ -1,6 +1,8 @@
 """Writing a whole graph into an empty folder."""
 
 import json
+from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,10 @@ from bigs2v.readers.graph import Graph
 from bigs2v.store.arrays import ArrayWriter
 from bigs2v.store.attributes import Attributes, write_attributes
 from bigs2v.store.format import shuffled_positions
+from bigs2v.store.relations import Relation
 from bigs2v.store.structure import Structure, write_structure
+
+RELATIONS_SHOWN = 12
 
 
 def write_store(
@@ -51,6 +56,7 @@ def write_store(
             "attribute_layout": attributes.layout,
             "summary": _summary(graph, structure, attributes),
         }
+        | ({"relations": list(map(asdict, structure.relations))} if structure.relations else {})
     )
 
 
@@ -67,9 +73,18 @@ def _summary(graph: Graph, structure: Structure, attributes: Attributes) -> list
         sizes = np.bincount(graph.types.codes, minlength=len(graph.types.names))
         kinds = (f"{size:,} {name}" for size, name in zip(sizes, graph.types.names, strict=True))
         lines.insert(1, f"kinds of node: {', '.join(kinds)}")
+    if structure.relations:
+        lines[-1] = (
+            f"edges: {sum(own.edges for own in structure.relations):,} between "
+            f"{counts['edges']:,} pairs of nodes (duplicates: "
+            f"{(counts['repeated_entries'] + counts['two_way_entries']) // 2:,}; "
+            f"self loops: {counts['self_loops']:,})"
+        )
+        lines += _relation_lines(structure.relations)
     if structure.weight_unit is not None:
+        unit = "within each relation" if structure.relations else f"{structure.weight_unit:g}"
         lines.append(
-            f"weights: divided by their median, {structure.weight_unit:g} "
+            f"weights: divided by their median, {unit} "
             f"({counts['zero_weights']:,} edges of weight 0 left out)"
         )
     if attributes.width:
@@ -83,3 +98,12 @@ def _summary(graph: Graph, structure: Structure, attributes: Attributes) -> list
         labelled = np.count_nonzero(np.diff(graph.labels.matrix.indptr))
         lines.append(f"labels: {len(graph.labels.classes):,} classes on {labelled:,} nodes")
     return lines + graph.notes
+
+
+def _relation_lines(relations: list[Relation]) -> Iterator[str]:
+    for own in sorted(relations, key=lambda own: -own.edges)[:RELATIONS_SHOWN]:
+        ends = f", {own.source} {'to' if own.directed else 'with'} {own.target}" * bool(own.source)
+        unit = f", median weight {own.weight_unit:g}" if own.weight_unit else ""
+        yield f"relation {own.name}: {own.edges:,} {'directed ' * own.directed}edges{ends}{unit}"
+    if len(relations) > RELATIONS_SHOWN:
+        yield f"and {len(relations) - RELATIONS_SHOWN:,} smaller relations"

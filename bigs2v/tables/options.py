@@ -19,7 +19,7 @@ KIND_PREFIXES = ("", "second_")
 EXECUTION_KEYS = ("scheduler",)
 TABLE_ONLY_KEYS = (
     *("source_column", "weight_column", "edges_layout", "edges_skip", "id_column"),
-    *("label_column", "ignore_columns", "column_types", "attributes_layout"),
+    *("relation_column", "label_column", "ignore_columns", "column_types", "attributes_layout"),
 )
 CHOICES = {
     "edges_layout": ("pairs", "lists", "neighbours", "matrix"),
@@ -61,6 +61,10 @@ class DatasetOptions:
     """The edge list's column with the other end."""
     weight_column: str | None = None
     """The edge list's weights, or `none`. By default, the column headed `weight`."""
+    directed: bool = False
+    """Whether an edge leads from its source to its target, and differs from its reverse."""
+    relation_column: str | None = None
+    """The edge list's column with each edge's relation."""
     node_types: list[str] = field(default_factory=list)
     """The kinds of node at the two ends of an edge, or `[node]` if they are of one kind."""
     id_column: str | None = None

@@ -12,7 +12,7 @@ def contents(graph):
     if graph.types:
         ids = [f"{graph.types.names[c]}:{i}" for c, i in zip(graph.types.codes, ids, strict=True)]
     edges = []
-    for sources, targets, weights in graph.edges:
+    for sources, targets, weights, _ in graph.edges:
         weights = np.ones(len(sources)) if weights is None else weights[:]
         edges += zip(sources[:], targets[:], weights.tolist(), strict=True)
     return set(ids), {(*sorted((ids[a], ids[b])), w) for a, b, w in edges}

@@ -17,7 +17,7 @@ def listed(graph):
     return [
         (ids[source], ids[target], *weight)
         for block in graph.edges
-        for source, target, *weight in zip(*(c for c in block if c is not None), strict=True)
+        for source, target, *weight in zip(*(c for c in block[:3] if c is not None), strict=True)
     ]
 
 

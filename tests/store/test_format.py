@@ -90,7 +90,7 @@ def test_damage_to_the_manifest_is_named(copy, damage):
 
 def test_a_newer_format_is_refused(copy):
     group = json.loads((copy / "zarr.json").read_text())
-    group["attributes"] = {"format": "bigs2v-store", "version": 2}
+    group["attributes"] = {"format": "bigs2v-store", "version": 3}
     (copy / "zarr.json").write_text(json.dumps(group))
-    with pytest.raises(UserError, match=r"store format 2.*upgrade bigs2v"):
+    with pytest.raises(UserError, match=r"store format 3.*upgrade bigs2v"):
         Store(copy)
