@@ -32,11 +32,11 @@ class Embedder:
         self._state = encoder.tensors("finishing.")
         architecture = replace(encoder.architecture, nodes=0, decodes=False)
         self._model = Autoencoder(architecture, World(), encoder.precision)
-        encoder.checkpoint.load(self._model.weights, {STRUCTURE: np.zeros(0, int)}, ("value",))
+        encoder.checkpoint.load(self._model.weights, {STRUCTURE: np.zeros(0, int)}, moments=False)
 
     def prepare(self) -> None:
         """Verify each table and load the kernels now, so that no call waits for either."""
-        self._encoder.checkpoint.verify(NODE_TABLE)
+        self._encoder.checkpoint.values(NODE_TABLE).verify()
         _ = self._encoder.columns
         attributes = sp.csr_array((2, self._encoder.architecture.attributes), dtype=np.float32)
         self.embed(sp.csr_array(1 - np.eye(2)), attributes, np.array([0, -1]), np.array([1]))
@@ -54,7 +54,7 @@ class Embedder:
         near, columns = np.unique(looped.indices, return_inverse=True)
         looped = sp.csr_array((looped.data, columns, looped.indptr), (len(fresh), len(near)))
         origins, places = origins[near], near.searchsorted(fresh)
-        nodes = FreshNodes(looped, places, origins, self._encoder.tensor)
+        nodes = FreshNodes(looped, places, origins, self._encoder.rows)
         codes = self._codes(nodes.structure, attributes, fresh, origins)
         vectors = finish(codes, nodes, self._encoder.recipe, self._state).numpy()
         vectors[~vectors[:, : self._state["projection"].shape[1]].any(1)] = np.nan
@@ -83,7 +83,7 @@ class Embedder:
         model = copy(self._model)
         layout = replace(model.weights[NODE_TABLE].layout, height=len(origins), shard=None)
         table = Weights(layout, model.world.device, model.precision)
-        self._encoder.checkpoint.gather(NODE_TABLE, origins, table.value.numpy())
+        table.value.copy_(self._encoder.checkpoint.values(NODE_TABLE).take(origins))
         table.refresh()
         model.weights = model.weights | {NODE_TABLE: table}
         return model

@@ -1,6 +1,5 @@
 """Checkpoints: each rank writes its rows, and a manifest written last makes them count.
 
-Matrices are cut into pieces of consecutive rows, so any number of ranks can read them back.
 docs/run-format.md specifies the files.
 """
 
@@ -8,16 +7,14 @@ import json
 import logging
 import shutil
 from collections.abc import Callable, Container, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow as pa
 import safetensors.numpy
-import torch
 from torch import Tensor
 
 from bigs2v.distributed.world import World
@@ -29,26 +26,28 @@ from bigs2v.run.folder import (
     checkpoint_name,
     finished_checkpoints,
 )
-from bigs2v.run.kept import Arrays, views
+from bigs2v.run.kept import Arrays
+from bigs2v.run.pieces import (
+    Entry,
+    Piece,
+    Table,
+    in_pieces,
+    in_threads,
+    is_finite,
+    tables_of,
+    write_piece,
+)
 from bigs2v.support.background import in_background
 from bigs2v.support.checksums import checksum, json_checksum
 from bigs2v.support.errors import Diverged, UserError
-from bigs2v.support.files import flush, remove, replacing
-from bigs2v.support.ranges import blocks
+from bigs2v.support.files import flush, remove, replacing, write_new
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
-# Each part has its own file, so that embedding new nodes need not read Adam's state.
-# By its name on disk, the attribute of `Weights` that it holds.
-PARTS = {"value": "value", "mean": "first_moment", "square": "second_moment"}
-PIECE_WEIGHTS = 1 << 22
+FORMAT = 2
 KEPT = 2
-# Enough to checksum one piece while others wait for the disk.
-WRITERS = 4
 
 T = TypeVar("T")
-Piece = dict[str, Any]
 # By term: for each column of [M, Z], its column in a saved model, or -1.
 Origins = Mapping[str, np.ndarray]
 
@@ -63,91 +62,56 @@ class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = _read_manifest(folder)
-        self._held: dict[str, pa.Buffer] = {}
-        self._verified: dict[str, Arrays] = {}
 
     def hold(self) -> None:
-        """Map the weights and constants, which then outlive the folder."""
-        values = (piece for piece in self.manifest["pieces"] if piece["part"] == "value")
-        for piece in (self.manifest["constants"], *values):
-            # A missing piece is named if it is ever needed.
-            with (
-                suppress(FileNotFoundError),
-                pa.memory_map(bytes(self.folder / piece["file"])) as file,
-            ):
-                self._held[piece["file"]] = file.read_buffer()
+        """Take hold of the weights and constants, which then outlive the folder."""
+        for (_, part), table in self._tables.items():
+            if part == "value":
+                table.hold()
+        with suppress(DamagedCheckpoint):  # named if they are ever needed
+            _ = self._constants
 
     def constants(self) -> Arrays:
-        return self._load(self.manifest["constants"])
+        return safetensors.numpy.load(self._constants)
+
+    def values(self, matrix: str) -> Table:
+        return self._tables[matrix, "value"]
 
     def load(
-        self,
-        weights: Mapping[str, Weights],
-        origins: Origins | None = None,
-        parts: Container[str] = PARTS,
+        self, weights: Mapping[str, Weights], origins: Origins | None = None, moments: bool = True
     ) -> None:
         """Fill `weights`: as they were saved, or for other nodes and attributes, by `origins`."""
         if origins is None and self.manifest["shapes"] != _shapes(weights):
             raise UserError(f"{self.folder} holds another model than this run's")
-        with ThreadPoolExecutor(WRITERS) as pool:
-            jobs = [
-                pool.submit(
-                    self._fill,
-                    getattr(matrix, PARTS[piece["part"]]),
-                    matrix.layout,
-                    piece,
-                    origins or {},
-                )
-                for piece in self.manifest["pieces"]
-                if (matrix := weights.get(piece["matrix"])) and piece["part"] in parts
-            ]
-            for job in jobs:
-                job.result()
+        jobs = []
+        for name, matrix in weights.items():
+            layout, rows, columns = matrix.layout, _sources(matrix.layout, origins), None
+            if origins and layout.axis == 1:
+                columns = origins.get(layout.term or "")
+            for part, target in (matrix.state() if moments else {"value": matrix.value}).items():
+                if table := self._tables.get((name, part)):
+                    jobs += [partial(_fill, target, columns, *each) for each in table.locate(rows)]
+                elif origins is None and layout.height:
+                    raise UserError(f"{self.folder} has no {part} of {name}, which this run needs")
+        in_threads(lambda job: job(), jobs)
         for name, matrix in weights.items():
             matrix.rate_multiplier = self.manifest["paces"][name]
             matrix.refresh()
 
-    def gather(self, matrix: str, rows: np.ndarray, out: np.ndarray) -> None:
-        """Put these rows of a matrix's values in `out`, but for those that are -1."""
-        for piece in self._values_of(matrix):
-            inside = np.flatnonzero((rows >= piece["start"]) & (rows < piece["stop"]))
-            if len(inside):
-                out[inside] = self._load(piece)["rows"][rows[inside] - piece["start"]]
+    @cached_property
+    def _tables(self) -> dict[tuple[str, str], Table]:
+        return tables_of(self.folder, self.manifest["pieces"], DamagedCheckpoint)
 
-    def verify(self, matrix: str) -> None:
-        for piece in self._values_of(matrix):
-            self._load(piece)
-
-    def _values_of(self, matrix: str) -> list[Piece]:
-        pieces = self.manifest["pieces"]
-        return [piece for piece in pieces if piece["matrix"] == matrix and piece["part"] == "value"]
-
-    def _fill(self, whole: Tensor, layout: Layout, piece: Piece, origins: Origins) -> None:
-        mapped = origins.get(layout.term or "")
-        by_row = mapped if mapped is not None and layout.axis == 0 else np.arange(layout.height)
-        sources = by_row[layout.rows]
-        targets = np.flatnonzero((sources >= piece["start"]) & (sources < piece["stop"]))
-        if not len(targets):
-            return
-        rows = self._load(piece)["rows"][sources[targets] - piece["start"]]
-        if mapped is not None and layout.axis == 1:
-            rows = rows[:, mapped] * (mapped >= 0)
-        whole[targets] = torch.from_numpy(rows).to(whole)
-
-    def _load(self, piece: Piece) -> Arrays:
-        """What is held is verified once, and comes read-only."""
-        if piece["file"] in self._verified:
-            return self._verified[piece["file"]]
-        path = self.folder / piece["file"]
-        held = self._held.get(piece["file"])
-        if held is None and not path.exists():
-            raise DamagedCheckpoint(f"{path} is missing")
-        content = path.read_bytes() if held is None else held
-        if checksum(content) != piece["crc32c"]:
+    @cached_property
+    def _constants(self) -> bytes:
+        entry = self.manifest["constants"]
+        try:
+            content = (path := self.folder / entry["file"]).read_bytes()
+        except FileNotFoundError:
+            raise DamagedCheckpoint(f"{path} is missing") from None
+        if checksum(content) != entry["crc32c"]:
             raise DamagedCheckpoint(f"{path} is damaged")
-        if held is None:
-            return safetensors.numpy.load(content)
-        return self._verified.setdefault(piece["file"], views(held)[0])
+        return content
 
 
 class Checkpoints:
@@ -204,7 +168,7 @@ class Checkpoints:
         for folder in self._exported():
             if folder not in published:
                 (folder / ENCODER).unlink()
-        self._keep_only({self.path(step) for step in self.steps()[:KEPT]} | self._exported())
+        self._keep_only(self._exported())
 
     def _unless_hung(self, write: Callable[..., T], *arguments: Any) -> T:
         """A rank's heartbeat goes on while its disk hangs, so the other ranks cannot tell."""
@@ -237,7 +201,9 @@ class Checkpoints:
         self.path(step).mkdir(parents=True)
 
     def _commit(self, step: int, manifest: dict[str, Any], constants: Arrays) -> None:
-        manifest["constants"] = _write(self.path(step) / "constants.safetensors", constants)
+        content = safetensors.numpy.save(constants)
+        write_new(path := self.path(step) / "constants.safetensors", content)
+        manifest["constants"] = {"file": path.name, "crc32c": checksum(content)}
         with replacing(self.path(step) / MANIFEST) as draft:
             draft.write_text(json.dumps(manifest | {"crc32c": json_checksum(manifest)}))
         flush(self.folder)
@@ -247,28 +213,15 @@ class Checkpoints:
         for folder in self._folders() - kept:
             remove(folder)
 
-    def _write_pieces(self, folder: Path, weights: Mapping[str, Weights]) -> list[Piece]:
-        with ThreadPoolExecutor(WRITERS) as pool:
-            jobs = [
-                pool.submit(
-                    self._unless_hung,
-                    _write_piece,
-                    folder,
-                    name,
-                    part,
-                    getattr(matrix, PARTS[part])[rows],
-                    first + rows.start,
-                )
-                for name, matrix in weights.items()
-                if matrix.layout.shard is not None or self.world.rank == 0
-                for first in [matrix.layout.rows.start]
-                for rows in blocks(len(matrix.value), max(1, PIECE_WEIGHTS // matrix.layout.width))
-                for part in PARTS
-            ]
-            try:
-                return [job.result() for job in jobs]
-            finally:
-                pool.shutdown(cancel_futures=True)
+    def _write_pieces(self, folder: Path, weights: Mapping[str, Weights]) -> list[Entry]:
+        jobs = [
+            partial(_write_finite, folder, name, part, *piece)
+            for name, matrix in weights.items()
+            if matrix.layout.shard is not None or self.world.rank == 0
+            for part, values in matrix.state().items()
+            for piece in in_pieces(values, matrix.layout.rows.start)
+        ]
+        return in_threads(self._unless_hung, jobs)
 
 
 def _read_manifest(folder: Path) -> dict[str, Any]:
@@ -282,6 +235,8 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
         raise DamagedCheckpoint(f"{path} is damaged")
     if manifest["format"] > FORMAT:
         raise UserError(f"{folder} has checkpoint format {manifest['format']}: upgrade bigs2v")
+    if manifest["format"] == 1:
+        manifest["pieces"] = [entry | {"whole": True} for entry in manifest["pieces"]]
     return manifest
 
 
@@ -289,19 +244,23 @@ def _shapes(weights: Mapping[str, Weights]) -> dict[str, list[int]]:
     return {name: [matrix.layout.height, matrix.layout.width] for name, matrix in weights.items()}
 
 
-def _write_piece(folder: Path, name: str, part: str, rows: Tensor, start: int) -> Piece:
-    array = rows.cpu().numpy()
-    if not (np.isfinite(array.max()) and np.isfinite(array.min())):
+def _sources(layout: Layout, origins: Origins | None) -> np.ndarray | slice:
+    """The saved row for each of this rank's."""
+    moved = origins.get(layout.term or "") if origins and layout.axis == 0 else None
+    return layout.rows if moved is None else moved[layout.rows]
+
+
+def _fill(target: Tensor, columns: np.ndarray | None, piece: Piece, places: Any, own: Any) -> None:
+    values = piece.passing(own)
+    if columns is not None and values.shape[1] > columns.max(initial=0):
+        values = values[:, columns.copy()] * values.new_tensor(columns >= 0)
+    # An update may change optimisers, of which one has a second moment for each row.
+    if target.shape[1] == 1 < values.shape[1]:
+        values = values.float().mean(1, keepdim=True)
+    target[places] = values.to(target)
+
+
+def _write_finite(folder: Path, name: str, part: str, values: Tensor, rows: slice) -> Entry:
+    if not is_finite(values):
         raise Diverged(f"the weights {name} are no longer finite")
-    file = _write(folder / f"{name}.{part}.{start}.safetensors", {"rows": array})
-    return file | {"matrix": name, "part": part, "start": start, "stop": start + len(rows)}
-
-
-def _write(path: Path, arrays: Arrays) -> Piece:
-    content = safetensors.numpy.save(arrays)
-    try:
-        path.write_bytes(content)
-        flush(path)
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from error
-    return {"file": path.name, "crc32c": checksum(content)}
+    return write_piece(folder, name, part, values, rows)

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import safetensors
 import safetensors.torch
@@ -19,23 +20,26 @@ from bigs2v.model.scaling import Scaling
 from bigs2v.readers.new_nodes import KnownColumns
 from bigs2v.run.checkpoints import Checkpoint
 from bigs2v.run.folder import ENCODER, Run, checkpoint_name, finished_checkpoints
+from bigs2v.run.pieces import Table, tables_of
 from bigs2v.run.vectors.embeddings import source_of
 from bigs2v.support.checksums import checksum
 from bigs2v.support.errors import UserError
 from bigs2v.support.nested import build
 from bigs2v.tables.options import DatasetOptions
 
+# In the names of the pieces of its tables, which have a row for each node.
+TABLES = "encoder"
 
-def write_encoder(
-    path: Path,
-    tensors: Mapping[str, Tensor],
-    nodes: pa.Table,
-    about: Mapping[str, Any],
-) -> None:
-    blobs = {"nodes": _as_stream(nodes), "about": json.dumps(about).encode()}
-    parts = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()} | {
-        name: torch.frombuffer(bytearray(blob), dtype=torch.uint8) for name, blob in blobs.items()
-    }
+
+def remove_encoder(folder: Path) -> None:
+    """With any tables that a stopped export has left."""
+    for path in (folder / ENCODER, *folder.glob(f"{TABLES}.*.safetensors")):
+        path.unlink(missing_ok=True)
+
+
+def write_encoder(path: Path, tensors: Mapping[str, Tensor], about: Mapping[str, Any]) -> None:
+    parts = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    parts["about"] = torch.frombuffer(bytearray(json.dumps(about).encode()), dtype=torch.uint8)
     try:
         safetensors.torch.save_file(parts, path, {name: _seal(parts[name]) for name in parts})
     except safetensors.SafetensorError as error:
@@ -50,12 +54,16 @@ class Encoder:
     def __init__(self, folder: Path) -> None:
         self.folder, self.path = folder, folder / ENCODER
         self._verified: dict[str, Tensor] = {}
+        self._tables: dict[str, Table] = {}
         try:
             # Held open, so that it outlives an update that replaces it.
             self._file = safetensors.safe_open(self.path, "pt")
         except safetensors.SafetensorError as error:
             raise self._damaged() from error
         self.about: dict[str, Any] = json.loads(self.tensor("about").numpy().tobytes())
+        # In format 1 the tables are tensors of this file.
+        tables = tables_of(folder, self.about.pop("pieces", ()), self._damaged)
+        self._tables = {name: table for (_, name), table in tables.items()}
 
     @classmethod
     def find(cls, run: Run, source: str | None = None) -> "Encoder | None":
@@ -87,6 +95,8 @@ class Encoder:
         run.require_maker("train")
         if encoder := cls.find(run, source):
             encoder.checkpoint.hold()
+            for table in encoder._tables.values():
+                table.hold()
             return encoder
         raise UserError(
             f"{run.path} has no finished model in {run.checkpoints.name}/: "
@@ -113,7 +123,17 @@ class Encoder:
     def scaling(self) -> Scaling:
         return Calibration(self.checkpoint.constants()).scaling
 
+    def rows(self, name: str, rows: np.ndarray) -> Tensor:
+        """Some nodes' rows of a table, with zeros for -1. No more is read than their blocks."""
+        if name in self._tables:
+            return self._tables[name].take(rows)
+        taken = self.tensor(name)[rows]
+        taken[torch.from_numpy(rows < 0)] = 0
+        return taken
+
     def tensor(self, name: str) -> Tensor:
+        if name in self._tables:
+            return self._tables[name].whole()
         if name not in self._verified:
             self._verified[name] = self._read(name)
         return self._verified[name]
@@ -128,7 +148,7 @@ class Encoder:
         return tensor
 
     def tensors(self, prefix: str) -> dict[str, Tensor]:
-        names = (name for name in self._file.keys() if name.startswith(prefix))  # noqa: SIM118
+        names = (name for name in (*self._file.keys(), *self._tables) if name.startswith(prefix))
         return {name.removeprefix(prefix): self.tensor(name) for name in names}
 
     @cached_property
@@ -138,25 +158,33 @@ class Encoder:
 
     @cached_property
     def precision(self) -> torch.dtype:
+        if "codes" in self._tables:
+            return self.rows("codes", np.zeros(0, int)).dtype
         return self._file.get_slice("codes")[:1].dtype  # type: ignore[no-any-return]
 
     @cached_property
     def nodes(self) -> pa.Table:
         """In the order of the weights' rows."""
-        return pa.ipc.open_stream(pa.py_buffer(self.tensor("nodes").numpy())).read_all()
+        if "nodes" not in self._tables:
+            return as_table(self.tensor("nodes").numpy())
+        return pa.concat_tables(as_table(each.verified()) for each in self._tables["nodes"].pieces)
 
-    def _damaged(self) -> UserError:
+    def _damaged(self, cause: str | None = None) -> UserError:
+        problem = f"{cause}: delete {self.path}" if cause else f"{self.path} is damaged: delete it"
         return UserError(
-            f"{self.path} is damaged: delete it, and bigs2v train run={self.folder.parents[1]} "
-            "exports it anew"
+            f"{problem}, and bigs2v train run={self.folder.parents[1]} exports it anew"
         )
 
 
-def _as_stream(table: pa.Table) -> bytes:
+def as_bytes(table: pa.Table) -> Tensor:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
-    return bytes(sink.getvalue())
+    return torch.frombuffer(bytearray(sink.getvalue()), dtype=torch.uint8)
+
+
+def as_table(content: np.ndarray) -> pa.Table:
+    return pa.ipc.open_stream(pa.py_buffer(content)).read_all()
 
 
 def _seal(tensor: Tensor) -> str:

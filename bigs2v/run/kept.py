@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 Arrays = dict[str, np.ndarray]
 NUMBER_KINDS = {"F": "f", "I": "i", "U": "u"}
+# NumPy has no bf16, so it comes as its bits.
+OTHER_TYPES = {"BOOL": "?", "BF16": "<u2"}
 
 
 def kept(generation: "Generation", name: str, make: Callable[[], Arrays]) -> Arrays:
@@ -63,7 +65,7 @@ def views(content: Any) -> tuple[Arrays, dict[str, str]]:
     metadata, arrays = header.pop("__metadata__", {}), {}
     for name, entry in header.items():
         code, (first, last) = entry["dtype"], entry["data_offsets"]
-        dtype = "?" if code == "BOOL" else f"<{NUMBER_KINDS[code[0]]}{int(code[1:]) // 8}"
+        dtype = OTHER_TYPES.get(code) or f"<{NUMBER_KINDS[code[0]]}{int(code[1:]) // 8}"
         arrays[name] = content[start + first : start + last].view(dtype).reshape(entry["shape"])
     return arrays, metadata
 

@@ -21,6 +21,7 @@ from bigs2v.support.checksums import checksum
 
 # Training never reads these.
 UNTRAINED_GROUPS = "labels", "classes", "splits", "reading"
+ALL = slice(0, None)
 
 
 class Store:
@@ -102,24 +103,24 @@ class Store:
             return self._read("attributes", start, stop)
         return sp.csr_array((stop - start, 0), dtype=np.float32)
 
-    def degrees(self) -> np.ndarray:
+    def degrees(self, rows: slice = ALL) -> np.ndarray:
         """The row sums of A + I."""
-        return self._read("degrees")
+        return self._read("degrees", rows.start, rows.stop)
 
     def edge_counts(self) -> np.ndarray:
         """Each node's number of neighbours."""
         return np.diff(self._read("structure/indptr")) - 1
 
-    def ids(self) -> pa.Array:
-        return self._texts("ids").cast(pa.string())
+    def ids(self, rows: slice = ALL) -> pa.Array:
+        return self._texts("ids", rows).cast(pa.string())
 
-    def node_table(self) -> pa.Table:
+    def node_table(self, rows: slice = ALL) -> pa.Table:
         """The ids, and the types of a graph that has kinds."""
-        return table_of_nodes(self.ids(), self.node_types())
+        return table_of_nodes(self.ids(rows), self.node_types(rows))
 
-    def positions(self) -> np.ndarray:
+    def positions(self, rows: slice = ALL) -> np.ndarray:
         """Each row's place in the input's order."""
-        return self._read("positions")
+        return self._read("positions", rows.start, rows.stop)
 
     def attribute_names(self) -> list[str]:
         if "attribute_names/offsets" not in self._arrays:
@@ -133,9 +134,11 @@ class Store:
             numeric[self._read("numeric_attributes")] = True
         return numeric
 
-    def node_types(self) -> tuple[np.ndarray, list[str]] | None:
+    def node_types(self, rows: slice = ALL) -> tuple[np.ndarray, list[str]] | None:
         """Each node's place in a list of kinds, and that list. Ids are unique within a kind."""
-        return (self._read("types"), list(self._type_names)) if self._type_names else None
+        if not self._type_names:
+            return None
+        return self._read("types", rows.start, rows.stop), list(self._type_names)
 
     def known_columns(self) -> dict[str, Any]:
         """What `read_new_nodes` needs to read more rows of this graph. JSON can hold it."""
@@ -175,9 +178,11 @@ class Store:
         indptr = (indptr - first).astype(np.int32 if last - first < 2**31 else np.int64)
         return sp.csr_array((data, indices, indptr), shape=(stop - start, width))
 
-    def _texts(self, group: str) -> pa.Array:
-        offsets, utf8 = self._read(f"{group}/offsets"), self._read(f"{group}/utf8")
-        buffers = pa.py_buffer(offsets), pa.py_buffer(utf8)
+    def _texts(self, group: str, rows: slice = ALL) -> pa.Array:
+        stop = None if rows.stop is None else rows.stop + 1
+        offsets = self._read(f"{group}/offsets", rows.start, stop)
+        utf8 = self._read(f"{group}/utf8", int(offsets[0]), int(offsets[-1]))
+        buffers = pa.py_buffer(offsets - offsets[0]), pa.py_buffer(utf8)
         return pa.LargeStringArray.from_buffers(len(offsets) - 1, *buffers)
 
     def _read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:

@@ -9,7 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import pyarrow as pa
 from filelock import BaseFileLock, FileLock
+
+from bigs2v.support.errors import UserError
 
 DRAFTS = f".*.{'[0-9a-f]' * 12}.partial"
 DRAFT_LOCK = ".writer.lock"
@@ -24,6 +27,21 @@ def flush(path: Path) -> None:
     """Put a file, or a folder's list of files, on the disk."""
     with _opened(path) as descriptor:
         os.fsync(descriptor)
+
+
+def write_new(path: Path, content: bytes) -> None:
+    """A file that counts only once something later names it."""
+    try:
+        path.write_bytes(content)
+        flush(path)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from error
+
+
+def mapped(path: Path) -> pa.Buffer:
+    """A file's bytes, which outlive its name and take no file descriptor."""
+    with pa.memory_map(bytes(path)) as file:
+        return file.read_buffer()
 
 
 @contextmanager

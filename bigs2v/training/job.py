@@ -137,20 +137,20 @@ class Job:
         run, world, anchors = self.run, self.world, None
         if run.config.updates:
             anchors = updating.anchors_of(run, self.store, world)
+        checkpoint = self.checkpoints.path(self.plan.steps)
+        export = Export(run, checkpoint, self.settings, self.plan.architecture, world)
         with progress("Finishing the vectors"):
             graph = ShardedGraph(inputs, world, self.plan.precision)
-            vectors, kept = finished(codes, graph, self.settings.recipe, anchors)
+            vectors, state = finished(codes, graph, self.settings.recipe, anchors, export)
         del graph, codes[:]
 
-        def write() -> None:
-            checkpoint = self.checkpoints.path(self.plan.steps)
-            export = Export(run, checkpoint, self.settings, self.plan.architecture)
-            export.write(vectors, kept, self.store)
+        def prune() -> None:
             self.checkpoints.prune_after_export({checkpoint, self._previous_model()})
             self.run.prune_generations()
 
         with progress("Writing the vectors"):
-            self._alone(write)
+            export.write(vectors, state, self.store)
+        world.on_first(prune)
         log.info(f"Wrote {self.run.embeddings}")
 
     def _previous_model(self) -> Path | None:

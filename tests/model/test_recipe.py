@@ -168,7 +168,9 @@ def test_the_finish_is_its_equations(hops, plain):
     graph, recipe = sharded(), recipe_with(hops=hops, plain_attributes=plain)
     codes = np.random.default_rng(0).normal(0.3, size=(2, NODES, WIDTH)) * np.arange(1, WIDTH + 1)
     codes[1, :50] = 0
-    found = finish(list(torch.tensor(codes).float()), WholeGraph(graph), recipe, {})
+    found = finish(
+        list(torch.tensor(codes).float()), WholeGraph(graph, lambda *_: None), recipe, {}
+    )
 
     edges = looped(graph) * (1 - np.eye(NODES))
     counts = edges.sum(1, keepdims=True)

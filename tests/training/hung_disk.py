@@ -4,9 +4,9 @@ import os
 from threading import Event
 
 from bigs2v.cli.train import main
-from bigs2v.run import checkpoints
+from bigs2v.run import pieces
 
 if __name__ == "__main__":
     if int(os.environ.get("RANK", 0)) == int(os.environ.get("WORLD_SIZE", 1)) - 1:
-        checkpoints.flush = lambda _: Event().wait()
+        pieces.write_new = lambda *_: Event().wait()
     main()

@@ -3,12 +3,14 @@
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from bigs2v.run.checkpoints import Checkpoints
 from bigs2v.run.metrics import read_metrics
 from bigs2v.support.errors import Diverged, UserError
 from tests.graphs import (
@@ -173,13 +175,19 @@ def truncate(path):
     ],
 )
 def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(name, damage, caplog):
-    run = train_here(*SMALL, "epochs=1", "checkpoint_minutes=0")
+    with mock.patch.object(Checkpoints, "prune_after_export"):
+        run = train_here(*SMALL, "epochs=1", "checkpoint_minutes=0")
     earlier, newest = sorted(run.checkpoints.iterdir())
     assert (earlier.name, newest.name) == ("step-00000003-g0", "step-00000004-g0")
     damage(newest / name)
     train_here(*SMALL, "epochs=2")
     assert str(newest / name) in caplog.text
     assert np.array_equal(vectors_of(run), vectors_of(train_here(*SMALL, "epochs=2", "run=whole")))
+
+
+def test_a_finished_run_keeps_only_the_checkpoint_behind_its_vectors():
+    run = train_here(*SMALL, "epochs=1", "checkpoint_minutes=0")
+    assert [folder.name for folder in run.checkpoints.iterdir()] == ["step-00000004-g0"]
 
 
 def test_a_damaged_only_checkpoint_stops_the_job():

@@ -27,6 +27,8 @@ TINY = {
     "BLOCK_WEIGHTS": 400,  # of a gradient
     "GRAM_BLOCK_ROWS": 7,
     "PIECE_WEIGHTS": 400,  # of a checkpoint
+    "CHECKED_BYTES": 100,  # of a piece
+    "PIECE_NODES": 7,  # of the encoder's ids
     "GROUP_ROWS": 30,  # of embeddings.parquet
 }
 # What to note of each call.

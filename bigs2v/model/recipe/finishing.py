@@ -52,11 +52,11 @@ class Anchors(NamedTuple):
 
 
 class WholeGraph:
-    """A rank's share of the trained nodes. Rank 0 keeps the tables that new nodes will need."""
+    """A rank's share of the trained nodes. `keep` gets the tables that new nodes will need."""
 
-    def __init__(self, graph: ShardedGraph) -> None:
+    def __init__(self, graph: ShardedGraph, keep: Callable[[str, Tensor], object]) -> None:
         self.graph, self.world, self.degrees = graph, graph.world, graph.degrees
-        self.tables: dict[str, Tensor] = {}
+        self.keep = keep
 
     def hop(self, name: str, vectors: Tensor) -> Tensor:
         return self.graph.times(self._keep(name, vectors))
@@ -70,7 +70,7 @@ class WholeGraph:
 
     def _keep(self, name: str, share: Tensor) -> Tensor:
         share = share.to(self.graph.precision, copy=True)
-        self.tables[name] = self.graph.collect(share)
+        self.keep(name, share)
         return share
 
 

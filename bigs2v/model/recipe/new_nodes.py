@@ -23,7 +23,7 @@ class FreshNodes:
         looped: sp.csr_array,
         places: np.ndarray,
         origins: np.ndarray,
-        trained: Callable[[str], Tensor],
+        trained: Callable[[str, np.ndarray], Tensor],
     ) -> None:
         """`looped` is their rows of A + I, in whose columns they are at `places`.
 
@@ -31,7 +31,7 @@ class FreshNodes:
         """
         self.world, self._places, self._trained = World(), places, trained
         self._origins, self._unseen = origins, origins[places] < 0
-        degrees = trained("degrees")[origins].numpy()
+        degrees = trained("degrees", origins).numpy()
         before = torch.from_numpy(degrees[places])
         degrees[places] = looped.sum(1)
         self.degrees = torch.from_numpy(degrees[places])
@@ -41,10 +41,10 @@ class FreshNodes:
         self._sparse = Csr.from_scipy(self.structure, self.world.device)
 
     def hop(self, name: str, vectors: Tensor) -> Tensor:
-        return self._times(self._trained(name)[self._origins], vectors)
+        return self._times(self._trained(name, self._origins), vectors)
 
     def around(self, name: str, vectors: Tensor, reach: int = 0) -> Tensor:
-        table, roots = self._trained(name)[self._origins], self.degrees.sqrt()[:, None]
+        table, roots = self._trained(name, self._origins), self.degrees.sqrt()[:, None]
         own = vectors * roots
         if reach:
             # One node's fresh edges hardly move a diffusion, so a trained node keeps its own.

@@ -1,10 +1,15 @@
 """embeddings.parquet: the user's ids and vectors, in the input's order."""
 
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from bigs2v.support.ranges import blocks
 
 # Arrow ends a page at 20,000 rows. With one page to a group, a search maps the vectors in place.
 GROUP_ROWS, PAGE_BYTES = 1 << 14, 1 << 30
@@ -20,17 +25,37 @@ def write_embeddings(
     source: str | None = None,
 ) -> None:
     """`nodes` has the ids, and any types, of the rows of `vectors`. `order` lists those rows."""
-    order, width = np.arange(len(nodes)) if order is None else order, vectors.shape[1]
-    schema = nodes.schema.append(pa.field("embedding", pa.list_(pa.float32(), width)))
-    schema = schema.with_metadata({SOURCE_KEY: source} if source else {})
+    order = np.arange(len(nodes)) if order is None else order
+    groups = [order[rows] for rows in blocks(len(order), GROUP_ROWS)] or [order]
+    write_groups(path, ((nodes.take(rows), vectors[rows]) for rows in groups), source)
+
+
+def write_groups(
+    path: Path, groups: Iterable[tuple[pa.Table, np.ndarray]], source: str | None
+) -> None:
+    """Each group of nodes and their vectors is encoded while the next is made."""
     # Learnt floats neither repeat nor compress.
-    options = {"use_dictionary": ["type"], "compression": "none", "write_statistics": ["id"]}
-    with pq.ParquetWriter(path, schema, data_page_size=PAGE_BYTES, **options) as writer:
-        for start in range(0, len(order), GROUP_ROWS):
-            rows = order[start : start + GROUP_ROWS]
-            flat = vectors[rows].astype(np.float32, copy=False).ravel()
-            columns = [*nodes.take(rows).columns, pa.FixedSizeListArray.from_arrays(flat, width)]
-            writer.write_table(pa.table(columns, schema=schema))
+    options: dict[str, object] = {
+        "use_dictionary": ["type"],
+        "compression": "none",
+        "write_statistics": ["id"],
+    }
+    options["data_page_size"] = PAGE_BYTES
+    with ExitStack() as stack:
+        writing = None
+        for nodes, vectors in groups:
+            flat = vectors.astype(np.float32, copy=False).ravel()
+            lists = pa.FixedSizeListArray.from_arrays(flat, vectors.shape[1])
+            table = nodes.append_column("embedding", lists)
+            if writing is None:
+                schema = table.schema.with_metadata({SOURCE_KEY: source} if source else {})
+                writer = stack.enter_context(pq.ParquetWriter(path, schema, **options))
+                thread = stack.enter_context(ThreadPoolExecutor(1))
+            else:
+                writing.result()
+            writing = thread.submit(writer.write_table, table)
+        if writing:
+            writing.result()
 
 
 def source_of(path: Path | pa.NativeFile) -> str | None:
