@@ -2,39 +2,99 @@
 
 import importlib.util
 import os
+import pickle
+import time
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from operator import call
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 
+import cloudpickle
 import distributed
+from distributed.comm import CommClosedError
 
-from bigs2v.dataflow.workspace import Task
+from bigs2v.dataflow.spill import forget_shared
 from bigs2v.support.errors import UserError
 
 SECONDS_TO_CONNECT = 10
 SECONDS_FOR_A_WORKER = 60
-# The tasks of one wave carry their blocks of text through the scheduler's memory.
-MOST_THREADS = 64
+SECONDS_BETWEEN_LOOKS = 1
+# What all tasks of a step have in common goes with each of them, or from this size to each worker.
+SENT_ONCE_FROM_BYTES = 1 << 20
 
 
 class Cluster:
-    def __init__(self, client: distributed.Client) -> None:
-        self._client = client
+    """Tasks pass their results through files, so Dask can give a lost worker's task to another."""
+
+    is_local = False
+
+    def __init__(self, client: distributed.Client, key: str) -> None:
+        self._client, self._key = client, key
 
     def threads(self) -> int:
-        return max(1, min(sum(self._client.nthreads().values()), MOST_THREADS))
+        return max(1, sum(self._client.nthreads().values()))
 
-    def run(self, tasks: list[Task], meanwhile: Task, done: Task) -> list[Any]:
+    def run(
+        self, task: Callable[[Any], Any], items: Sequence[Any], done: Callable[[], None]
+    ) -> list[Any]:
+        common: Any = cloudpickle.dumps(task)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            futures = self._client.map(call, tasks, pure=False)
-        last = meanwhile()
-        for _ in distributed.as_completed(futures, loop=self._client.loop):
+            if len(common) >= SENT_ONCE_FROM_BYTES:
+                common = self._client.submit(bytes, common, pure=False)
+            # As bytes, the arguments are not searched for the keys of other tasks.
+            packed = [cloudpickle.dumps(item) for item in items]
+            futures = self._client.map(_call, packed, [common] * len(packed), pure=False)
+        # A result is fetched as soon as it exists, as it would be lost with its worker.
+        fetched: SimpleQueue[tuple[int, Any]] = SimpleQueue()
+
+        async def fetch(number: int) -> None:
+            try:
+                fetched.put((number, await futures[number]))
+            except BaseException as error:
+                fetched.put((number, error))
+
+        assert self._client.loop is not None
+        for number in range(len(futures)):
+            self._client.loop.add_callback(fetch, number)
+        results: list[Any] = [None] * len(futures)
+        for _ in futures:
+            number, outcome = self._next(fetched)
+            if isinstance(outcome, BaseException):
+                raise outcome
+            results[number] = pickle.loads(outcome)
             done()
-        return [*self._client.gather(futures), last]
+        return results
+
+    def _next(self, fetched: SimpleQueue[tuple[int, Any]]) -> tuple[int, Any]:
+        """Dask itself would wait for ever for a new worker."""
+        last_seen = time.monotonic()
+        while time.monotonic() - last_seen < SECONDS_FOR_A_WORKER:
+            with suppress(Empty):
+                return fetched.get(timeout=SECONDS_BETWEEN_LOOKS)
+            if self._client.status != "running":
+                raise CommClosedError("the scheduler is gone")
+            if self._client.nthreads():
+                last_seen = time.monotonic()
+        raise UserError(
+            f"{self._key}: all workers are gone, and none came in {SECONDS_FOR_A_WORKER:g} s; "
+            "start one with `dask worker`, and run again"
+        )
+
+
+_unpacked = lru_cache(maxsize=1)(pickle.loads)
+
+
+def _call(item: bytes, task: bytes) -> bytes:
+    return cloudpickle.dumps(_unpacked(task)(pickle.loads(item)))
+
+
+def _forget() -> None:
+    _unpacked.cache_clear()
+    forget_shared()
 
 
 @contextmanager
@@ -52,9 +112,17 @@ def attached(address: str, shared: Iterable[Path]) -> Iterator[Cluster]:
             raise UserError(f"{key} has no workers; start one with `dask worker`") from None
         _check_workers(client, key, [str(path) for path in shared])
         try:
-            yield Cluster(client)
-        except (distributed.KilledWorker, distributed.CancelledError) as error:
-            raise UserError(f"{key}: the cluster failed during the build ({error})") from error
+            yield Cluster(client, key)
+        except distributed.KilledWorker as error:
+            raise UserError(
+                f"{key}: {error.allowed_failures + 1} workers died on one task, most likely for "
+                "lack of memory; give them more, or fewer threads"
+            ) from error
+        except (distributed.CancelledError, CommClosedError) as error:
+            cause = str(error).partition("\n")[0]
+            raise UserError(f"{key}: the cluster failed during the build ({cause})") from error
+        with suppress(OSError):
+            client.run(_forget, on_error="ignore")
 
 
 def _check_workers(client: distributed.Client, key: str, paths: list[str]) -> None:

@@ -1,7 +1,8 @@
 """Giving each distinct text a number, when only the distinct ones fit in memory.
 
 Each block is sorted into buckets by a hash of its texts. A task then numbers a few buckets of all
-blocks, with a table small enough for the processor's cache.
+blocks, with a table small enough for the processor's cache. Where all texts are whole numbers that
+lie close together, they are their own places in one table, and nothing is hashed or moved.
 """
 
 from dataclasses import dataclass, replace
@@ -12,51 +13,65 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigs2v.dataflow.spill import Array, Partitioned, grouping, starts
+from bigs2v.dataflow.spill import Array, Exchange, Partitioned, grouping, starts
+from bigs2v.dataflow.texts import as_texts, buffers_of, concatenated, from_buffers
 from bigs2v.dataflow.workspace import Workspace
-from bigs2v.support.errors import UserError
-from bigs2v.support.ranges import blocks
+from bigs2v.support.ranges import blocks, cut
 
 BUCKET_BITS = 10
 BUCKETS = 1 << BUCKET_BITS
 TEXTS_PER_TASK = 1 << 21
-MAX_TEXT_BYTES = 2**31 - 1
 MIX = np.uint64(0x9E3779B97F4A7C15)
+MOST_DIGITS = 9
+# A table of numbers may always be this long, and else as long as there are texts.
+SHORT_TABLE = 1 << 22
 
 
 class Scattered(NamedTuple):
-    """A block of texts in the order of their buckets."""
+    """A block of texts that waits for `number_texts`."""
 
-    bounds: np.ndarray
-    order: Array
-    offsets: Array
-    utf8: Array
-
-    def texts(self, buckets: slice) -> pa.Array:
-        offsets = self.offsets[self.bounds[buckets.start] : self.bounds[buckets.stop] + 1]
-        buffers = offsets - offsets[0], self.utf8[offsets[0] : offsets[-1]]
-        return pa.StringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, buffers))
+    keys: Array
+    """The texts as whole numbers, or else the order that sorts them into their buckets."""
+    largest: int = -1
+    buckets: tuple[Partitioned, Partitioned] | None = None
+    """The lengths and the bytes of texts that are not kept as numbers."""
 
 
 def scatter(work: Workspace, texts: pa.Array) -> Scattered:
+    """Integers stand for the texts that spell them."""
+    if (numbers := _whole_numbers(texts)) is not None:
+        return Scattered(work.spill(numbers), int(numbers.max(initial=-1)))
+    return _in_buckets(work, texts.cast(pa.string()))
+
+
+def _whole_numbers(texts: pa.Array) -> np.ndarray | None:
+    """Only if each has its one plain spelling, as 007 is not 7."""
+    if pa.types.is_integer(texts.type):
+        values = texts.to_numpy()
+        fits = values.min(initial=0) >= 0 and int(values.max(initial=0)) < 10**MOST_DIGITS
+        return values.astype(np.int32, copy=False) if fits else None
+    offsets, utf8 = buffers_of(texts)
+    if utf8.max(initial=0) > ord("9") or utf8.min(initial=255) < ord("0"):
+        return None
+    lengths = np.diff(offsets)
+    if lengths.min(initial=1) < 1 or lengths.max(initial=0) > MOST_DIGITS:
+        return None
+    if (lengths[utf8.take(offsets[:-1]) == ord("0")] > 1).any():
+        return None
+    return texts.cast(pa.int32()).to_numpy()
+
+
+def _in_buckets(work: Workspace, texts: pa.Array) -> Scattered:
     order, bounds = grouping(_buckets(*buffers_of(texts)), BUCKETS)
     offsets, utf8 = buffers_of(texts.take(order))
-    return Scattered(bounds, *map(work.spill, (order.astype(np.int32), offsets, utf8)))
+    lengths = np.diff(offsets)
+    lengths = lengths.astype(np.min_scalar_type(lengths.max(initial=0)))
+    buckets = work.partitioned(bounds, lengths), work.partitioned(offsets[bounds], utf8)
+    return Scattered(work.spill(order.astype(np.int32)), buckets=buckets)
 
 
-def buffers_of(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets, from 0, and the bytes of a string array."""
-    if not len(texts):
-        return np.zeros(1, np.int32), np.zeros(0, np.uint8)
-    _, offsets, utf8 = texts.buffers()
-    offsets = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
-    return offsets - offsets[0], np.frombuffer(utf8, np.uint8)[offsets[0] : offsets[-1]]
-
-
-def concatenated(texts: list[pa.Array]) -> pa.Array:
-    if sum(len(buffers_of(part)[1]) for part in texts) > MAX_TEXT_BYTES:
-        raise UserError("the ids take over 2 GiB together, which is the limit; use shorter ones")
-    return pa.concat_arrays(texts)
+def _spelled(work: Workspace, block: Scattered) -> Scattered:
+    return block if block.buckets else _in_buckets(work, as_texts(pa.array(block.keys[:])))
 
 
 def _buckets(offsets: np.ndarray, utf8: np.ndarray) -> np.ndarray:
@@ -75,56 +90,95 @@ def _buckets(offsets: np.ndarray, utf8: np.ndarray) -> np.ndarray:
     return (mixed >> 64 - BUCKET_BITS).astype(np.uint16)
 
 
+class Found(NamedTuple):
+    """What the numbering tasks found, grouped by block. Each task counts from 0."""
+
+    codes: Exchange
+    firsts: np.ndarray
+    """Where each task's texts start among all distinct ones."""
+    counts: np.ndarray
+    """The texts of each block in each task."""
+
+
 @dataclass(frozen=True)
 class Codes:
     """The numbers of every block's texts."""
 
     work: Workspace
-    orders: list[Array]
-    found: list[Partitioned]
-    """What each numbering task found, grouped by block."""
-    first_codes: np.ndarray
+    keys: list[Array]
     numbers: Array
+    found: Found | None = None
 
     def of_block(self, block: int) -> np.ndarray:
-        numbers, order = self.numbers[:], self.orders[block][:]
-        pieces = zip(self.found, self.first_codes, strict=False)
-        codes = np.empty(len(order), np.int32)
-        codes[order] = np.concatenate(
-            [numbers[first:].take(found.piece(block)[0]) for found, first in pieces]
-        )
+        numbers, keys = self.numbers[:], self.keys[block][:]
+        if self.found is None:
+            return numbers.take(keys)
+        (places,) = self.found.codes.gather(block)
+        codes = np.empty(len(keys), np.int32)
+        codes[keys] = numbers.take(places + self.found.firsts.repeat(self.found.counts[block]))
         return codes
 
     def renumbered(self, new_numbers: np.ndarray) -> "Codes":
-        return replace(self, numbers=self.work.spill(new_numbers[self.numbers[:]].astype(np.int32)))
+        numbers = new_numbers.astype(np.int32).take(self.numbers[:])
+        return replace(self, numbers=self.work.shared(numbers))
 
     def discard(self) -> None:
-        self.work.discard(*self.orders, *(found.columns[0] for found in self.found))
+        self.work.discard(*self.keys, *(self.found.codes.arrays() if self.found else ()))
 
 
 def number_texts(work: Workspace, parts: list[Scattered], title: str) -> tuple[pa.Array, Codes]:
     """The distinct texts in natural order, and the place among them of every text."""
-    total = sum(len(block.order) for block in parts)
+    total, size = sum(len(block.keys) for block in parts), 1 + max(own.largest for own in parts)
+    if not any(block.buckets for block in parts) and size <= max(total, SHORT_TABLE):
+        return _number_whole_numbers(work, [block.keys for block in parts], size, title)
+    if not all(block.buckets for block in parts):
+        parts = work.map(partial(_spelled, work), parts, title)
     spans = blocks(BUCKETS, max(1, BUCKETS * TEXTS_PER_TASK // max(total, 1)))
-    results = work.map(partial(_number_buckets, work, parts), spans, title)
-    work.discard(*(array for block in parts for array in (block.offsets, block.utf8)))
+    ends = [0, *(span.stop for span in spans)]
+    lengths, utf8 = (
+        [own._replace(bounds=own.bounds[:][ends]) for own in column]
+        for column in zip(*(block.buckets or () for block in parts), strict=True)
+    )
+    counts = np.diff([own.bounds for own in lengths]).astype(np.int32)
+    given = work.exchange(lengths), work.exchange(utf8)
+    results = work.map(partial(_number_buckets, work, *given), list(enumerate(counts.T)), title)
+    work.discard(*given[0].arrays(), *given[1].arrays())
     distinct = concatenated([texts for texts, _ in results])
     order = natural_sort(distinct)
     places = np.empty(len(order), np.int32)
     places[order] = np.arange(len(order))
-    first_codes = starts([len(texts) for texts, _ in results])
-    orders = [block.order for block in parts]
-    codes = Codes(work, orders, [found for _, found in results], first_codes, work.spill(places))
-    return distinct.take(order), codes
+    firsts = starts([len(texts) for texts, _ in results])[:-1]
+    found = Found(work.exchange([codes for _, codes in results]), firsts, counts)
+    keys = [block.keys for block in parts]
+    return distinct.take(order), Codes(work, keys, work.shared(places), found)
 
 
 def _number_buckets(
-    work: Workspace, parts: list[Scattered], span: slice
+    work: Workspace, lengths: Exchange, utf8: Exchange, task: tuple[int, np.ndarray]
 ) -> tuple[pa.Array, Partitioned]:
-    pieces = [block.texts(span) for block in parts]
-    encoded = concatenated(pieces).dictionary_encode()
-    bounds = starts([len(piece) for piece in pieces])
-    return encoded.dictionary, Partitioned(bounds, [work.spill(encoded.indices.to_numpy())])
+    number, counts = task
+    texts = from_buffers(starts(lengths.gather(number)[0]), utf8.gather(number)[0])
+    encoded = texts.dictionary_encode()
+    return encoded.dictionary, work.partitioned(starts(counts), encoded.indices.to_numpy())
+
+
+def _number_whole_numbers(
+    work: Workspace, keys: list[Array], size: int, title: str
+) -> tuple[pa.Array, Codes]:
+    # Each task fills a whole table, so they are no more than can run at once.
+    tasks = 1 if sum(map(len, keys)) <= TEXTS_PER_TASK else min(len(keys), work.runner.threads())
+    found = work.map(partial(_seen, size), [keys[own] for own in cut(len(keys), tasks)], title)
+    distinct = np.flatnonzero(np.unpackbits(np.bitwise_or.reduce(found)).view(bool))
+    places = np.zeros(size, np.int32)
+    places[distinct] = np.arange(len(distinct))
+    return as_texts(pa.array(distinct)), Codes(work, keys, work.shared(places))
+
+
+def _seen(size: int, keys: list[Array]) -> np.ndarray:
+    seen = np.zeros(size, bool)
+    for own in keys:
+        seen[own[:].astype(np.intp)] = True
+    return np.packbits(seen)
 
 
 def natural_sort(texts: pa.Array) -> np.ndarray:

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from bigs2v.dataflow.numbering import concatenated
 from bigs2v.dataflow.spill import starts
+from bigs2v.dataflow.texts import concatenated
 from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.attributes.files import read_attributes
 from bigs2v.readers.attributes.labels import open_labels, read_labels

@@ -101,7 +101,7 @@ def _listed_edges(table: Table, options: DatasetOptions, is_new: bool) -> Edges:
         _check_one_kind(table, ends, codes[0], len(found), ids[0])
     is_open = options.edges_skip is None and options.edges_header is None and is_new
     if is_open and table.names is None and table.unit == "line" and not table.has_lone_ids:
-        columns.check_first_row(table, sum(len(block.order) for block in targets), ids)
+        columns.check_first_row(table, sum(len(block.keys) for block in targets), ids)
 
     def blocks(positions: list[np.ndarray]) -> list[EdgeBlock]:
         placed = [own.renumbered(new) for own, new in zip(codes, positions, strict=True)]
@@ -129,13 +129,13 @@ def _read_block(
     rows: Rows,
 ) -> tuple[Scattered, Scattered, Array | None, BlockRelations]:
     """Nodes that are alone on their row come last among the sources, and have no target."""
-    sources = table.ids(rows, ends[0])
+    sources = table.id_keys(rows, ends[0])
     if has_lists or table.has_lone_ids:
         owners, targets = (_listed_targets if has_lists else _filled)(table, rows, ends[1])
         alone = np.setdiff1d(np.arange(len(sources)), owners)
         sources, rows = sources.take(np.r_[owners, alone]), rows.take(owners)
         rows.columns[ends[1]] = targets
-    texts = scatter(table.work, sources), scatter(table.work, table.ids(rows, ends[1]))
+    texts = scatter(table.work, sources), scatter(table.work, table.id_keys(rows, ends[1]))
     weights = None if weight is None else table.work.spill(_weights(table, rows, weight))
     if relation is None:
         return *texts, weights, BlockRelations(pa.array([], pa.string()), None)
@@ -194,7 +194,7 @@ def _matrix_edges(
     nodes, edges = adjacency_edges(work, matrix, source.name, is_weighted)
 
     def blocks(positions: list[np.ndarray]) -> list[EdgeBlock]:
-        move = partial(_move_block, work, work.spill(positions[0]))
+        move = partial(_move_block, work, work.shared(positions[0]))
         return work.map(move, edges, "Placing edges")
 
     return Edges([checked_ids(ids, nodes, source.name)], blocks, source.name, is_numbered=not ids)

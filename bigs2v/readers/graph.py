@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from bigs2v.dataflow.numbering import natural_sort
 from bigs2v.dataflow.spill import Array, DiskArray, owners, view
+from bigs2v.dataflow.texts import as_texts
 from bigs2v.dataflow.workspace import IN_MEMORY, Workspace
 from bigs2v.readers.matrices import PartedMatrix
 from bigs2v.readers.relations import MOST_RELATIONS, Relation, TypedEdges
@@ -168,13 +169,13 @@ def _check_rows(what: str, rows: int, nodes: int, origin: str) -> None:
 
 
 def row_numbers(count: int) -> pa.Array:
-    return pa.array(np.arange(count)).cast(pa.string())
+    return as_texts(pa.array(np.arange(count)))
 
 
 def checked_ids(ids: Any, nodes: int, origin: str, types: NodeTypes | None = None) -> pa.Array:
     if ids is None:
         return row_numbers(nodes)
-    ids = (ids if isinstance(ids, pa.Array) else pa.array(ids)).cast(pa.string())
+    ids = as_texts(ids if isinstance(ids, pa.Array) else pa.array(ids))
     _check_rows("ids", len(ids), nodes, origin)
     kinds = [ids] if types is None else [ids.filter(types.codes == c) for c in set(types.codes)]
     if sum(pc.count_distinct(kind).as_py() for kind in kinds) != nodes:
@@ -188,6 +189,8 @@ def natural_order(texts: pa.Array) -> pa.Array:
 
 def find(texts: pa.Array, among: pa.Array) -> np.ndarray:
     """The place of each text in `among`, or -1."""
+    if pa.large_string() in (texts.type, among.type):
+        texts, among = texts.cast(pa.large_string()), among.cast(pa.large_string())
     return pc.index_in(texts, value_set=among).fill_null(-1).to_numpy()
 
 
@@ -239,9 +242,8 @@ def adjacency_edges(
     kinds = {rows.dtype.kind, columns.dtype.kind} <= {"i", "u"} and values.dtype.kind in "biuf"
     if not (fits and kinds and len(columns) == len(values)):
         raise UserError(f"{origin}: the adjacency is not a valid matrix: its arrays do not agree")
-    stored = StoredMatrix(
-        shape, work.spill(rows), work.spill(columns), work.spill(values), compressed
-    )
+    rows = work.shared(rows) if compressed else work.spill(rows)
+    stored = StoredMatrix(shape, rows, work.spill(columns), work.spill(values), compressed)
     spans = blocks(len(values), EDGES_PER_BLOCK)
     found = work.map(
         partial(_stored_edges, work, stored, origin, weighted), spans, "Checking edges"

@@ -85,7 +85,7 @@ class PartedMatrix:
                 rows = work.spill(owners(matrix.indptr, span))
                 parts.append(SparsePart(rows, matrix.indices[span], matrix.data[span]))
         else:
-            columns = np.arange(width)
+            columns, matrix = np.arange(width), work.at_hand(matrix)
             for span in blocks(height, max(1, VALUES_PER_DENSE_PART // max(1, width))):
                 parts.append(
                     DensePart(np.arange(span.start, span.stop), columns, view(matrix, span))
@@ -110,7 +110,7 @@ class PartedMatrix:
         parts = [part for part in parts if min(part.rows[:].max(), part.columns[:].max()) >= 0]
         if sparse := [part for part in self.parts if isinstance(part, SparsePart)]:
             move = partial(
-                _move_entries, self.work, self.work.spill(rows), self.work.spill(columns)
+                _move_entries, self.work, self.work.shared(rows), self.work.shared(columns)
             )
             parts += self.work.map(move, sparse, "Arranging attributes")
         return PartedMatrix(shape, parts, self.work)

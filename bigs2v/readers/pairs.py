@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from bigs2v.dataflow.numbering import concatenated
+from bigs2v.dataflow.texts import concatenated
 from bigs2v.readers.edge_columns import edge_columns
 from bigs2v.readers.new_nodes import as_input
 from bigs2v.support.errors import UserError

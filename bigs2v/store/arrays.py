@@ -1,5 +1,6 @@
 """Writing checksummed Zarr arrays, a run of whole chunks to a task."""
 
+import json
 import math
 from collections.abc import Callable
 from functools import partial
@@ -9,17 +10,16 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
-import zarr
-from zarr.codecs import BytesCodec, Crc32cCodec
 
-from bigs2v.dataflow.workspace import Workspace
+from bigs2v.dataflow.texts import buffers_of
+from bigs2v.dataflow.workspace import IN_MEMORY, Workspace
 from bigs2v.store.format import CHECKSUM_BYTES, chunk_file, sealed
 from bigs2v.support.checksums import checksum
 from bigs2v.support.ranges import blocks
 
 # Small enough that a rank reads little beyond its rows, and large enough to read at full speed.
 CHUNK_BYTES = 1 << 20
-CHUNKS_PER_TASK = 8
+CHUNKS_PER_TASK = 4
 
 Rows: TypeAlias = Callable[[slice], np.ndarray]
 
@@ -30,12 +30,15 @@ def rows_per_chunk(shape: tuple[int, ...], dtype: str) -> int:
 
 
 class ArrayWriter:
-    """Fills a new Zarr group, and lists its arrays for the manifest."""
+    """Fills a new Zarr group, and lists its arrays for the manifest.
+
+    It writes Zarr's metadata itself, as importing Zarr takes longer than building a small store.
+    """
 
     def __init__(self, folder: Path, work: Workspace) -> None:
-        self._root = zarr.open_group(folder.absolute(), mode="w-", zarr_format=3)
         self._folder, self.work = folder.absolute(), work
         self._layouts: dict[str, dict[str, Any]] = {}
+        self._groups: dict[str, dict[str, Any]] = {}
 
     def computed(
         self,
@@ -45,54 +48,80 @@ class ArrayWriter:
         rows: Rows,
         step: int = 0,
         measure: Callable[[np.ndarray], int] = len,
+        work: Workspace | None = None,
     ) -> list[int]:
         """Write an array that never exists whole: `rows` gives any range of it.
 
         A task writes `step` rows, which must be whole chunks, and returns their `measure`.
         """
         chunk_rows = rows_per_chunk(shape, dtype)
-        self._root.create_array(
-            name,
-            shape=shape,
-            dtype=dtype,
-            chunks=(chunk_rows, *shape[1:]),
-            chunk_key_encoding={"name": "default", "separator": "."},
-            serializer=BytesCodec(endian="little"),
-            compressors=[Crc32cCodec()],
-        )
+        self._describe(name, _array_metadata(shape, np.dtype(dtype), chunk_rows))
+        self._groups.setdefault(name.rpartition("/")[0], {})
         self._layouts[name] = {"shape": list(shape), "dtype": dtype, "chunk_rows": chunk_rows}
         write = partial(_write_chunks, self._folder, name, dtype, chunk_rows, rows, measure)
         spans = blocks(shape[0], step or chunk_rows * CHUNKS_PER_TASK)
-        return self.work.map(write, spans, f"Writing {name}")
+        return (work or self.work).map(write, spans, f"Writing {name}")
 
     def array(self, name: str, values: np.ndarray, dtype: str) -> None:
-        self.computed(name, values.shape, dtype, self.work.spill(values).__getitem__)
+        """One that this process has, and so writes itself."""
+        self.computed(name, values.shape, dtype, values.__getitem__, work=IN_MEMORY)
 
     def texts(self, name: str, values: pa.Array | list[str]) -> None:
-        # Concatenating packs the buffers, so that they start at the first value.
-        texts = pa.concat_arrays([pa.array(values, pa.large_string())])
-        _, offsets, utf8 = texts.buffers()
-        offsets = np.frombuffer(offsets, np.int64, len(texts) + 1)
+        texts = pa.array(values, pa.large_string()) if isinstance(values, list) else values
+        offsets, utf8 = buffers_of(texts.cast(pa.large_string()))
         self.array(f"{name}/offsets", offsets, "<i8")
-        self.array(f"{name}/utf8", np.frombuffer(utf8, np.uint8, offsets[-1]), "|u1")
+        self.array(f"{name}/utf8", utf8, "|u1")
 
     def csr(
-        self, name: str, indptr: np.ndarray, width: int, indices: Rows, data: Rows, dtype: str
+        self,
+        name: str,
+        indptr: np.ndarray,
+        width: int,
+        indices: Rows,
+        data: Rows,
+        dtype: str,
+        work: Workspace | None = None,
     ) -> None:
         """In the layout that anndata reads."""
-        shape = [len(indptr) - 1, width]
+        shape, entries = [len(indptr) - 1, width], (int(indptr[-1]),)
         encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape}
-        self._root.create_group(name, attributes=encoding)
+        self._groups[name] = encoding
         self.array(f"{name}/indptr", indptr, "<i8")
-        self.computed(f"{name}/indices", (int(indptr[-1]),), "<i4", indices)
-        self.computed(f"{name}/data", (int(indptr[-1]),), dtype, data)
+        self.computed(f"{name}/indices", entries, "<i4", indices, work=work)
+        self.computed(f"{name}/data", entries, dtype, data, work=work)
 
     def sparse(self, name: str, matrix: sp.csr_array, dtype: str) -> None:
-        indices, data = (self.work.spill(own).__getitem__ for own in (matrix.indices, matrix.data))
-        self.csr(name, matrix.indptr, matrix.shape[1], indices, data, dtype)
+        parts = matrix.indices.__getitem__, matrix.data.__getitem__
+        self.csr(name, matrix.indptr, matrix.shape[1], *parts, dtype, IN_MEMORY)
 
     def finish(self, manifest: dict[str, Any]) -> None:
-        self._root.update_attributes(sealed({**manifest, "arrays": self._layouts}))
+        """The manifest comes last, as it says that the store is whole."""
+        self._groups.pop("", None)
+        root = sealed({**manifest, "arrays": self._layouts})
+        for name, attributes in (*self._groups.items(), ("", root)):
+            self._describe(name, {"attributes": attributes, "zarr_format": 3, "node_type": "group"})
+
+    def _describe(self, name: str, metadata: dict[str, Any]) -> None:
+        folder = self._folder / name if name else self._folder
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "zarr.json").write_bytes(json.dumps(metadata, indent=2).encode())
+
+
+def _array_metadata(shape: tuple[int, ...], dtype: np.dtype, chunk_rows: int) -> dict[str, Any]:
+    endian = {"configuration": {"endian": "little"}} if dtype.itemsize > 1 else {}
+    chunk_shape = [chunk_rows, *shape[1:]]
+    return {
+        "shape": list(shape),
+        "data_type": dtype.name,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk_shape}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": dtype.type(0).item(),
+        "codecs": [{"name": "bytes", **endian}, {"name": "crc32c"}],
+        "attributes": {},
+        "zarr_format": 3,
+        "node_type": "array",
+        "storage_transformers": [],
+    }
 
 
 def _write_chunks(

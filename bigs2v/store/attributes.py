@@ -1,5 +1,6 @@
 """Z, shuffled into the store's order out of core, in the layout that suits its contents."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.dataflow.spill import Array, Joined, Partitioned, starts
+from bigs2v.dataflow.spill import Array, Exchange, Joined, Partitioned, Taken, grouping, starts
 from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.graph import Graph
 from bigs2v.readers.matrices import (
@@ -21,7 +22,7 @@ from bigs2v.readers.matrices import (
 )
 from bigs2v.store.arrays import ArrayWriter, rows_per_chunk
 from bigs2v.support.errors import UserError
-from bigs2v.support.ranges import blocks
+from bigs2v.support.ranges import blocks, length
 from bigs2v.tables.limits import check_attributes
 
 # A sparse entry takes twice the bytes of a dense one.
@@ -49,11 +50,38 @@ class Cut(NamedTuple):
     """Those of a dense part."""
     nonzeros: int
 
-    def of_band(self, span: slice, step: int) -> Part:
-        rows, *rest = self.pieces.piece(span.start // step)
-        if self.columns is None:
-            return SparsePart(rows - span.start, *rest)
-        return DensePart(rows - span.start, self.columns, rest[0])
+
+class Bands(NamedTuple):
+    """Z in the store's order, by ranges of `step` rows."""
+
+    exchanges: list[tuple[np.ndarray | None, Exchange]]
+    """One for the sparse parts, and one for the dense parts of each set of columns."""
+    step: int
+    width: int
+
+    @classmethod
+    def of(cls, work: Workspace, cuts: list[Cut], step: int, width: int) -> "Bands":
+        alike: dict[bytes | None, list[Cut]] = {}
+        for cut in cuts:
+            alike.setdefault(None if cut.columns is None else cut.columns.tobytes(), []).append(cut)
+        exchanges = [
+            (own[0].columns, work.exchange([cut.pieces for cut in own])) for own in alike.values()
+        ]
+        return cls(exchanges, step, width)
+
+    def dense(self, span: slice) -> np.ndarray:
+        return assemble_dense(self._parts(span), (length(span), self.width))
+
+    def sparse(self, span: slice) -> sp.csr_array:
+        return assemble_sparse(self._parts(span), (length(span), self.width))
+
+    def _parts(self, span: slice) -> Iterator[Part]:
+        for columns, exchange in self.exchanges:
+            for rows, *rest in exchange.pieces(span.start // self.step):
+                if columns is None:
+                    yield SparsePart(rows - span.start, *rest)
+                else:
+                    yield DensePart(rows - span.start, columns, rest[0])
 
 
 def write_attributes(
@@ -76,33 +104,31 @@ def write_attributes(
     step = nodes * VALUES_PER_BAND // max(1, matrix.stored_values)
     step = max(1, min(step, nodes + chunk_rows - 1) // chunk_rows) * chunk_rows
     spans = blocks(nodes, step)
-    cut = partial(_cut, work, graph.origin, work.spill(row_of.astype(np.int32)), step, len(spans))
+    rows_of = work.shared(row_of.astype(np.int32, copy=False))
+    cut = partial(_cut, work, graph.origin, rows_of, step, len(spans))
     cuts = work.map(cut, matrix.parts, "Shuffling attributes")
-    nonzeros = sum(cut.nonzeros for cut in cuts)
+    nonzeros, bands = sum(cut.nonzeros for cut in cuts), Bands.of(work, cuts, step, width)
 
     dense_from = {None: DENSE_FROM, "dense": KEPT_DENSE_FROM, "sparse": np.inf}[earlier_layout]
     layout = "dense" if nonzeros >= dense_from * nodes * width else "sparse"
     if layout == "dense":
-        band = partial(_dense_band, cuts, step, width)
-        empty_rows = sum(writer.computed("attributes", shape, "<f4", band, step, _empty_rows))
+        empty = writer.computed("attributes", shape, "<f4", bands.dense, step, _empty_rows)
+        empty_rows = sum(empty)
     else:
-        bands = work.map(partial(_spilled, work, cuts, step, width), spans, "Merging attributes")
-        lengths, columns, values = map(list, zip(*bands, strict=True))
+        merged = work.map(partial(_spilled, work, bands), spans, "Merging attributes")
+        lengths, columns, values = map(list, zip(*merged, strict=True))
         indptr = starts(np.concatenate(lengths))
         parts = Joined(columns).__getitem__, Joined(values).__getitem__
         writer.csr("attributes", indptr, width, *parts, "<f4")
         empty_rows = int((np.diff(indptr) == 0).sum())
     # The rows are shuffled, so the first band is a fair sample.
-    if layout == "dense":
-        rows = _dense_band(cuts, step, width, spans[0])
-        numeric = ((rows != 0) & (rows != 1)).any(axis=0)
-    else:
-        numeric = _sparse_measurements(_sparse_band(cuts, step, width, spans[0]), graph, row_of)
-    if graph.symbolic is not None:
-        numeric &= ~graph.symbolic
+    sampled = np.flatnonzero(row_of < step)
+    kinds = None if graph.types is None else graph.types.codes[sampled[row_of[sampled].argsort()]]
+    judge = partial(_measurements, bands, layout, graph.symbolic, kinds)
+    (numeric,) = work.map(judge, spans[:1], "Finding measurements")
     if numeric.any():
         writer.array("numeric_attributes", np.flatnonzero(numeric), "<i4")
-    work.discard(*(column for cut in cuts for column in cut.pieces.columns))
+    work.discard(*(array for _, own in bands.exchanges for array in own.arrays()))
     return Attributes(layout, width, nonzeros, empty_rows)
 
 
@@ -111,7 +137,7 @@ def _cut(work: Workspace, origin: str, row_of: Array, step: int, bands: int, par
     with np.errstate(over="ignore"):
         values = given.astype(np.float32, copy=False)
     loaded = type(part)(positions, columns, values)
-    if not np.isfinite(values).all():
+    if not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
         at = np.argwhere(~np.isfinite(values))[0]
         raise UserError(
             f"{origin}: the attribute in row {positions[at[0]]}, column {columns[at[-1]]} (both "
@@ -120,27 +146,19 @@ def _cut(work: Workspace, origin: str, row_of: Array, step: int, bands: int, par
     nonzeros = int(np.count_nonzero(values != 0))
     if isinstance(part, DensePart) and nonzeros >= DENSE_FROM * values.size:
         rows = row_of[:][positions]
-        return Cut(work.partition(rows // step, bands, rows, values), columns, nonzeros)
+        is_held = isinstance(part.values, np.ndarray) and np.may_share_memory(values, part.values)
+        if not (is_held and work.is_local and values.flags.c_contiguous):
+            return Cut(work.partition(rows // step, bands, rows, values), columns, nonzeros)
+        order, bounds = grouping(rows // step, bands)
+        return Cut(Partitioned(bounds, [rows[order], Taken(values, order)]), columns, nonzeros)
     positions, columns, values = entries(loaded)
     rows = row_of[:][positions]
     pieces = work.partition(rows // step, bands, rows, columns.astype(np.int32), values)
     return Cut(pieces, None, nonzeros)
 
 
-def _dense_band(cuts: list[Cut], step: int, width: int, span: slice) -> np.ndarray:
-    parts = (cut.of_band(span, step) for cut in cuts)
-    return assemble_dense(parts, (span.stop - span.start, width))
-
-
-def _sparse_band(cuts: list[Cut], step: int, width: int, span: slice) -> sp.csr_array:
-    parts = (cut.of_band(span, step) for cut in cuts)
-    return assemble_sparse(parts, (span.stop - span.start, width))
-
-
-def _spilled(
-    work: Workspace, cuts: list[Cut], step: int, width: int, span: slice
-) -> tuple[np.ndarray, Array, Array]:
-    band = _sparse_band(cuts, step, width, span)
+def _spilled(work: Workspace, bands: Bands, span: slice) -> tuple[np.ndarray, Array, Array]:
+    band = bands.sparse(span)
     return np.diff(band.indptr), work.spill(band.indices), work.spill(band.data)
 
 
@@ -148,15 +166,28 @@ def _empty_rows(rows: np.ndarray) -> int:
     return int(np.count_nonzero(~rows[rows[:, 0] == 0].any(axis=1)))
 
 
-def _sparse_measurements(sample: sp.csr_array, graph: Graph, row_of: np.ndarray) -> np.ndarray:
+def _measurements(
+    bands: Bands, layout: str, symbolic: np.ndarray | None, kinds: np.ndarray | None, span: slice
+) -> np.ndarray:
     """The columns that measure something on a scale of their own, unlike flags and word counts."""
+    if layout == "dense":
+        rows = bands.dense(span)
+        numeric = ((rows != 0) & (rows != 1)).any(axis=0)
+    else:
+        numeric = _sparse_measurements(bands.sparse(span), symbolic, kinds)
+    return numeric if symbolic is None else numeric & ~symbolic
+
+
+def _sparse_measurements(
+    sample: sp.csr_array, symbolic: np.ndarray | None, kinds: np.ndarray | None
+) -> np.ndarray:
     rows, width = sample.shape
     is_flag = np.zeros(width, bool)
     is_flag[sample.indices] = True
     is_flag[sample.indices[sample.data != 1]] = False
-    if graph.symbolic is not None and graph.symbolic.any():
+    if symbolic is not None and symbolic.any():
         return ~is_flag
-    kinds = np.zeros(rows) if graph.types is None else graph.types.codes[np.argsort(row_of)[:rows]]
+    kinds = np.zeros(rows) if kinds is None else kinds
     found = [_unlike_word_counts(sample[kinds == kind]) for kind in np.unique(kinds)]
     return ~is_flag & np.any(found, axis=0)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigs2v.dataflow.spill import Array, Partitioned, gather, starts
+from bigs2v.dataflow.spill import Array, Exchange, Partitioned, starts
 from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.graph import EdgeBlock, Graph
 from bigs2v.support.ranges import blocks
@@ -26,8 +26,7 @@ class Entries(NamedTuple):
 
     def merged(self, combine: np.ufunc) -> "Entries":
         """One entry for each run of equal keys."""
-        is_first = np.ones(len(self.keys), bool)
-        is_first[1:] = self.keys[1:] != self.keys[:-1]
+        is_first = _run_starts(self.keys)
         if is_first.all():
             return self
         if self.weights is None:
@@ -37,11 +36,18 @@ class Entries(NamedTuple):
         return Entries(self.keys[is_first], weights)
 
 
+def _run_starts(keys: np.ndarray) -> np.ndarray:
+    is_first = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+    return is_first
+
+
 class Packing(NamedTuple):
     """A key packs an entry's row within its band, its term and its column.
 
     While listed, a last bit says whether it mirrors the listed direction. One integer sort then
-    brings all listings of a pair together.
+    brings all listings of a pair together. Until its band takes off its own first key, a key
+    holds the whole row, and may have wrapped around.
     """
 
     column_bits: int
@@ -60,7 +66,9 @@ class Packing(NamedTuple):
         return keys.searchsorted(np.arange(rows + 1) << (self.column_bits + self.term_bits))
 
     def columns(self, keys: np.ndarray) -> np.ndarray:
-        return (keys & ((1 << self.column_bits) - 1)).astype(np.int32)
+        columns = keys.astype(np.int32)
+        columns &= (1 << self.column_bits) - 1
+        return columns
 
     def terms(self, keys: np.ndarray) -> np.ndarray:
         return (keys >> self.column_bits).astype(np.int16) & ((1 << self.term_bits) - 1)
@@ -69,28 +77,34 @@ class Packing(NamedTuple):
 class Cut(NamedTuple):
     """All listed edges, in both of their rows."""
 
-    pieces: list[Partitioned]
+    pieces: Exchange
     packing: Packing
     weighted: bool
+    step: int
 
     def merged(self, band: int, *more: Entries) -> tuple[Entries, Counter[str]]:
         """Weights add up within a direction, and the larger direction counts."""
-        bounds = np.arange(band + 2) > band
-        extra = [
-            Partitioned(bounds * len(keys), [keys << 1] + [weights] * self.weighted)
-            for keys, weights in more
-        ]
-        keys, *values = gather([*extra, *self.pieces], band)
-        listed = Entries(keys, values[0] if self.weighted else None).sorted()
-        directed = listed.merged(np.add)
-        pairs = Entries(directed.keys >> 1, directed.weights).merged(np.maximum)
+        first = self.first_keys(np.array([band]))
+        extra = [[(keys << 1) + first] + [weights] * self.weighted for keys, weights in more]
+        keys, *values = map(np.concatenate, zip(*extra, *self.pieces.pieces(band), strict=True))
+        keys -= first
+        if self.weighted:
+            directed = Entries(keys, values[0]).sorted().merged(np.add)
+            distinct = len(directed.keys)
+        else:
+            keys.sort()
+            directed, distinct = Entries(keys, None), int(np.count_nonzero(_run_starts(keys)))
+        np.right_shift(directed.keys, 1, out=directed.keys)
+        pairs = directed.merged(np.maximum)
         return pairs, Counter(
-            repeated_entries=len(listed.keys) - len(directed.keys),
-            two_way_entries=len(directed.keys) - len(pairs.keys),
+            repeated_entries=len(keys) - distinct, two_way_entries=distinct - len(pairs.keys)
         )
 
+    def first_keys(self, bands: np.ndarray) -> np.ndarray:
+        return (bands * self.step) << (sum(self.packing) + 1)
+
     def discard(self, work: Workspace) -> None:
-        work.discard(*(column for block in self.pieces for column in block.columns))
+        work.discard(*self.pieces.arrays())
 
 
 def cut_edges(
@@ -105,11 +119,12 @@ def cut_edges(
     step = max(1, nodes * entries_per_band // (2 * listed + nodes))
     step = min(step, 1 << (KEY_BITS - 2 - sum(packing)))
     spans = list(enumerate(blocks(nodes, step)))
-    cut, rows_of = Cut([], packing, graph.weighted), work.spill(row_of.astype(np.int32))
-    task = partial(_cut_block, work, cut, rows_of, terms, step, len(spans))
+    cut = Cut(Exchange([], []), packing, graph.weighted, step)
+    rows_of = work.shared(row_of.astype(np.int32, copy=False))
+    task = partial(_cut_block, work, cut, rows_of, terms, len(spans))
     found = work.map(task, graph.edges or [EdgeBlock(row_of[:0], row_of[:0])], "Sorting edges")
     dropped = sum((counts for _, counts in found), Counter[str]())
-    return cut._replace(pieces=[piece for piece, _ in found]), spans, dropped
+    return cut._replace(pieces=work.exchange([piece for piece, _ in found])), spans, dropped
 
 
 def _cut_block(
@@ -117,7 +132,6 @@ def _cut_block(
     cut: Cut,
     rows_of: Array,
     term_starts: np.ndarray,
-    step: int,
     bands: int,
     block: EdgeBlock,
 ) -> tuple[Partitioned, Counter[str]]:
@@ -135,14 +149,18 @@ def _cut_block(
     elif cut.weighted:
         # Beside relations with weights, 0 stands for none, so that repeats do not add up.
         weights.append(np.zeros(2 * np.count_nonzero(keep)))
-    sources, targets, terms = sources[keep], targets[keep], None
+    if not keep.all():
+        sources, targets = sources[keep], targets[keep]
+    terms = None
     if len(term_starts) > 1:
         codes = block.codes()[keep]
         terms = np.concatenate([term_starts.take(codes), (term_starts[1:] - 1).take(codes)])
     rows = np.concatenate([sources, targets])
-    band = rows // step
-    rows -= band * step
     keys = cut.packing.keys(rows, np.concatenate([targets, sources]), terms)
     keys <<= 1
     keys[len(sources) :] |= 1
-    return work.partition(band, bands, keys, *weights), dropped
+    if weights or (bands * cut.step).bit_length() + sum(cut.packing) >= KEY_BITS:
+        return work.partition(rows // cut.step, bands, keys, *weights), dropped
+    # NumPy sorts integers faster than it groups them.
+    keys.sort()
+    return work.partitioned(keys.searchsorted(cut.first_keys(np.arange(bands + 1))), keys), dropped

@@ -13,6 +13,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 import xxhash
 
+from bigs2v.dataflow.texts import as_texts
 from bigs2v.readers.nodes import table_of_nodes
 from bigs2v.store.format import CHECKSUM_BYTES, chunk_file, damaged, read_manifest
 from bigs2v.store.relations import Relation, TermRows, TypedEdges, terms_of
@@ -112,7 +113,7 @@ class Store:
         return np.diff(self._read("structure/indptr")) - 1
 
     def ids(self, rows: slice = ALL) -> pa.Array:
-        return self._texts("ids", rows).cast(pa.string())
+        return as_texts(self._texts("ids", rows))
 
     def node_table(self, rows: slice = ALL) -> pa.Table:
         """The ids, and the types of a graph that has kinds."""

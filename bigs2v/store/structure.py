@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from bigs2v.dataflow.spill import Array, Joined, owners, starts
+from bigs2v.dataflow.spill import Array, Joined, owners, rows_within, starts
 from bigs2v.dataflow.workspace import IN_MEMORY, Workspace
 from bigs2v.readers.graph import Graph
 from bigs2v.store.entries import Cut, Entries, Packing, cut_edges
@@ -73,8 +73,8 @@ def write_structure(writer: "ArrayWriter", graph: Graph, row_of: np.ndarray) -> 
 
     columns = Joined([band.columns for band in bands])
     values = Joined([band.values for band in weights])
-    scales = work.spill(degrees**-0.5)
-    normalised = partial(_normalised, work.spill(indptr), scales, columns, values, unit)
+    scales = work.shared(degrees**-0.5)
+    normalised = partial(_normalised, work.shared(indptr), scales, columns, values, unit)
     writer.csr("structure", indptr, nodes, columns.__getitem__, normalised, "<f4")
     writer.array("degrees", degrees, "<f8")
     work.discard(*(band.columns for band in bands), *(band.values for band in weights))
@@ -108,10 +108,12 @@ def term_rows_of(graph: Graph) -> TermRows:
 def _normalised(
     indptr: Array, scales: Array, columns: Joined, weights: Joined, unit: float | None, span: slice
 ) -> np.ndarray:
-    scale, rows, own_columns = scales[:], owners(indptr[:], span), columns[span]
-    values = scale.take(rows) * scale.take(own_columns)
+    scale, own_columns = scales[:], columns[span]
+    values = scale.take(own_columns)
+    rows, lengths = rows_within(indptr[:], span)
+    values *= scale[rows].repeat(lengths)
     if unit is not None:
-        values *= np.where(rows == own_columns, 1, weights[span] / unit)
+        values *= np.where(owners(indptr[:], span) == own_columns, 1, weights[span] / unit)
     return values
 
 

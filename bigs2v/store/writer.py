@@ -28,7 +28,8 @@ def write_store(
 ) -> None:
     positions = shuffled_positions(len(graph.ids))
     writer = ArrayWriter(folder, work)
-    row_of = np.argsort(positions)
+    row_of = np.empty(len(positions), np.int32)
+    row_of[positions] = np.arange(len(positions))
     structure = write_structure(writer, graph, row_of)
     attributes = write_attributes(writer, graph, row_of, earlier_layout)
     writer.array("positions", positions, "<i8")

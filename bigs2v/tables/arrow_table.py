@@ -1,17 +1,18 @@
 """Parquet files, JSON objects and tables in memory as a Table."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ijson
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from bigs2v.dataflow.spill import starts
 from bigs2v.support.errors import UserError
 from bigs2v.tables.delimited.records import FEWEST_HEAD_ROWS, HEAD_ROWS
 from bigs2v.tables.failures import reading
@@ -23,35 +24,46 @@ CELLS_PER_BLOCK = 1 << 21
 CELLS_IN_A_SAMPLE = 1 << 16
 # What a cell with a list or a long text may weigh, in plain cells.
 CELLS_IN_A_LIST = 64
-
-Blocks = Callable[[], Iterator[Rows]]
+# Each task reads its file's footer, which lists all row groups.
+MOST_TASKS_IN_A_FILE = 256
 
 
 class ArrowTable(Table):
     """A format whose own library cuts it into typed columns."""
 
-    def __init__(self, source: Input, names: list[str], blocks: Blocks, unit: str = "row") -> None:
-        head = next(blocks(), None)
+    def __init__(
+        self,
+        source: Input,
+        names: list[str],
+        pieces: Sequence[Any],
+        read: Callable[[Any, int], Iterator[Rows]],
+        block_rows: int,
+        unit: str = "row",
+    ) -> None:
+        """`read` gives the rows of a piece, in blocks of about so many."""
+        first = min(HEAD_ROWS, block_rows)
+        head = next(chain.from_iterable(read(piece, first) for piece in pieces), None)
         if head is None or not names:
             raise UserError(f"{source} has no rows")
         cells = sum(map(_cells_in_a_row, head.columns))
         count = min(HEAD_ROWS, max(FEWEST_HEAD_ROWS, CELLS_IN_A_SAMPLE // cells))
         sample = [_as_texts(column[:count]) for column in head.columns]
         super().__init__(source, names, sample)
-        self._blocks, self.unit, self.is_all_sampled = blocks, unit, len(head.lines) < count
+        self._places, self._read_piece, self._block_rows = pieces, read, block_rows
+        self.unit, self.is_all_sampled = unit, len(head.lines) < count
         for place, column in enumerate(head.columns):
             if unit == "row" and (kind := _declared_type(column.type)):
                 self.declared[place] = kind
 
     def __getstate__(self) -> dict[str, Any]:
         # A task on another machine gets its own rows, and must not get the whole table too.
-        return {**vars(self), "_blocks": None}
+        return {**vars(self), "_places": None}
 
-    def _pieces(self) -> Iterator[Rows]:
-        return self._blocks()
+    def _pieces(self) -> AbstractContextManager[Sequence[Any]]:
+        return nullcontext(self._places)
 
-    def _parse(self, piece: Rows, numeric: Collection[int]) -> Rows:
-        return piece
+    def _read(self, piece: Any, numeric: Collection[int]) -> Iterator[Rows]:
+        return self._read_piece(piece, self._block_rows)
 
 
 def _cells_in_a_row(column: pa.Array) -> int:
@@ -86,36 +98,67 @@ def _as_text(cell: object) -> str:
 
 
 def open_frame(source: Input, frame: pa.Table) -> Table:
-    def blocks() -> Iterator[Rows]:
-        return _numbered(iter(frame.to_batches(_rows_per_block(frame.schema))), source.name)
-
     check_columns(frame.num_columns, source)
-    return ArrowTable(source, frame.column_names, blocks)
+    size = _rows_per_block(frame.schema)
+    batches = frame.to_batches(size)
+    pieces = list(zip(batches, starts(list(map(len, batches))) + 1, strict=False))
+    read = partial(_read_batch, source.name)
+    return ArrowTable(source, frame.column_names, pieces, read, size)
+
+
+def _read_batch(name: str, piece: tuple[pa.RecordBatch, int], _: int) -> Iterator[Rows]:
+    return _numbered(iter(piece[:1]), name, piece[1])
+
+
+class RowGroups(NamedTuple):
+    path: Path
+    numbers: list[int]
+    first_row: int
 
 
 def open_parquet(source: Input) -> Table:
     source.require_unpacked()
-    with reading(source.parts[0]):
-        schema = pq.read_schema(source.parts[0])
+    with _parquet_file(source.parts[0]) as file:
+        schema = file.schema_arrow
     check_columns(len(schema), source)
+    names, size = _column_names(schema), _rows_per_block(schema)
+    find = partial(_row_groups, names, source.parts[0].name, size)
+    pieces = list(chain.from_iterable(source.work.map(find, source.parts, "Opening Parquet")))
+    return ArrowTable(source, names, pieces, partial(_read_row_groups, names), size)
 
-    names = _column_names(schema)
 
-    def blocks() -> Iterator[Rows]:
-        for path in source.parts:
-            # Without these settings, Arrow holds the whole file or a whole row group in memory.
-            with reading(path), pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
-                own_names = _column_names(file.schema_arrow)
-                if sorted(own_names) != sorted(names):
-                    raise UserError(f"{path} has other columns than {source.parts[0].name}")
-                order = range(len(names)) if own_names == names else [*map(own_names.index, names)]
-                indexes = _range_indexes(file.schema_arrow)
-                for rows in _numbered(file.iter_batches(_rows_per_block(schema)), str(path)):
-                    more = (own["start"] + own["step"] * (rows.lines - 1) for own in indexes)
-                    columns = [*rows.columns, *map(pa.array, more)]
-                    yield rows._replace(columns=[columns[place] for place in order])
+@contextmanager
+def _parquet_file(path: Path) -> Iterator[Any]:
+    import pyarrow.parquet as pq
 
-    return ArrowTable(source, names, blocks)
+    # Without these settings, Arrow holds the whole file or a whole row group in memory.
+    with reading(path), pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
+        yield file
+
+
+def _row_groups(names: list[str], first_part: str, size: int, path: Path) -> list[RowGroups]:
+    with _parquet_file(path) as file:
+        if sorted(_column_names(file.schema_arrow)) != sorted(names):
+            raise UserError(f"{path} has other columns than {first_part}")
+        counts = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
+    size = max(size, sum(counts) // MOST_TASKS_IN_A_FILE)
+    found: list[RowGroups] = []
+    for number, first in enumerate(starts(counts)[:-1].tolist()):
+        if not found or first + counts[number] >= found[-1].first_row + size:
+            found.append(RowGroups(path, [], first + 1))
+        found[-1].numbers.append(number)
+    return found
+
+
+def _read_row_groups(names: list[str], piece: RowGroups, size: int) -> Iterator[Rows]:
+    with _parquet_file(piece.path) as file:
+        own_names, indexes = _column_names(file.schema_arrow), _range_indexes(file.schema_arrow)
+        order = range(len(names)) if own_names == names else [*map(own_names.index, names)]
+        batches = file.iter_batches(size, piece.numbers, use_threads=False)
+        for rows in _numbered(batches, str(piece.path), piece.first_row):
+            more = (own["start"] + own["step"] * (rows.lines - 1) for own in indexes)
+            columns = [*rows.columns, *map(pa.array, more)]
+            yield rows._replace(columns=[columns[place] for place in order])
 
 
 def _column_names(schema: pa.Schema) -> list[str]:
@@ -133,8 +176,7 @@ def _rows_per_block(schema: pa.Schema) -> int:
     return max(1, CELLS_PER_BLOCK // max(1, cells))
 
 
-def _numbered(batches: Iterator[pa.RecordBatch], path: str) -> Iterator[Rows]:
-    first = 1
+def _numbered(batches: Iterator[pa.RecordBatch], path: str, first: int) -> Iterator[Rows]:
     for batch in batches:
         if len(batch):
             yield Rows(list(map(_plain, batch.columns)), np.arange(first, first + len(batch)), path)
@@ -162,12 +204,8 @@ def open_json(source: Input, encoding: str) -> Table:
             '["red", "tall"]}; save records or JSON lines as CSV or Parquet'
         )
     names = ["id", "attribute", "value"] if isinstance(first, dict) else ["id", ""]
-
-    def blocks() -> Iterator[Rows]:
-        read = partial(_json_blocks, encoding=encoding, first=first)
-        return chain.from_iterable(map(read, source.parts))
-
-    return ArrowTable(source, names, blocks, unit="entry")
+    read = partial(_json_blocks, encoding, first)
+    return ArrowTable(source, names, source.parts, read, CELLS_PER_BLOCK, unit="entry")
 
 
 def _members(path: Path, encoding: str) -> Iterator[tuple[str, Any]]:
@@ -181,7 +219,7 @@ def _members(path: Path, encoding: str) -> Iterator[tuple[str, Any]]:
         raise UserError(f"{path} is not one valid JSON object: {cause}") from error
 
 
-def _json_blocks(path: Path, encoding: str, first: Any) -> Iterator[Rows]:
+def _json_blocks(encoding: str, first: Any, path: Path, size: int) -> Iterator[Rows]:
     nested = (list, dict)
     cell_type = pa.list_(pa.string()) if isinstance(first, list) else pa.string()
     rows: list[tuple[Any, ...]] = []
@@ -210,7 +248,7 @@ def _json_blocks(path: Path, encoding: str, first: Any) -> Iterator[Rows]:
         else:
             rows.append((number, node.strip(), texts if isinstance(value, list) else texts[0]))
         cells += 1 + len(texts)
-        if cells > CELLS_PER_BLOCK // 4:
+        if cells > CELLS_PER_BLOCK // 4 or len(rows) >= size:
             yield block()
             rows, cells = [], 0
     if rows:

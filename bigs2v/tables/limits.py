@@ -87,6 +87,10 @@ def plain_suffix(file: Member) -> str:
     return Path(name.stem).suffix if name.suffix in COMPRESSIONS else name.suffix
 
 
+def is_packed(file: Member) -> bool:
+    return Path(file.name.lower()).suffix in (".zip", *COMPRESSIONS)
+
+
 @contextmanager
 def open_bytes(file: Member) -> Iterator[IO[bytes]]:
     """The contents of a file, which its name may say are compressed."""

@@ -3,7 +3,8 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -12,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigs2v.dataflow.numbering import buffers_of
+from bigs2v.dataflow.texts import buffers_of
 from bigs2v.support.errors import UserError
 from bigs2v.tables.failures import NoRows
 from bigs2v.tables.inputs import Input
@@ -82,11 +83,11 @@ class Table(ABC):
             self.names = self.names and self.names + keys
 
     @abstractmethod
-    def _pieces(self) -> Iterator[Any]:
-        """The input in order, cut into pieces that a task can parse alone."""
+    def _pieces(self) -> AbstractContextManager[Sequence[Any]]:
+        """The input in order, as the places of pieces that a task can read alone."""
 
     @abstractmethod
-    def _parse(self, piece: Any, numeric: Collection[int]) -> Rows: ...
+    def _read(self, piece: Any, numeric: Collection[int]) -> Iterator[Rows]: ...
 
     def map(
         self, function: Callable[[Rows], Result], numeric: Collection[int] = ()
@@ -94,7 +95,8 @@ class Table(ABC):
         """A task for each block of rows. A format may parse the `numeric` columns on the way."""
         self.decimal = self.decimal or self._decimal_mark(numeric)
         task = partial(self._apply, function, numeric)
-        found = self.work.map(task, self._pieces(), f"Reading {Path(self.path).name}")
+        with self._pieces() as pieces:
+            found = self.work.map(task, pieces, f"Reading {Path(self.path).name}")
         if not any(results for results, _ in found):
             raise NoRows(f"{self.path} has a header but no rows")
         counts, name = sum((Counter(own) for _, own in found), self.left_out), Path(self.path).name
@@ -107,10 +109,13 @@ class Table(ABC):
     def _apply(
         self, function: Callable[[Rows], Result], numeric: Collection[int], piece: Any
     ) -> tuple[list[Result], Mapping[str, int]]:
-        rows = self._parse(piece, [column for column in numeric if column < self._own_width])
-        more = [pa.repeat(value, len(rows.lines)) for value in self._folders.get(rows.path, ())]
-        rows = rows._replace(columns=rows.columns + more)
-        return [function(rows)] if len(rows.lines) else [], rows.left_out
+        results, left_out = [], Counter[str]()
+        for rows in self._read(piece, [column for column in numeric if column < self._own_width]):
+            left_out.update(rows.left_out)
+            if count := len(rows.lines):
+                more = [pa.repeat(value, count) for value in self._folders.get(rows.path, ())]
+                results.append(function(rows._replace(columns=rows.columns + more)))
+        return results, left_out
 
     @property
     def columns(self) -> range:
@@ -165,6 +170,12 @@ class Table(ABC):
                 f"{rows.path}: column {self.name(column)} holds {cells.type} values, "
                 "where text or whole numbers belong"
             ) from None
+
+    def id_keys(self, rows: Rows, column: int) -> pa.Array:
+        """The ids for `scatter`, which takes integers as they are."""
+        cells = rows.columns[column]
+        is_whole = pa.types.is_integer(cells.type) and not cells.null_count
+        return cells if is_whole else self.ids(rows, column)
 
     def ids(self, rows: Rows, column: int) -> pa.Array:
         ids = self.texts(rows, column)

@@ -1,6 +1,7 @@
 """Opening text, Parquet, JSON or a table in memory as a Table."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from bigs2v.support.errors import UserError
 from bigs2v.tables.arrow_table import open_frame, open_json, open_parquet
@@ -24,6 +25,8 @@ OTHER_FORMATS = {
 
 
 def open_table(source: Input, role: Role, options: DatasetOptions) -> Table:
+    if not source.work.is_local:  # Workers are in folders of their own.
+        source = replace(source, parts=[part.absolute() for part in source.parts])
     table = _open(source, role, options)
     table.add_folder_columns(source)
     if len(table.columns) < 2 and role.key != "attributes":

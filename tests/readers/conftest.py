@@ -6,7 +6,7 @@ from bigs2v.readers.sources import locate
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
 from bigs2v.tables import arrow_table
-from bigs2v.tables.delimited import records as text
+from bigs2v.tables.delimited import pieces
 from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 
 
@@ -28,11 +28,13 @@ def options(tmp_path):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Make a small file cross every border between blocks, tasks, memory and disk."""
-    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 300)
     monkeypatch.setattr(arrow_table, "CELLS_PER_BLOCK", 400)
     monkeypatch.setattr(numbering, "TEXTS_PER_TASK", 100)
     monkeypatch.setattr(long_table, "ENTRIES_PER_BAND", 50)
     monkeypatch.setattr(workspace, "SPILL_FROM_BYTES", 64)
+    monkeypatch.setattr(workspace, "HELD_BYTES", 2000)
+    monkeypatch.setattr(workspace, "MOST_PIECES", 5)
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from bigs2v.dataflow import numbering
 from bigs2v.readers.published.catalogue import GRAPHS
 from bigs2v.store import fingerprint
 from bigs2v.store.build import store_from_tables
@@ -171,12 +170,6 @@ def test_a_scipy_matrix_saved_with_coords(read):
     parts = {"data": [2.0, 3.0], "coords": [[0, 1], [1, 2]], "shape": [4, 4]}
     np.savez("a.npz", format=b"coo", _is_array=True, **parts)
     assert contents(read(edges=Path("a.npz"))) == expected("0-1=2 1-2=3 3")
-
-
-def test_ids_beyond_the_limit(read, monkeypatch):
-    monkeypatch.setattr(numbering, "MAX_TEXT_BYTES", 10)
-    with pytest.raises(UserError, match="over 2 GiB together"):
-        read(edges="from,to\nalice,bobby\nbobby,carla\n")
 
 
 def test_a_name_that_changes_the_reading_changes_the_store(build):

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from bigs2v.support.errors import UserError
-from bigs2v.tables.delimited import records as text
+from bigs2v.tables.delimited import pieces
 from tests.store.oracle import normalised, unshuffled
 
 
@@ -169,7 +169,7 @@ def test_random_messy_files_follow_the_graph_rules(build, small_pieces, tmp_path
 
 
 def test_a_fault_far_into_a_file_has_its_line(read, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 1000)
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 1000)
     with pytest.raises(UserError, match="line 3003: '-2"):
         read(edges="# note\nsource,target,weight\n" + "1,2,3\n\n" * 1500 + "1,2,-2\n")
 

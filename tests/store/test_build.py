@@ -62,7 +62,7 @@ def test_jobs_that_start_together_build_once_and_later_ones_skip_dask(tmp_path):
     assert sorted(text.splitlines()[-1] for text in outputs) == [
         "imported",
         "imported",
-        "imported dask zarr",
+        "imported dask",
     ]
     assert sum("Building" in text for text in outputs) == 1
     assert [Store(path).nodes for path in folders(tmp_path)] == [11_648]
@@ -89,7 +89,7 @@ def test_a_killed_build_harms_no_store_and_blocks_nobody(tmp_path, next_scale):
 def test_a_build_on_this_machine_opens_no_socket(tmp_path):
     hook = "lambda event, _: event in ('socket.bind', 'socket.connect') and print('SOCKET')"
     text = output(start_job(tmp_path, f"sys.addaudithook({hook})"))
-    assert text.endswith("imported dask zarr\n") and "SOCKET" not in text
+    assert text.endswith("imported dask\n") and "SOCKET" not in text
 
 
 def test_a_disk_that_refuses_writes_leaves_no_store(tmp_path):

@@ -17,7 +17,7 @@ from bigs2v.dataflow import cluster, numbering
 from bigs2v.store import attributes, structure
 from bigs2v.store.build import ensure_store
 from bigs2v.support.errors import UserError
-from bigs2v.tables.delimited import records as text
+from bigs2v.tables.delimited import pieces
 from bigs2v.tables.options import DatasetOptions
 from tests.graphs import environment
 from tests.processes import wait_until
@@ -63,7 +63,7 @@ def files_of(store):
 
 @pytest.mark.parametrize("table", ["nodes.csv", "long.parquet", "matrix.npy"])
 def test_a_cluster_builds_the_same_store(address, monkeypatch, table):
-    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 150_000)
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 150_000)
     monkeypatch.setattr(numbering, "TEXTS_PER_TASK", 40_000)
     monkeypatch.setattr(structure, "ENTRIES_PER_BAND", 40_000)
     monkeypatch.setattr(attributes, "VALUES_PER_BAND", 20_000)

@@ -29,6 +29,8 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(matrices, "VALUES_PER_DENSE_PART", 60)
     monkeypatch.setattr(matrices, "VALUES_PER_SPARSE_PART", 30)
     monkeypatch.setattr(workspace, "SPILL_FROM_BYTES", 64)
+    monkeypatch.setattr(workspace, "HELD_BYTES", 2000)
+    monkeypatch.setattr(workspace, "MOST_PIECES", 3)
     monkeypatch.setattr(graph, "EDGES_PER_BLOCK", 70)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigs2v.dataflow.numbering import concatenated
+from bigs2v.dataflow.texts import concatenated
 from bigs2v.readers.attributes.columns import chosen_types, is_split
 from bigs2v.readers.attributes.node_table import check_overlap, open_node_table
 from bigs2v.readers.graph import Labels, find, labels_from_pairs, natural_order

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
-from bigs2v.dataflow.spill import Array, Partitioned, gather, starts
+from bigs2v.dataflow.spill import Array, Exchange, Partitioned, starts
 from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.attributes.node_attributes import NodeAttributes, vocabulary_of
 from bigs2v.readers.attributes.node_table import Lines, as_float32, conflict
@@ -87,7 +87,7 @@ def read_long_table(table: Table, schema: TableSchema) -> NodeAttributes:
     bands = int(firsts[-1]) // ENTRIES_PER_BAND + 1
     items = [(at, firsts[at], block.values) for at, block in enumerate(blocks)]
     sort = partial(_sort_block, nodes, columns.renumbered(places), bands)
-    merge = partial(_merge_band, work, work.map(sort, items, "Sorting attributes"))
+    merge = partial(_merge_band, work, work.exchange(work.map(sort, items, "Sorting attributes")))
     merged = work.map(merge, range(bands), "Merging attributes")
     if conflicts := [result for result in merged if not isinstance(result, SparsePart)]:
         *rows, node, column = min(conflicts)
@@ -109,7 +109,7 @@ def _read_block(table: Table, id_column: int, key: int, value: list[int], rows: 
         values = as_float32(table, rows, column, table.numbers(rows, column))
         has_key = pc.binary_length(keys).to_numpy() > 0
         table.require(rows, column, has_key | ~(abs(values) > 0), "belongs to no attribute")
-    texts = scatter(work, table.ids(rows, id_column)), scatter(work, keys)
+    texts = scatter(work, table.id_keys(rows, id_column)), scatter(work, keys)
     lines = rows.path, work.spill(rows.lines)
     return Block(*texts, work.spill(values), lines, bool(np.isnan(values).any()))
 
@@ -125,9 +125,9 @@ def _sort_block(
     return nodes.work.partition(row[kept] % bands, bands, keys, values[:][kept], first + kept)
 
 
-def _merge_band(work: Workspace, blocks: list[Partitioned], band: int) -> SparsePart | list[int]:
+def _merge_band(work: Workspace, blocks: Exchange, band: int) -> SparsePart | list[int]:
     """The entries, or two that give one cell different values, with its row and column."""
-    keys, values, entries = gather(blocks, band)
+    keys, values, entries = blocks.gather(band)
     order = np.argsort(keys, kind="stable")
     keys, values, entries = keys[order], values[order], entries[order]
     repeats = np.flatnonzero(keys[1:] == keys[:-1]) + 1

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigs2v.dataflow.numbering import Codes, Scattered, concatenated, number_texts, scatter
+from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
 from bigs2v.dataflow.spill import Array, starts
+from bigs2v.dataflow.texts import concatenated
 from bigs2v.readers.attributes.columns import CELLS_TO_JUDGE_VARIETY
 from bigs2v.readers.attributes.node_attributes import NodeAttributes, vocabulary_of
 from bigs2v.readers.attributes.node_table import Lines, as_float32, conflict

@@ -1,17 +1,18 @@
 """Edge lists whose lines are not plain cells: those of NetworkX and of DIMACS."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigs2v.support.errors import UserError
+from bigs2v.tables.delimited.pieces import LinedTable
 from bigs2v.tables.delimited.records import Piece, TextFile
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.options import DatasetOptions
-from bigs2v.tables.table import COMMENTS, Rows, Table
+from bigs2v.tables.table import COMMENTS, Rows
 
 # `a b {'weight': 4}`, by delimiter. Between spaces, a node may be a tuple.
 NETWORKX = [
@@ -23,16 +24,16 @@ DIMACS = r"^[ae]\s+(?P<source>\d+)\s+(?P<target>\d+)(?:\s+(?P<length>\S+))?\s*$"
 DIMACS_START = r"(c\b.*\n|\n)*p \w+\s+\d+\s+\d+\s*\n(c\b.*\n|\n)*[ae]\s"
 
 
-class EdgeLines(Table):
+class EdgeLines(LinedTable):
     """The groups of a pattern are columns, and so is each key in the first lines' dictionaries."""
 
     def __init__(self, source: Input, options: DatasetOptions, head: str, pattern: str) -> None:
-        self._files = [TextFile(path, options, " ") for path in source.parts]
+        self._starts = [(TextFile(path, options, " "), 1) for path in source.parts]
         self._pattern, self._comment = pattern, r"[cp]\b.*" if pattern == DIMACS else "#(.*[^}])?"
         keys = re.findall(r"(?:\{|, )'(\w+)': ", head)
         keys += ["weight"] * bool(options.weight_column and pattern != DIMACS)
         self._keys = list(dict.fromkeys(keys))
-        rows = self._parse(Piece(self._files[0], 1, head), ())
+        rows = self._parse(Piece(self._starts[0][0], 1, head), ())
         sample = [column.to_pylist() for column in rows.columns]
         super().__init__(source, [*re.compile(pattern).groupindex, *self._keys], sample)
 
@@ -45,9 +46,6 @@ class EdgeLines(Table):
         found = [pattern for pattern in NETWORKX if re.match(pattern, first)]
         found += [DIMACS] * bool(re.match(DIMACS_START, head))
         return cls(source, options, head, found[0]) if found else None
-
-    def _pieces(self) -> Iterator[Piece]:
-        return (piece for file in self._files for piece in file.blocks(1))
 
     def _parse(self, piece: Piece, numeric: Collection[int]) -> Rows:
         lines = pc.split_pattern(pa.array([piece.text]), "\n").flatten()

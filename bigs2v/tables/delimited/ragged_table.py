@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
@@ -10,25 +10,27 @@ import pyarrow as pa
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
 from bigs2v.tables.delimited.header import Role, doubt
+from bigs2v.tables.delimited.pieces import LinedTable
 from bigs2v.tables.delimited.records import COMMENT_MARKS, WHITESPACE, Piece, Record, TextFile
 from bigs2v.tables.failures import NoRows
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.numbers import is_number
 from bigs2v.tables.options import DatasetOptions
-from bigs2v.tables.table import COMMENTS, TITLES, Rows, Table
+from bigs2v.tables.table import COMMENTS, TITLES, Rows
 
 OR_NEIGHBOURS = "; if a row lists a node and its neighbours, pass dataset.edges_layout=neighbours"
 
 
-class RaggedTable(Table):
+class RaggedTable(LinedTable):
     """An id that is alone on its row is paired with an empty cell."""
 
     has_lone_ids = True
 
     def __init__(self, source: Input, role: Role, options: DatasetOptions) -> None:
         file = _first_file(source, options)
-        self._files = [file, *(TextFile(p, options, file.delimiter) for p in source.parts[1:])]
         self._skip = role.skip or 0
+        others = (TextFile(path, options, file.delimiter) for path in source.parts[1:])
+        self._starts = [(file, 1 + self._skip), *((other, 1) for other in others)]
         head = [record for record in file.head() if record.line > self._skip]
         rows = [record for record in head if not record.comment]
         if not rows:
@@ -48,14 +50,10 @@ class RaggedTable(Table):
 
     def lists_classes(self) -> bool:
         """Whether rows differ in their number of classes, and not by a name of several words."""
-        rows = [record.cells for record in self._files[0].head() if not record.comment]
+        rows = [record.cells for record in self._starts[0][0].head() if not record.comment]
         firsts = {cell for cells in rows for cell in cells[1:2]}
         more = [cell in firsts or cell.isdecimal() for cells in rows for cell in cells[2:] if cell]
         return len(self._header or ()) <= 2 and 2 * sum(more) >= len(more)
-
-    def _pieces(self) -> Iterator[Piece]:
-        for number, file in enumerate(self._files):
-            yield from file.blocks(1 if number else 1 + self._skip)
 
     def _parse(self, piece: Piece, numeric: Collection[int]) -> Rows:
         return self._pairs(piece.file, list(piece.file.records(piece.text, piece.first_line)))

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from bigs2v.dataflow.numbering import buffers_of
+from bigs2v.dataflow.texts import buffers_of
 from bigs2v.support.errors import UserError
 from bigs2v.tables.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, check_columns, open_text
 from bigs2v.tables.options import DatasetOptions
@@ -26,7 +26,6 @@ DELIMITERS = ("\t", ";", ",", "::", "|")
 UNIT_SEPARATOR = "\x1f"
 COMMENT_MARKS = ("#", "%")
 BYTE_ORDER_MARK = "\ufeff"
-BLOCK_CHARACTERS = 1 << 24
 HEAD_ROWS, HEAD_CHARACTERS, FEWEST_HEAD_ROWS = 1000, 1 << 18, 30
 MOST_HEAD_LINES = 100_000
 MAX_LINES_IN_A_CELL = 20_000
@@ -53,7 +52,7 @@ class TextFile:
 
     def __init__(self, path: Path, options: DatasetOptions, delimiter: str | None = None) -> None:
         self.path = path
-        self._encoding = options.encoding
+        self.encoding = options.encoding
         self.is_short = False
         """Whether the head, once read, is the whole file."""
         self._marks = () if options.comments is False else COMMENT_MARKS
@@ -63,17 +62,6 @@ class TextFile:
         if not self.delimiter:
             score = partial(self._regular_rows, self.read_head())
             self.delimiter = max((*DELIMITERS, WHITESPACE), key=score)
-
-    def blocks(self, first_line: int) -> Iterator[Piece]:
-        """Runs of whole records."""
-        with open_text(self.path, self._encoding) as file:
-            for _ in range(first_line - 1):
-                file.readline()
-            while text := file.read(BLOCK_CHARACTERS):
-                begun = len(text) - text.rfind("\n") - 1
-                text = self._to_end_of_record(text + self._read_line(file, begun), file)
-                yield Piece(self, first_line, text)
-                first_line += text.count("\n")
 
     def head(self) -> list[Record]:
         return list(self.records(self.read_head()))
@@ -177,13 +165,21 @@ class TextFile:
             return None
         return columns
 
-    def _read_line(self, file: IO[str], begun: int = 0) -> str:
+    def long_line(self) -> UserError:
+        return UserError(
+            f"{self.path} has a line of over {MAX_LINE_CHARACTERS:,} characters, which is the limit"
+        )
+
+    @staticmethod
+    def ended(text: str) -> str:
+        # Files joined with cat have byte-order marks in the middle too.
+        text = text.replace(BYTE_ORDER_MARK, "")
+        return text if text.endswith("\n") else text + "\n"
+
+    def _read_line(self, file: IO[str]) -> str:
         line = file.readline(MAX_LINE_CHARACTERS + 1)
-        if begun + len(line) > MAX_LINE_CHARACTERS:
-            raise UserError(
-                f"{self.path} has a line of over {MAX_LINE_CHARACTERS:,} characters, "
-                "which is the limit"
-            )
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise self.long_line()
         return line
 
     def _to_end_of_record(self, text: str, file: IO[str]) -> str:
@@ -195,13 +191,11 @@ class TextFile:
                 characters += len(line)
                 if line.count('"') % 2 or characters > MAX_LINE_CHARACTERS:
                     break
-        # Files joined with cat have byte-order marks in the middle too.
-        text = "".join(parts).replace(BYTE_ORDER_MARK, "")
-        return text if text.endswith("\n") else text + "\n"
+        return self.ended("".join(parts))
 
     def read_head(self) -> str:
         lines, rows, characters = [], 0, 0
-        with open_text(self.path, self._encoding) as file:
+        with open_text(self.path, self.encoding) as file:
             while line := self._read_line(file):
                 lines.append(line)
                 characters += len(line)

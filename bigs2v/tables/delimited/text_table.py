@@ -1,7 +1,7 @@
 """Delimited text as a Table."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from bigs2v.support.errors import UserError
 from bigs2v.tables.delimited.header import Role
+from bigs2v.tables.delimited.pieces import LinedTable
 from bigs2v.tables.delimited.records import WHITESPACE, Piece, Record, TextFile
 from bigs2v.tables.delimited.top import Top
 from bigs2v.tables.failures import NoRows, Uneven
@@ -18,12 +19,12 @@ from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import check_columns
 from bigs2v.tables.numbers import is_number
 from bigs2v.tables.options import DatasetOptions
-from bigs2v.tables.table import COMMENTS, HEADERS, Rows, Table
+from bigs2v.tables.table import COMMENTS, HEADERS, Rows
 
 DECIMAL_MARKS: dict[str | None, str] = {"point": ".", "comma": ","}
 
 
-class TextTable(Table):
+class TextTable(LinedTable):
     """The first part with rows sets the delimiter and the columns for all."""
 
     def __init__(self, source: Input, role: Role, options: DatasetOptions) -> None:
@@ -65,7 +66,7 @@ class TextTable(Table):
             if self.names is None and role.earlier["width"] == len(sample):
                 self.names = role.earlier["names"]
 
-        self._starts: list[tuple[TextFile, int]] = []
+        self._starts = []
         self._add_part(top)
         header = top.header is not None or role.header
         further = replace(role, header=header, earlier=self.outline(), is_part=True, skip=None)
@@ -82,9 +83,6 @@ class TextTable(Table):
         self._check_comments(top.file, top.comments)
         self.left_out += top.left_out
         self._starts.append((top.file, top.body[0].line))
-
-    def _pieces(self) -> Iterator[Piece]:
-        return (piece for file, start in self._starts for piece in file.blocks(start))
 
     def _parse(self, piece: Piece, numeric: Collection[int]) -> Rows:
         places = {
