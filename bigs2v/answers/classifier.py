@@ -21,7 +21,9 @@ from torch import Tensor
 from bigs2v.answers.logistic import fit_logistic, log_loss, probabilities
 from bigs2v.model.kernels import kernels_for
 from bigs2v.model.sparse import Csr
+from bigs2v.run.vectors.mapped import Vectors
 from bigs2v.support.progress import progress
+from bigs2v.support.ranges import blocks, length
 from bigs2v.support.seeds import generator
 
 STRENGTHS = 0.1, 1.0, 10.0, 100.0
@@ -38,6 +40,11 @@ FLOOR = 1e-3
 WEIGHT_PENALTY = 0.3
 THRESHOLDS = 0.5, 0.4, 0.3, 0.2, 0.1  # the first wins a tie
 TINY = 1e-20
+# More labelled nodes than these would change a probe, or the score of a fold, by next to nothing.
+MOST_FITTED, MOST_HELD_OUT = 1 << 18, 1 << 16
+# Classes are diffused in bands, of about this many numbers over all nodes.
+BAND_NUMBERS, NARROWEST_BAND = 1 << 27, 15
+BLOCK_ROWS = 1 << 16
 
 Fold = tuple[Tensor, Tensor]
 # Its weights, and then a row of intercepts.
@@ -64,13 +71,17 @@ def _applied(probe: Probe, vectors: Tensor) -> Tensor:
     return torch.addmm(probe[-1], vectors, probe[:-1])
 
 
+def _thinned(places: Tensor, most: int) -> Tensor:
+    return places[:: -(-len(places) // most)]
+
+
 class Classifier:
     def __init__(
-        self, matrix: sp.csr_array, rows: np.ndarray, vectors: np.ndarray, labels: sp.csr_array
+        self, matrix: sp.csr_array, rows: np.ndarray, vectors: Vectors, labels: sp.csr_array
     ) -> None:
         """`vectors` and `labels` are for these `rows` of M. An unlabelled node's row is empty."""
         self._matrix, self._size = Csr.from_scipy(matrix, torch.device("cpu")), matrix.shape[0]
-        self._rows, self._vectors = torch.from_numpy(rows), torch.from_numpy(vectors)
+        self._rows, self._vectors = torch.from_numpy(rows), vectors
         counts = np.diff(labels.indptr)
         self._exclusive, self._labelled = counts.max() == 1, torch.from_numpy(counts.nonzero()[0])
         self._targets = torch.from_numpy(labels[counts > 0].astype(np.float32).toarray())
@@ -90,11 +101,14 @@ class Classifier:
             *probes, last = self._probes(folds, truth, fair)
             signals = torch.cat(list(map(self._held_out, folds, probes)))
             weights, _ = self._mix(signals[fair], truth[fair])
-            logits = torch.zeros(len(self._vectors), truth.shape[1])
-            whole = self._signals(everyone, last)
-            for weight, signal in zip(weights.tolist(), whole, strict=True):
-                logits.add_(signal, alpha=weight)
-        found = probabilities(logits, self._exclusive)
+            found = self._probed(last)
+            for band, whole in self._signals(everyone, found, slice(None)):
+                mixed = torch.zeros(len(found), length(band))
+                for weight, signal in zip(weights.tolist(), whole, strict=True):
+                    mixed.add_(signal, alpha=weight)
+                found[:, band] = mixed
+        for block in found.split(BLOCK_ROWS):
+            block.copy_(probabilities(block, self._exclusive))
         found[self._labelled] = self._targets
         tried = probabilities(signals @ weights, self._exclusive).numpy()
 
@@ -112,19 +126,21 @@ class Classifier:
         count = min(FOLDS, self._affordable, len(order))
         places = torch.arange(len(order)) % count
         needed = min(count, -(-ENOUGH_NODES * count // len(order)))
-        return [(order[places != n], order[places == n]) for n in range(needed)]
+        held = (_thinned(order[places == n], MOST_HELD_OUT) for n in range(needed))
+        return [(order[places != n], own) for n, own in enumerate(held)]
 
     def _probes(self, folds: list[Fold], truth: Tensor, fair: Tensor) -> list[Probe]:
         """One for each fold, and then one from all labels. Few labels cannot choose a strength."""
 
         def fitted(known: Tensor, strength: float) -> Tensor:
-            vectors, targets = self._vectors[self._labelled[known]], self._targets[known]
+            known = _thinned(known, MOST_FITTED)
+            vectors, targets = self._labelled_vectors(known), self._targets[known]
             return torch.vstack(fit_logistic(vectors, targets, strength, self._exclusive))
 
         trials = []
         for strength in STRENGTHS:
             probes = [fitted(known, strength) for known, _ in folds]
-            held = (self._vectors[self._labelled[held]] for _, held in folds)
+            held = (self._labelled_vectors(held) for _, held in folds)
             logits = torch.cat(list(map(_applied, probes, held)))
             signals = torch.stack([logits, self._prior.expand_as(truth)], -1)
             trials.append((*self._mix(signals[fair], truth[fair]), strength, probes))
@@ -137,32 +153,57 @@ class Classifier:
                 total[:, -1] += share * weights[1] * self._prior
         return list(total)
 
+    def _labelled_vectors(self, places: Tensor) -> Tensor:
+        return torch.from_numpy(self._vectors[self._labelled[places].numpy()])
+
+    def _probed(self, probe: Probe) -> Tensor:
+        """Every node's logits."""
+        logits = torch.empty(len(self._vectors), probe.shape[1])
+        for rows in blocks(len(logits), BLOCK_ROWS):
+            logits[rows] = _applied(probe, torch.from_numpy(self._vectors[rows]))
+        self._vectors.release()
+        return logits
+
     def _held_out(self, fold: Fold, probe: Probe) -> Tensor:
         """Its nodes by classes by signals."""
         known, held = fold
-        return torch.stack([each[self._labelled[held]] for each in self._signals(known, probe)], -1)
+        bands = self._signals(known, self._probed(probe), self._labelled[held])
+        return torch.cat([torch.stack(list(signals), -1) for _, signals in bands], 1)
 
-    def _signals(self, known: Tensor, probe: Probe) -> Iterator[Tensor]:
-        """One at a time, as each has a number for every node and class."""
+    def _signals(
+        self, known: Tensor, logits: Tensor, wanted: Tensor | slice
+    ) -> Iterator[tuple[slice, Iterator[Tensor]]]:
+        """The `wanted` nodes', by band of classes. A band's `logits` may then be overwritten."""
         nodes, targets = self._labelled[known], self._targets[known]
-        yield (logits := _applied(probe, self._vectors))
+        totals = torch.cat([block.logsumexp(1, True) for block in logits.split(BLOCK_ROWS)])
+        places = self._rows[wanted]
 
-        guesses = probabilities(logits, self._exclusive)
-        guesses[nodes] = targets
-        yield self._logits(self._diffused(self._rows, guesses, SMOOTHING))
-        yield self._logits(self._diffused(self._rows[nodes], targets, PROPAGATION))
-        yield self._prior.expand_as(logits)
+        def signals(band: slice) -> Iterator[Tensor]:
+            yield (own := logits[wanted, band])
+            guesses = logits[:, band]
+            guesses = (guesses - totals).exp_() if self._exclusive else guesses.sigmoid()
+            guesses[nodes] = targets[:, band]
+            yield self._logits(self._diffused(self._rows, guesses, SMOOTHING, places))
+            del guesses
+            sources = self._rows[nodes]
+            yield self._logits(self._diffused(sources, targets[:, band], PROPAGATION, places))
+            yield self._prior[band].expand_as(own)
 
-    def _diffused(self, rows: Tensor, values: Tensor, decay: float) -> Tensor:
-        """Each node's mean of these rows' values, by Σ decayᵏ Mᵏ. Out of reach, their own mean."""
+        for band in blocks(logits.shape[1], max(NARROWEST_BAND, BAND_NUMBERS // self._size)):
+            yield band, signals(band)
+
+    def _diffused(self, rows: Tensor, values: Tensor, decay: float, wanted: Tensor) -> Tensor:
+        """The wanted rows' mean of the values, by Σ decayᵏ Mᵏ. Out of reach, the values' mean."""
         current = torch.zeros(self._size, values.shape[1] + 1)
         current[rows, :-1], current[rows, -1] = values, 1
-        total, spare = current + TINY * current[rows].mean(0), torch.empty_like(current)
+        total = current + TINY * current.sum(0) / len(rows)
+        spare = torch.empty_like(current)
         for done in range(1, self._passes + 1):
             kernels_for(current.device).spmm(self._matrix, current, spare.zero_())
             current, spare = spare, current
             total.add_(current, alpha=decay**done)
-        own = total[self._rows]
+        del current, spare
+        own = total[wanted]
         return own[:, :-1].div_(own[:, -1:])
 
     def _logits(self, shares: Tensor) -> Tensor:

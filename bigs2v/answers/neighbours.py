@@ -1,6 +1,6 @@
 """A run's most similar nodes: optionally of one kind, and without those already linked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +11,12 @@ import scipy.sparse as sp
 from bigs2v.answers.served import Served, unit
 from bigs2v.readers.graph import Graph
 from bigs2v.readers.nodes import match, node_names, table_of_nodes
+from bigs2v.run.vectors.mapped import Vectors
 from bigs2v.store.structure import adjacency_of
 from bigs2v.support.errors import UserError, require
+from bigs2v.support.ranges import blocks
+
+TABLE_ROWS = 1 << 20
 
 # Places in a list of queries, and the rows of trained nodes.
 Pairs = tuple[np.ndarray, np.ndarray]
@@ -33,7 +37,8 @@ class Search:
         """Without `ids`, for all nodes of that kind."""
         nodes = self.served.nodes
         rows = nodes.of_kind("type", kind) if ids is None else nodes.rows_of(ids, kind)
-        return self._find(rows, self.served.unit_vectors[rows], self._own(rows))
+        queries = self.served.unit_vectors.only(rows)
+        return self._find(rows, queries, lambda places: self._own(rows[places]))
 
     def for_vectors(self, vectors: np.ndarray, nodes: pa.Table | None = None) -> "Neighbours":
         """Their ids, or else their numbers from 0, only name them: any node may be found."""
@@ -69,7 +74,10 @@ class Search:
             given = table_of_nodes(graph.ids, graph.types)
             links = adjacency_of(graph)[match(nodes, given)].tocoo()
             barred.append((links.row, index.find(node_names(given.take(links.col)))))
-        return self._find(nodes, unit(vectors), *barred)
+        owners, others = map(np.concatenate, zip(*barred, strict=True))
+        entries = np.ones((others >= 0).sum(), bool), (owners[others >= 0], others[others >= 0])
+        matrix = sp.csr_array(entries, (len(nodes), len(index)))
+        return self._find(nodes, unit(vectors), lambda places: matrix[places].nonzero())
 
     def _own(self, rows: np.ndarray) -> Pairs:
         """What trained nodes may not find."""
@@ -81,21 +89,26 @@ class Search:
         return known[owners], back[others]
 
     def _find(
-        self, nodes: pa.Table | np.ndarray, queries: np.ndarray, *pairs: Pairs
+        self,
+        nodes: pa.Table | np.ndarray,
+        queries: Vectors | np.ndarray,
+        unwanted: Callable[[np.ndarray], Pairs] | None = None,
     ) -> "Neighbours":
+        """`unwanted` gives what some of the queries may not find, in their order."""
         candidates, index = self.served.pool(self.among)
-        barred = None
-        if pairs:
-            owners, others = map(np.concatenate, zip(*pairs, strict=True))
-            columns = candidates.searchsorted(others).clip(max=len(candidates) - 1)
-            order = np.flatnonzero(candidates[columns] == others)
-            order = order[owners[order].argsort(kind="stable")]
-            indptr = owners[order].searchsorted(np.arange(len(queries) + 1))
-            entries = np.ones(len(order), bool), columns[order], indptr
-            barred = sp.csr_array(entries, (len(queries), len(candidates)))
+
+        def barred(places: np.ndarray) -> sp.csr_array:
+            owners, others = unwanted(places) if unwanted else (places[:0], places[:0])
+            columns = others if self.among is None else candidates.searchsorted(others)
+            found = candidates.take(columns, mode="clip") == others
+            indptr = owners[found].searchsorted(np.arange(len(places) + 1))
+            entries = np.ones(found.sum(), bool), columns[found], indptr
+            return sp.csr_array(entries, (len(places), len(candidates)))
+
         cosines, rows = index.nearest(queries, self.k, barred, self.exact)
-        rows = np.where(rows < 0, -1, candidates[rows])
-        return Neighbours(self, nodes, rows, cosines.clip(-1, 1))
+        if self.among is not None:
+            rows = np.where(rows < 0, -1, candidates[rows])
+        return Neighbours(self, nodes, rows, cosines.clip(-1, 1, out=cosines))
 
 
 @dataclass(frozen=True)
@@ -107,8 +120,13 @@ class Neighbours:
     """For each, its neighbours, best first, and then -1 if there are too few."""
     cosines: np.ndarray
 
-    def table(self) -> pa.Table:
-        """A row for each pair."""
+    def tables(self) -> Iterator[pa.Table]:
+        """A row for each pair, a part at a time."""
+        for part in blocks(max(1, len(self.rows)), max(1, TABLE_ROWS // self.rows.shape[1])):
+            found = self.queries[part], self.rows[part], self.cosines[part]
+            yield Neighbours(self.search, *found)._table()
+
+    def _table(self) -> pa.Table:
         nodes, (query, rank) = self.search.served.nodes, np.nonzero(self.rows >= 0)
         own, other = self._asked().take(query), nodes.take(self.rows[query, rank])
         names = {"id": "neighbour", "type": "neighbour_type"}
@@ -123,7 +141,7 @@ class Neighbours:
         return list(node_names(self._asked()).to_pylist())
 
     def lists(self) -> list[list[tuple[str, float]]]:
-        """For each query, (id, cosine). Where both kinds can be found, an id is `user:17`."""
+        """For each query, (id, cosine). Where several kinds can be found, an id is `user:17`."""
         nodes, found = self.search.served.nodes, self.rows >= 0
         if nodes.kinds is None or self.search.among:
             names = nodes.ids.take(self.rows[found])

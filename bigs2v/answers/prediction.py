@@ -1,6 +1,6 @@
 """From a table of some nodes' labels to a table of every node's classes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,10 @@ from bigs2v.readers.attributes.labels import open_labels, read_labels
 from bigs2v.readers.matrix_files import is_matrix_file
 from bigs2v.readers.new_nodes import as_input
 from bigs2v.support.errors import UserError, require
+from bigs2v.support.ranges import blocks
 from bigs2v.tables.options import DatasetOptions
+
+BLOCK_NUMBERS = 1 << 23
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,19 +45,25 @@ class Prediction:
 
     def table(self, k: int | None = None) -> pa.Table:
         """A row for each class that a node is given, or for its `k` likeliest, best first."""
+        return pa.concat_tables(self.tables(k))
+
+    def tables(self, k: int | None = None) -> Iterator[pa.Table]:
+        """The same, a part at a time."""
         require(k is None or k > 0, "k", k, "above 0")
-        if k is None:
-            rows, columns = chosen(self.probabilities, self.threshold).nonzero()
-            order = np.lexsort((-self.probabilities[rows, columns], rows))
-            rows, columns = rows[order], columns[order]
-        else:
-            best = np.argsort(-self.probabilities, kind="stable")[:, :k]
-            rows, columns = np.arange(len(best)).repeat(best.shape[1]), best.ravel()
-        return (
-            self.nodes.take(rows)
-            .append_column("label", pa.array(self.classes).take(columns))
-            .append_column("probability", pa.array(self.probabilities[rows, columns]))
-        )
+        for part in blocks(len(self.nodes), max(1, BLOCK_NUMBERS // len(self.classes))):
+            own = self.probabilities[part]
+            if k is None:
+                rows, columns = chosen(own, self.threshold).nonzero()
+                order = np.lexsort((-own[rows, columns], rows))
+                rows, columns = rows[order], columns[order]
+            else:
+                best = np.argsort(-own, kind="stable")[:, :k]
+                rows, columns = np.arange(len(best)).repeat(best.shape[1]), best.ravel()
+            yield (
+                self.nodes.take(rows + part.start)
+                .append_column("label", pa.array(self.classes).take(columns))
+                .append_column("probability", pa.array(own[rows, columns]))
+            )
 
     def __repr__(self) -> str:
         measure = "an accuracy" if self.threshold is None else "a micro-F1"
@@ -78,7 +87,7 @@ def predict(
 ) -> Prediction:
     """`given` is a path or a table in memory. `note` is told how it was read."""
     served.nodes.require_kind("type", kind, needed=True)
-    rows, index = served.pool(kind)
+    rows = served.nodes.of_kind("type", kind)
     nodes, source = served.nodes.take(rows), as_input(given, "labels")
     if is_matrix_file(source):
         raise UserError(f"{source} has no ids: give a table with an id and a class on each row")
@@ -96,5 +105,6 @@ def predict(
     if (places < 0).any():
         stranger = served.nodes.name(rows[places.argmin()])
         raise UserError(f"{served.generation} has the node {stranger!r}, which its graph lacks")
-    found = Classifier(served.edges.matrix(), places, index.vectors, labels).classify()
+    vectors = served.unit_vectors.only(rows)
+    found = Classifier(served.edges.matrix(), places, vectors, labels).classify()
     return Prediction(nodes, classes, *found)

@@ -1,65 +1,105 @@
-"""Each query's largest inner products: exact where that is quick, and else by faiss's IVF."""
+"""Each query's largest inner products: exact where that is quick, and else within clusters."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
 
 from bigs2v.run.kept import Arrays
+from bigs2v.run.vectors.mapped import Vectors
+from bigs2v.support.progress import progress
 from bigs2v.support.ranges import blocks, length
+from bigs2v.support.seeds import generator
+
+if TYPE_CHECKING:
+    from bigs2v.answers.clusters import Clusters
 
 log = logging.getLogger(__name__)
 
-# Up to this many (query, candidate) pairs, the search is exact. It then needs no faiss, whose
-# OpenMP clashes with torch's on macOS and hangs in a fork.
+# Up to this many (query, candidate) pairs, the search is exact.
 EXACT_PAIRS = 2_000_000_000
-# The approximate search widens until it finds this share of a sample's exact neighbours.
+# Beyond, it visits enough clusters to find this share of a sample's exact neighbours.
 WANTED_RECALL, SAMPLE_QUERIES = 0.98, 1000
+# Vectors without clusters would need them all, in quadratic time.
+MOST_VISITS = 128
 BLOCK_QUERIES, BLOCK_SCORES = 256, 1 << 22
+# So many queries share a pass over the clusters.
+PASS_QUERIES = 1 << 17
 
 # For each query, the scores and rows of its neighbours, best first. Missing ones have row -1.
 Found = tuple[np.ndarray, np.ndarray]
 Keeper = Callable[[Callable[[], Arrays]], Arrays]
+# For some of the queries, the candidates that each may not find.
+Barred = Callable[[np.ndarray], sp.csr_array]
 
 
 class Index:
     """Safe across threads. `keeper` may keep the clusters of the approximate search for later."""
 
-    def __init__(self, vectors: np.ndarray, keeper: Keeper = lambda make: make()) -> None:
+    def __init__(self, vectors: Vectors | np.ndarray, keeper: Keeper = lambda make: make()) -> None:
         self.vectors, self._keeper = vectors, keeper
 
     def nearest(
-        self, queries: np.ndarray, k: int, barred: sp.csr_array | None = None, exact: bool = False
+        self,
+        queries: Vectors | np.ndarray,
+        k: int,
+        barred: sp.csr_array | Barred | None = None,
+        exact: bool = False,
     ) -> Found:
         """`barred` marks the candidates that each query may not find."""
-        shape = len(queries), len(self.vectors)
-        k, barred = min(k, shape[1]), sp.csr_array(shape, dtype=bool) if barred is None else barred
-        if exact or shape[0] * shape[1] <= EXACT_PAIRS or shape[0] <= SAMPLE_QUERIES:
-            return self._scan(queries, k, barred)
-        sample = np.random.default_rng(0).permutation(len(queries))[:SAMPLE_QUERIES]
-        (wanted, _), probes = self._scan(queries[sample], k, barred[sample]), 1
-        while True:
-            found, _ = self._probe(queries[sample], k, barred[sample], probes)
-            # By score and not by row, since equal vectors may come in any order.
-            recall = (found >= wanted[:, -1:] - 1e-6).mean()
-            if recall >= WANTED_RECALL or probes >= self._inverted_lists.nlist:
-                break
-            probes = int(1.4 * probes + 1)
-        log.info(f"Searching approximately, with recall {recall:.3f} on {len(sample):,} nodes")
-        scores, rows = self._probe(queries, k, barred, probes)
-        short = np.flatnonzero(rows[:, -1] < 0)
-        scores[short], rows[short] = self._scan(queries[short], k, barred[short])
+        count, k = len(queries), min(k, len(self.vectors))
+        if not callable(barred):
+            barred = self._none_barred if barred is None else barred.__getitem__
+        if exact or count * len(self.vectors) <= EXACT_PAIRS or count <= SAMPLE_QUERIES:
+            return self._in_passes(queries, k, barred, None)
+        sample = generator(0, "queries to measure recall by").permutation(count)[:SAMPLE_QUERIES]
+        _, wanted = self._scan(queries[sample], k, barred(sample))
+        needed = self._clusters.visits_needed(queries[sample], wanted)
+        enough = np.quantile(np.r_[needed, 1], WANTED_RECALL, method="higher")
+        visits = min(int(enough), MOST_VISITS)
+        log.log(
+            logging.INFO if visits == enough else logging.WARNING,
+            f"Searching approximately, with recall {(np.r_[needed, 1] <= visits).mean():.3f} on "
+            f"{len(sample):,} nodes: exact=true finds all, in quadratic time",
+        )
+        return self._in_passes(queries, k, barred, visits)
+
+    def roughly_nearest(self, queries: np.ndarray, k: int, visits: int) -> Found:
+        """Where an exact search is slow, in so many clusters alone, whatever the recall."""
+        is_quick = len(queries) * len(self.vectors) <= EXACT_PAIRS
+        k = min(k, len(self.vectors))
+        return self._in_passes(queries, k, self._none_barred, None if is_quick else visits)
+
+    def _none_barred(self, places: np.ndarray) -> sp.csr_array:
+        return sp.csr_array((len(places), len(self.vectors)), dtype=bool)
+
+    def _in_passes(
+        self, queries: Vectors | np.ndarray, k: int, barred: Barred, visits: int | None
+    ) -> Found:
+        scores, rows = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), "i4")
+        passes = blocks(len(queries), PASS_QUERIES)
+        with progress("Searching", len(passes)) if len(passes) > 1 else nullcontext() as work:
+            for part in passes:
+                some, unwanted = queries[part], barred(np.arange(part.start, part.stop))
+                scores[part], rows[part] = self._search(some, k, unwanted, visits)
+                if work:
+                    work.advance()
         return scores, rows
 
-    def roughly_nearest(self, queries: np.ndarray, k: int, probes: int) -> Found:
-        """Where an exact search is slow, in so many clusters alone, whatever the recall."""
-        shape = len(queries), len(self.vectors)
-        if shape[0] * shape[1] <= EXACT_PAIRS:
-            return self.nearest(queries, k)
-        return self._probe(queries, min(k, shape[1]), sp.csr_array(shape, dtype=bool), probes)
+    def _search(
+        self, queries: np.ndarray, k: int, barred: sp.csr_array, visits: int | None
+    ) -> Found:
+        if visits is None:
+            return self._scan(queries, k, barred)
+        scores, rows = self._clusters.search(queries, k, barred, visits)
+        if len(short := np.flatnonzero(rows[:, -1] < 0)):
+            wider = 4 * visits if 4 * visits < len(self._clusters) else None
+            scores[short], rows[short] = self._search(queries[short], k, barred[short], wider)
+        return scores, rows
 
     def _scan(self, queries: np.ndarray, k: int, barred: sp.csr_array) -> Found:
         scores, rows = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), int)
@@ -68,7 +108,7 @@ class Index:
             owners = np.arange(length(group)).repeat(np.diff(bounds))
             unwanted = barred.indices[bounds[0] : bounds[-1]]
             for tile in blocks(len(self.vectors), max(k, BLOCK_SCORES // length(group))):
-                products = queries[group] @ self.vectors[tile].T
+                products = self._products(queries[group], tile)
                 inside = (unwanted >= tile.start) & (unwanted < tile.stop)
                 products[owners[inside], unwanted[inside] - tile.start] = -np.inf
                 columns = _contenders(products, k)
@@ -79,43 +119,17 @@ class Index:
         rows[scores == -np.inf] = -1
         return scores, rows
 
-    def _probe(self, queries: np.ndarray, k: int, barred: sp.csr_array, probes: int) -> Found:
-        import faiss
-
-        scores, rows = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), int)
-        options = faiss.SearchParametersIVF()
-        options.nprobe = probes
-        for group, depth in _groups(np.minimum(k + np.diff(barred.indptr), len(self.vectors))):
-            values, found = self._inverted_lists.search(queries[group], depth, params=options)
-            owners = np.repeat(np.arange(len(group)), depth)
-            unwanted = (found < 0) | barred[group][owners, found.ravel()].reshape(found.shape)
-            values[unwanted], found[unwanted] = -np.inf, -1
-            best = np.argsort(unwanted, axis=1, kind="stable")[:, :k]
-            scores[group], rows[group] = (np.take_along_axis(a, best, 1) for a in (values, found))
-        return scores, rows
+    def _products(self, queries: np.ndarray, tile: slice) -> np.ndarray:
+        if isinstance(self.vectors, np.ndarray):
+            return queries @ self.vectors[tile].T
+        return np.hstack([queries @ part.T for part in self.vectors.parts(tile)])
 
     @cached_property
-    def _inverted_lists(self) -> Any:
-        import faiss
-        from faiss.contrib.ivf_tools import add_preassigned
+    def _clusters(self) -> "Clusters":
+        from bigs2v.answers.clusters import Clusters, cluster  # numba is slow to import
 
-        count, width = self.vectors.shape
-        lists = max(1, min(int(2 * count**0.5), count // 40))
-        centres = faiss.IndexFlatIP(width)
-        index = faiss.IndexIVFFlat(centres, width, lists, faiss.METRIC_INNER_PRODUCT)
-
-        def clusters() -> Arrays:
-            index.cp.max_points_per_centroid, index.cp.min_points_per_centroid = 64, 1
-            index.train(self.vectors)
-            members = centres.assign(self.vectors, 1)[:, 0]
-            return {"centres": centres.reconstruct_n(0, lists), "members": members}
-
-        found = self._keeper(clusters)
-        centres.reset()
-        centres.add(found["centres"])
-        index.is_trained = True
-        add_preassigned(index, self.vectors, found["members"])
-        return index
+        with progress("Clustering the vectors"):
+            return Clusters(self.vectors, self._keeper(lambda: cluster(self.vectors)))
 
 
 def _contenders(scores: np.ndarray, k: int) -> np.ndarray:
@@ -135,13 +149,3 @@ def _contenders(scores: np.ndarray, k: int) -> np.ndarray:
     columns = np.hstack([members.reshape(count, -1), rest])
     best = np.take_along_axis(scores, columns, 1).argpartition(-k)[:, -k:]
     return np.take_along_axis(columns, best, 1)
-
-
-def _groups(depths: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
-    """Queries that need about as many results, so that a hub does not deepen every search."""
-    levels = np.log2(depths).astype(int)
-    for level in np.unique(levels):
-        members = np.flatnonzero(levels == level)
-        depth = int(depths[members].max())
-        for group in np.array_split(members, -(-len(members) * depth // BLOCK_SCORES)):
-            yield group, depth

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -13,14 +14,17 @@ from bigs2v.run.edges import EDGES, Edges, edges_of
 from bigs2v.run.generation import Generation
 from bigs2v.run.kept import Arrays, kept, kept_file
 from bigs2v.run.node_index import NodeIndex, index_arrays
+from bigs2v.run.vectors.mapped import Vectors
 from bigs2v.support.errors import UserError
 
 if TYPE_CHECKING:
     from bigs2v.answers.embedder import Embedder
     from bigs2v.answers.links.asking import Links
 
-# Vectors whose lengths are this close to 1 need no second copy.
+# Vectors whose lengths are this close to 1 are used as they are.
 UNIT_TOLERANCE = 1e-5
+# Up to so many numbers are copied for a search, which is then twice as quick.
+COPIED_NUMBERS = 1 << 26
 
 
 class Served:
@@ -32,15 +36,21 @@ class Served:
 
     @cached_property
     def nodes(self) -> NodeIndex:
-        return NodeIndex(self._embeddings, self.generation.run.path)
+        return NodeIndex(index_arrays(self.generation.read_nodes()), self.generation.run.path)
 
-    @property
-    def vectors(self) -> np.ndarray:
-        return self._embeddings["vectors"]
+    @cached_property
+    def vectors(self) -> Vectors:
+        return self.generation.vectors()
 
-    @property
-    def unit_vectors(self) -> np.ndarray:
-        return self._embeddings.get("unit", self.vectors)
+    @cached_property
+    def unit_vectors(self) -> Vectors:
+        def measured() -> Arrays:
+            lengths = np.concatenate(list(map(_lengths, self.vectors.parts())))
+            is_unit = ((abs(lengths - 1) < UNIT_TOLERANCE) | (lengths == 0)).all()
+            return {"scales": 1 / (lengths[: 0 if is_unit else None, None] + 1e-30)}
+
+        scales = _kept(self.generation, "scales", measured)["scales"]
+        return replace(self.vectors, scales=scales if len(scales) else None)
 
     @cached_property
     def edges(self) -> Edges:
@@ -54,7 +64,7 @@ class Served:
         def matched() -> Arrays:
             own, other = self.nodes, self.edges.nodes
             there, back = other.find(node_names(own.table)), own.find(node_names(other.table))
-            return {"there": there, "back": back}
+            return {"there": there.astype(np.int32), "back": back.astype(np.int32)}
 
         arrays = _kept(self.generation, "rows", matched)
         return arrays["there"], arrays["back"]
@@ -75,33 +85,29 @@ class Served:
         """Open now what quick calls need. A damaged model is named by the call that needs it."""
         for kind in (None, *self.nodes.kind_names):
             self.pool(kind)
+        self._sort("nodes", self.nodes)
         if kept_file(self.generation.folder, EDGES).exists():
             with suppress(UserError):
-                _ = self.edges, self.edge_rows
+                _ = self.edge_rows
+                self._sort("edges", self.edges.nodes)
                 if any(self.generation.folder.glob("links-*")):
                     self.links.prepare()
         with suppress(UserError):
             self.embedder.prepare()
+            self._sort("model", self.embedder.nodes)
+
+    def _sort(self, name: str, nodes: NodeIndex) -> None:
+        nodes.order = _kept(self.generation, f"order-{name}", nodes.sorted)["order"]
 
     def pool(self, kind: str | None) -> tuple[np.ndarray, Index]:
         """The rows of one kind of node, or all, and an index of their unit vectors."""
         if kind not in self._pools:
             rows = self.nodes.of_kind("among", kind)
-            is_range = rows[-1] - rows[0] < len(rows)
-            vectors = self.unit_vectors[slice(rows[0], rows[-1] + 1) if is_range else rows]
+            pooled = self.unit_vectors if kind is None else self.unit_vectors.only(rows)
+            vectors = pooled[:] if len(rows) * pooled.width <= COPIED_NUMBERS else pooled
             name = "clusters" if kind is None else f"clusters-{self.nodes.kind_names.index(kind)}"
             self._pools[kind] = rows, Index(vectors, partial(_kept, self.generation, name))
         return self._pools[kind]
-
-    @cached_property
-    def _embeddings(self) -> Arrays:
-        def read() -> Arrays:
-            nodes, vectors = self.generation.read()
-            arrays, lengths = index_arrays(nodes) | {"vectors": vectors}, _lengths(vectors)
-            is_unit = ((abs(lengths - 1) < UNIT_TOLERANCE) | (lengths == 0)).all()
-            return arrays if is_unit else arrays | {"unit": unit(vectors)}
-
-        return _kept(self.generation, "vectors", read)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ Give every node a class and its probability, from some nodes' labels. Prints the
   labels=                 a table with an id and a class on each row; a node may have several
   out=                    the .parquet file to write
   k=                      each node's k likeliest classes, in place of those that it is given
-  type=                   with two kinds of node, the kind that the labels are for
+  type=                   with kinds of node, the kind that the labels are for
   dataset.label_column=   and the other keys that say how to read a table of labels
 """
 
@@ -55,7 +55,7 @@ def execute(options: PredictOptions) -> None:
     out = Outputs(generation, options.labels).named("out", str(options.out))
     with using_threads(rank_threads(options.threads)):
         found = predict(Served(generation), options.labels, options.dataset, options.type, log.info)
-    write_or_show(found.table(options.k), out, "Classes")
+    write_or_show(found.tables(options.k), out, "Classes")
     print(found)
 
 

@@ -15,7 +15,7 @@ Find the nodes whose vectors are nearest by cosine: for ids, all nodes, new node
   k=                   neighbours for each (10)
   out=                 a .parquet file, in place of the terminal; all nodes need it
   exclude_edges=true   leave out the nodes that it is linked to already
-  type= among=         with two kinds of node: the kind of the ids, and of their neighbours
+  type= among=         with kinds of node: that of the ids, and of their neighbours
   exact=true           never search approximately, however long it takes
 """
 
@@ -71,7 +71,7 @@ def execute(options: SimilarOptions) -> None:
             found = _for_new_nodes(search, new, options)
         else:
             found = search.for_ids(wanted_ids(options.id, options.ids), options.type)
-    write_or_show(found.table(), out, "Nearest by cosine")
+    write_or_show(found.tables(), out, "Nearest by cosine")
 
 
 def _for_new_nodes(search: Search, graph: Graph, options: SimilarOptions) -> Neighbours:

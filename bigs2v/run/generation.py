@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from bigs2v.run.folder import Run
 from bigs2v.run.vectors.embeddings import source_of
+from bigs2v.run.vectors.mapped import Vectors
 from bigs2v.support.checksums import checksum
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import second_name
@@ -85,10 +86,16 @@ class Generation:
 
     def read(self) -> tuple[pa.Table, np.ndarray]:
         """The nodes and their vectors, which the caller may overwrite."""
-        table = self._columns("id", "type", "embedding")
-        flat = [chunk.flatten().to_numpy() for chunk in table["embedding"].chunks]
-        vectors = np.concatenate(flat, dtype=np.float32).reshape(len(table), -1)
-        return table.drop_columns("embedding"), vectors
+        return self.read_nodes(), self.vectors()[:]
+
+    def vectors(self) -> Vectors:
+        """In the order of `read_nodes`."""
+        if self._file is None:
+            raise self._unfinished()
+        try:
+            return Vectors.of_file(self._file)
+        except (pa.ArrowException, ValueError) as error:
+            raise UserError(f"cannot read embeddings from {self}: {error}") from error
 
     def read_nodes(self) -> pa.Table:
         return self._columns("id", "type")

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names, table_of_nodes
 from bigs2v.run.kept import Arrays
-from bigs2v.support.errors import UserError, require
+from bigs2v.support.errors import UserError
 
 # One binary search costs about as much as hashing this many of the nodes' names.
 NODES_PER_SEARCH = 200
@@ -22,10 +22,9 @@ NODES_PER_SEARCH = 200
 def index_arrays(nodes: pa.Table) -> Arrays:
     ids, kinds = nodes["id"].combine_chunks(), []
     _, offsets, utf8 = pa.concat_arrays([ids]).buffers()
-    arrays = {
+    arrays: Arrays = {
         "offsets": np.frombuffer(offsets, np.int32, len(ids) + 1),
         "utf8": np.frombuffer(utf8, np.uint8),
-        "sorted": pc.sort_indices(node_names(nodes)).to_numpy().astype(np.int32),
     }
     if "type" in nodes.column_names:
         types = nodes["type"].combine_chunks().dictionary_encode()
@@ -35,10 +34,12 @@ def index_arrays(nodes: pa.Table) -> Arrays:
 
 
 class NodeIndex:
-    """A node's name is its id, or with two kinds of node `user:17`."""
+    """A node's name is its id, or with kinds of node `user:17`."""
 
     def __init__(self, arrays: Arrays, run: Path) -> None:
-        self._run, self._sorted = run, arrays["sorted"]
+        self._run, self._count = run, len(arrays["offsets"]) - 1
+        self.order: np.ndarray | None = None
+        """What `sorted` gives. With it, a few names are found without a pass over all."""
         buffers = pa.py_buffer(arrays["offsets"]), pa.py_buffer(arrays["utf8"])
         self.ids = pa.StringArray.from_buffers(len(self), *buffers)
         self.kinds = arrays.get("kinds")
@@ -46,11 +47,16 @@ class NodeIndex:
         self.kind_names: list[str] = json.loads(arrays["kind_names"].tobytes())
 
     def __len__(self) -> int:
-        return len(self._sorted)
+        return self._count
 
     @cached_property
     def table(self) -> pa.Table:
-        return self.take(np.arange(len(self)))
+        return table_of_nodes(
+            self.ids, None if self.kinds is None else (self.kinds, self.kind_names)
+        )
+
+    def sorted(self) -> Arrays:
+        return {"order": pc.sort_indices(node_names(self.table)).to_numpy().astype(np.int32)}
 
     def take(self, rows: np.ndarray) -> pa.Table:
         types = None if self.kinds is None else (self.kinds[rows], self.kind_names)
@@ -62,10 +68,19 @@ class NodeIndex:
 
     def find(self, names: Sequence[str] | pa.Array) -> np.ndarray:
         """The row of each name, or -1."""
-        if len(names) * NODES_PER_SEARCH > len(self):
-            return find(pa.array(names, pa.string()), node_names(self.table)).astype(np.int64)
-        names = names.to_pylist() if isinstance(names, pa.Array) else names
-        return np.array([self._search(name) for name in names], np.int64)
+        if self.order is not None and len(names) * NODES_PER_SEARCH <= len(self):
+            names = names.to_pylist() if isinstance(names, pa.Array) else names
+            return np.array([self._search(name, self.order) for name in names], np.int64)
+        names = pa.array(names, pa.string())
+        # Hashing the few names and looking every node up is quicker than the other way round.
+        if 4 * len(names) > len(self):
+            return find(names, self._names).astype(np.int64)
+        rows = np.flatnonzero(pc.is_in(self._names, value_set=names))
+        return np.r_[rows, -1][find(names, self._names.take(rows))]
+
+    @cached_property
+    def _names(self) -> pa.Array:
+        return self.ids if self.kinds is None else node_names(self.table)
 
     def rows_of(self, ids: Sequence[str], kind: str | None) -> np.ndarray:
         """For ids that a user gave, which must all be known."""
@@ -90,12 +105,12 @@ class NodeIndex:
         choices = " or ".join(self.kind_names)
         if kind is None:
             if needed and choices:
-                raise UserError(f"this run has two kinds of node: add {key}={choices}")
+                raise UserError(f"{self._run} has several kinds of node: add {key}={choices}")
         elif not choices:
-            raise UserError(f"{key}= is for a run with two dataset.node_types, and this has one")
-        else:
-            require(kind in self.kind_names, key, kind, choices)
+            raise UserError(f"{key}= is for a run with kinds of node, and {self._run} has one kind")
+        elif kind not in self.kind_names:
+            raise UserError(f"{self._run} has no kind {kind!r}: {key} must be {choices}")
 
-    def _search(self, name: str) -> int:
-        place = bisect_left(self._sorted, name, hi=len(self) - 1, key=self.name)
-        return int(row) if self.name(row := self._sorted[place]) == name else -1
+    def _search(self, name: str, order: np.ndarray) -> int:
+        place = bisect_left(order, name, hi=len(self) - 1, key=self.name)
+        return int(row) if self.name(row := order[place]) == name else -1

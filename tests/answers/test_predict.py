@@ -15,6 +15,7 @@ from bigs2v.answers.classifier import Classifier, chosen
 from bigs2v.answers.logistic import fit_logistic
 from bigs2v.cli.common.command import load
 from bigs2v.cli.predict import PredictOptions, execute
+from bigs2v.run.vectors.mapped import Vectors
 from tests.graphs import train_here
 
 SMALL = "dimensions=8", "epochs=1", "run=mine"
@@ -39,7 +40,19 @@ def classified(truth, inside, signal, known):
     vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
     labels = sp.csr_array(truth * (np.arange(NODES) < known)[:, None])
     matrix = sp.csr_array(scales @ looped @ scales, dtype=np.float32)
-    return Classifier(matrix, np.arange(NODES), vectors, labels).classify(), vectors
+    return Classifier(matrix, np.arange(NODES), Vectors.of(vectors), labels).classify(), vectors
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_bands_of_classes_give_the_same_probabilities(several, monkeypatch):
+    truth = np.maximum(np.eye(5)[CLASSES], several * np.eye(5)[np.arange(NODES) % 5])[
+        :, : 3 + 2 * several
+    ]
+    whole, _ = classified(truth, 0.7, 1, 300)
+    for name, value in {"BAND_NUMBERS": 0, "NARROWEST_BAND": 2, "BLOCK_ROWS": 128}.items():
+        monkeypatch.setattr(f"bigs2v.answers.classifier.{name}", value)
+    banded, _ = classified(truth, 0.7, 1, 300)
+    np.testing.assert_allclose(banded.probabilities, whole.probabilities, atol=2e-3)
 
 
 def test_the_multinomial_probe_is_scikit_learns():
@@ -121,7 +134,7 @@ def test_odd_and_bad_labels(groups):
     for key, message in {
         "labels=two.csv": "name it with dataset.label_column",
         "labels=one.csv": "only the class 'red'",
-        "type=user": "two dataset.node_types",
+        "type=user": "mine has one kind",
         "dataset.labels=one.csv": "not dataset.labels",
         "out=mine/embeddings.parquet": "overwrite an input",
     }.items():

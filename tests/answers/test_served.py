@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
 import torch
@@ -16,7 +17,9 @@ from bigs2v.answers.served import Served
 from bigs2v.readers.nodes import node_names
 from bigs2v.run import node_index
 from bigs2v.run.generation import Generation
+from bigs2v.run.vectors import embeddings
 from bigs2v.run.vectors.embeddings import write_embeddings
+from bigs2v.run.vectors.mapped import Vectors
 from bigs2v.store.reader import Store
 from tests.graphs import random_graph, train_here
 
@@ -87,8 +90,8 @@ def test_other_vectors_in_the_same_run_are_noticed(run):
     run.embeddings.unlink()
     write_embeddings(run.embeddings, nodes, vectors, source=run.config.source)
     after = Served(Generation("mine"))
-    assert (after.vectors == vectors).all()
-    np.testing.assert_allclose(after.unit_vectors, vectors / 3, atol=1e-6)
+    assert (after.vectors[:] == vectors).all()
+    np.testing.assert_allclose(after.unit_vectors[:], vectors / 3, atol=1e-6)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -110,6 +113,42 @@ def test_every_name_is_found_by_search_and_by_hash(per_search, monkeypatch):
     ids = ["10", "9", "é", "z", "😀", "\uffff", "a:b", "", "9"]
     for nodes in (pa.table({"id": ids[:-1]}), pa.table({"id": ids, "type": [*"uuuuiiii", "i"]})):
         index = node_index.NodeIndex(node_index.index_arrays(nodes), Path())
+        index.order = index.sorted()["order"]
         names = [*node_names(nodes).to_pylist(), "!", "u:99", "😁"]
         assert index.find(names).tolist() == [*range(len(nodes)), -1, -1, -1]
         assert index.table.equals(nodes)
+        index.order = None
+        assert [index.find([name])[0] for name in names] == index.find(names).tolist()
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        None,
+        {},
+        {"compression": "none"},
+        {"compression": "none", "use_dictionary": False, "data_page_size": 500},
+        {
+            "compression": "none",
+            "use_dictionary": False,
+            "use_byte_stream_split": ["embedding.list.element"],
+        },
+    ],
+)
+def test_our_file_is_mapped_and_any_other_layout_is_decoded(layout, monkeypatch):
+    monkeypatch.setattr(embeddings, "GROUP_ROWS", 700)
+    vectors = np.random.default_rng(0).normal(size=(2000, 5)).astype(np.float32)
+    write_embeddings(Path("v.parquet"), pa.table({"id": list(map(str, range(2000)))}), vectors)
+    if layout is not None:
+        pq.write_table(pq.read_table("v.parquet"), "v.parquet", **layout)
+    found = Vectors.of_file(pa.OSFile("v.parquet"))
+    assert isinstance(found.content, np.ndarray) == (layout is not None)
+    found.release()
+    assert (found[:] == vectors).all()
+
+
+def test_a_full_row_group_is_mapped():
+    vectors = np.random.default_rng(0).random((embeddings.GROUP_ROWS + 9, 128), np.float32)
+    write_embeddings(Path("v.parquet"), pa.table({"id": ["a"] * len(vectors)}), vectors)
+    found = Vectors.of_file(pa.OSFile("v.parquet"))
+    assert not isinstance(found.content, np.ndarray) and (found[:] == vectors).all()

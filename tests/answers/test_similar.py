@@ -72,7 +72,7 @@ def test_a_user_gets_the_items_that_they_lack():
     [
         (["id=007"], "no node with the id '007'"),
         (["id=7", "k=0"], "k must be above 0"),
-        (["id=7", "among=item"], "two dataset.node_types"),
+        (["id=7", "among=item"], "mine has one kind"),
         (["id=7", "vectors=v.npy"], "give id= or vectors=, not both"),
         ([], "pass id= or ids=, or out="),
         (["out=mine/embeddings.parquet"], "overwrite an input"),
@@ -110,11 +110,36 @@ def test_the_scan_by_tiles_is_exact(k, monkeypatch):
         assert own[np.unique(found[found >= 0])].sum() == values[found >= 0].sum()
 
 
+@pytest.mark.parametrize("exclude", [False, True])
+def test_all_nodes_in_passes_from_the_mapped_file(cosines, exclude, monkeypatch):
+    similar("out=whole.parquet", f"exclude_edges={exclude}")
+    monkeypatch.setattr("bigs2v.answers.served.COPIED_NUMBERS", 0)
+    monkeypatch.setattr("bigs2v.answers.neighbours.TABLE_ROWS", 70)
+    monkeypatch.setattr("bigs2v.run.vectors.mapped.BLOCK_NUMBERS", 50)
+    monkeypatch.setattr(search, "PASS_QUERIES", 9)
+    similar("out=parts.parquet", f"exclude_edges={exclude}")
+    whole, parts = map(pd.read_parquet, ("whole.parquet", "parts.parquet"))
+    assert whole.id.equals(parts.id)
+    np.testing.assert_allclose(parts.cosine, whole.cosine, atol=1e-6)
+
+
+def test_vectors_without_clusters_cost_a_bounded_search_that_says_so(monkeypatch, caplog):
+    vectors = np.random.default_rng(0).normal(size=(4000, 32)).astype(np.float32)
+    monkeypatch.setattr(search, "EXACT_PAIRS", 0)
+    monkeypatch.setattr(search, "MOST_VISITS", 2)
+    wanted = np.argsort(-vectors @ vectors.T)[:, :10]
+    _, found = search.Index(vectors).nearest(vectors, 10)
+    recall = (found[:, :, None] == wanted[:, None]).sum() / found.size
+    said = float(caplog.text.split("with recall ")[1][:5])
+    assert recall < 0.6 and said == pytest.approx(recall, abs=0.02)
+    assert (search.Index(vectors).nearest(vectors, 200)[1] >= 0).all()
+
+
 def test_the_approximate_search_keeps_its_clusters(cosines, monkeypatch):
     monkeypatch.setattr(search, "EXACT_PAIRS", 0)
     monkeypatch.setattr(search, "SAMPLE_QUERIES", 5)
     similar("out=first.parquet")
-    monkeypatch.setattr("faiss.IndexIVFFlat.train", None)
+    monkeypatch.setattr("bigs2v.answers.clusters.cluster", None)
     similar("out=second.parquet")
     assert pd.read_parquet("first.parquet").equals(pd.read_parquet("second.parquet"))
 
@@ -165,8 +190,8 @@ def test_new_nodes_and_words_alone_find_their_like():
     assert lists == {"kitten": list(zip(found.neighbour, found.cosine, strict=True))}
 
 
-def test_a_search_needs_no_torch_and_no_faiss(cosines):
+def test_a_search_needs_no_torch_and_no_numba(cosines):
     asked = "main(['run=mine', 'out=near.parquet', 'exclude_edges=true'])"
-    check = "import sys; sys.exit(' '.join({'torch', 'faiss'} & set(sys.modules)) or 0)"
+    check = "import sys; sys.exit(' '.join({'torch', 'numba'} & set(sys.modules)) or 0)"
     program = f"from bigs2v.cli.similar import main; {asked}; {check}"
     subprocess.run([sys.executable, "-c", program], check=True)

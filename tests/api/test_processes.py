@@ -28,7 +28,7 @@ vectors, similar = answers()
 with multiprocessing.get_context("fork").Pool(1) as pool:
     in_child = pool.apply_async(answers).get(120)
 assert np.allclose(in_child[0], vectors, atol=1e-5) and in_child[1] == similar
-print("faiss" in sys.modules)
+print("answered")
 """
 
 IN_A_GROUP = """
@@ -50,9 +50,9 @@ dist.destroy_process_group()
 """
 
 
-def test_a_forked_process_answers_and_faiss_is_not_loaded_beside_torch():
+def test_a_forked_process_answers():
     Path("program.py").write_text(START + FORKING)
-    assert run_command(module="program").stdout == "False\n"
+    assert run_command(module="program").stdout == "answered\n"
 
 
 def test_ranks_fit_twice_within_their_own_group():

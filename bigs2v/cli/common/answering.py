@@ -1,7 +1,9 @@
 """What the commands that answer questions share: whom they are asked about, and the output."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -66,14 +68,19 @@ def wanted_ids(one: str | None, file: str | None) -> list[str] | None:
     raise UserError(f"{file} has no ids")
 
 
-def write_or_show(found: pa.Table, out: Path | None, title: str) -> None:
+def write_or_show(found: pa.Table | Iterator[pa.Table], out: Path | None, title: str) -> None:
+    """A long table may come in parts."""
+    parts = iter([found]) if isinstance(found, pa.Table) else found
     if out:
-        with replacing(out) as draft:
-            pq.write_table(found, draft)
+        first = next(parts)
+        with replacing(out) as draft, pq.ParquetWriter(draft, first.schema) as writer:
+            for part in chain([first], parts):
+                writer.write_table(part)
         log.info(f"Wrote {out}")
     else:
-        rows = [[_shown(cell) for cell in row.values()] for row in found.to_pylist()]
-        print(Table(title, found.column_names, rows))
+        table = pa.concat_tables(parts)
+        rows = [[_shown(cell) for cell in row.values()] for row in table.to_pylist()]
+        print(Table(title, table.column_names, rows))
 
 
 def _shown(cell: object) -> str:

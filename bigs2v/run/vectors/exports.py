@@ -34,7 +34,7 @@ class Source:
             self.schema, self.batches, nodes = embeddings.schema, embeddings.to_batches, embeddings
         else:
             try:
-                file = pq.ParquetFile(embeddings)
+                file = pq.ParquetFile(embeddings, pre_buffer=False)  # or all that is read stays
             except pa.ArrowInvalid as error:
                 raise UserError(f"cannot read embeddings from {embeddings}: {error}") from error
             self.schema, self.batches = file.schema_arrow, file.iter_batches
