@@ -218,6 +218,8 @@ class BigS2V(BaseEstimator):
         *,
         type: str | None = None,
         among: str | None = None,
+        relation: str | None = None,
+        direction: str = "out",
         edges: Any = None,
         attributes: Any = None,
         second_attributes: Any = None,
@@ -231,18 +233,24 @@ class BigS2V(BaseEstimator):
             new, wanted = self._additions(edges, attributes, second_attributes)
             ids, is_many = (None, True) if id is None else as_ids(id)
             ids = wanted.to_pylist() if id is None and wanted is not None else ids
-            found = self._served.links.recommend(
-                ids, k, type, among, new, rank_threads(self.threads)
-            )
+            threads, names, lists = rank_threads(self.threads), [], []
+            for found in self._served.links.recommend(
+                ids, k, type, among, new, threads, relation, direction
+            ):
+                own = (
+                    found.queries["id"] if type or among or relation else node_names(found.queries)
+                )
+                names += own.to_pylist()
+                lists += found.lists()
         if id is None:
-            names = found.queries["id"] if type or among else node_names(found.queries)
-            return dict(zip(names.to_pylist(), found.lists(), strict=True))
-        return found.lists() if is_many else found.lists()[0]
+            return dict(zip(names, lists, strict=True))
+        return lists if is_many else lists[0]
 
     def score_pairs(
         self,
         pairs: Any,
         *,
+        relation: str | None = None,
         edges: Any = None,
         attributes: Any = None,
         second_attributes: Any = None,
@@ -250,8 +258,9 @@ class BigS2V(BaseEstimator):
         """The score that `recommend` would give each (source, target) of a list, table or file."""
         with speaking(self.verbose):
             new, _ = self._additions(edges, attributes, second_attributes)
-            ends = pairs_of(pairs, self._generation.config.dataset)
-            return self._served.links.score(*ends, new, rank_threads(self.threads))
+            relations = self._served.edges.relations
+            pairs = pairs_of(pairs, self._generation.config.dataset, relations, relation)
+            return self._served.links.score(pairs, new, rank_threads(self.threads))
 
     def _additions(self, *given: Any) -> tuple[Graph | None, pa.Array | None]:
         check_is_fitted(self)

@@ -16,7 +16,8 @@ from bigs2v.api.objects import Matrices, as_matrices, is_matrix, is_path, plain
 from bigs2v.api.pairs import pairs_as_table
 from bigs2v.readers.graph import Graph, as_csr, graph_from_arrays
 from bigs2v.readers.nodes import node_names
-from bigs2v.readers.pairs import read_pairs
+from bigs2v.readers.pairs import Pairs, read_typed_pairs, relation_named
+from bigs2v.readers.relations import Relation
 from bigs2v.readers.sources import holds_whole_graph
 from bigs2v.run.encoder import Encoder
 from bigs2v.run.node_index import NodeIndex
@@ -100,15 +101,24 @@ def new_graph(
     return _graph_of(encoder, Matrices(adjacency, attributes, ids)), ids
 
 
-def pairs_of(given: Any, dataset: DatasetOptions) -> tuple[pa.Array, pa.Array]:
-    """The sources and the targets, from a file or table, or from any sequence of pairs."""
-    if isinstance(given, str | os.PathLike) or hasattr(given, "columns"):
-        return read_pairs(given, "pairs", dataset)
-    rows = given.tolist() if hasattr(given, "tolist") else list(given)
-    if not all(isinstance(row, list | tuple) and len(row) == 2 for row in rows):
-        raise UserError("pairs must be rows of two ids, such as [(source, target)]")
-    sources, targets = (pa.array([str(row[end]) for row in rows], pa.string()) for end in (0, 1))
-    return sources, targets
+def pairs_of(
+    given: Any, dataset: DatasetOptions, relations: list[Relation], relation: str | None
+) -> Pairs:
+    """From a file or table, or from any sequence of pairs, which may each end in a relation."""
+    if not (isinstance(given, str | os.PathLike) or hasattr(given, "columns")):
+        rows = given.tolist() if hasattr(given, "tolist") else list(given)
+        widths = {len(row) if isinstance(row, list | tuple) else 0 for row in rows}
+        if widths - {2} and not (widths == {3} and relations):
+            raise UserError("pairs must be rows of two ids, such as [(source, target)]")
+        cells = [
+            pa.array([str(row[at]) for row in rows], pa.string())
+            for at in range(max(widths, default=2))
+        ]
+        if len(cells) == 2:
+            number = -1 if relation is None else relation_named(relations, relation)
+            return Pairs(cells[0], cells[1], np.full(len(rows), number), "pairs")
+        given = pa.table(cells, ["source", "target", "relation"])
+    return read_typed_pairs(given, "pairs", dataset, relations, relation)
 
 
 def _below(

@@ -11,7 +11,9 @@ List the likeliest links that a node does not have yet: for one id, a file of id
   ids=                 a text file with an id on each line; with neither, all nodes
   k=                   links for each (10)
   out=                 a .parquet file, in place of the terminal; all of the run's nodes need it
-  type= among=         with two kinds of node: the kind of the ids, and of their links
+  type= among=         with kinds of node: the kind of the ids, and of their links
+  relation=            the relation of the links; without it, any that fits type= and among=
+  direction=           out for likely targets, or in for likely sources (out)
   edges=               edges since training, of new nodes or known ones; "all" is then their ends
   attributes=          likewise, in the form that the run was trained on
   second_attributes=   the same for the second of two kinds of node
@@ -32,6 +34,8 @@ class RecommendOptions(AskingOptions):
     k: int = 10
     type: str | None = None
     among: str | None = None
+    relation: str | None = None
+    direction: str = "out"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -42,8 +46,11 @@ class RecommendOptions(AskingOptions):
 def execute(options: RecommendOptions) -> None:
     served, new, out = options.opened(options.ids)
     ids, threads = wanted_ids(options.id, options.ids), rank_threads(options.threads)
-    found = served.links.recommend(ids, options.k, options.type, options.among, new, threads)
-    write_or_show(found.table(), out, "Likeliest links")
+    kinds, arrows = (options.type, options.among), (options.relation, options.direction)
+    groups = served.links.recommend(
+        ids, options.k, *kinds, new, threads, *arrows, options.ids or "id"
+    )
+    write_or_show((found.table() for found in groups), out, "Likeliest links")
 
 
 main = command(execute, RecommendOptions, __doc__)

@@ -11,9 +11,10 @@ import torch
 
 from bigs2v.answers.links.evidence import Viewpoints
 from bigs2v.answers.links.fitting import fit_links
-from bigs2v.answers.links.keeping import without_loops
 from bigs2v.answers.links.model import BLOCK_QUERIES, CANDIDATES, Found, LinkModel, in_blocks
 from bigs2v.answers.links.queries import Lists
+from bigs2v.answers.links.questions import Question
+from bigs2v.answers.links.wiring import Wiring
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names, table_of_nodes
 from bigs2v.readers.pairs import read_pairs
@@ -68,16 +69,15 @@ class Trial:
             raise UserError(f"every edge of {path} is in the graph: train without the test edges")
         if old.any():
             log.warning(f"Left out: {old.sum():,} of {count:,} test edges, which the graph has")
-        edges = without_loops(matrix.indptr, matrix.indices)
-        return cls(edges, pairs[~old], kinds_of(store, matrix))
+        return cls(Lists.of_rows(matrix), pairs[~old], kinds_of(store, matrix))
 
 
 def score_recommending(test: Trial, store: Store, with_attributes: bool = True) -> dict[str, Any]:
     """The report's part. With two named kinds, nodes of the first get links to the second."""
     types, count = store.node_types(), store.nodes
-    everyone = np.ones(count, bool)
-    sides = (types[0] == 0, types[0] == 1) if types else (everyone, everyone)
-    model, _ = fit_links(test.edges, sides, store if with_attributes else None)
+    codes, names = types or (None, [])
+    wiring, question = Wiring(*test.edges, None, [], codes, names), Question.all_of([], names)[0]
+    model, _ = fit_links(wiring, question, store if with_attributes else None)
     pairs = test.pairs if types else np.r_[test.pairs, test.pairs[:, ::-1]]
     size = max(count, pairs.max() + 1)
     held = sp.csr_array((np.ones(len(pairs), bool), pairs.T), (size, size))

@@ -2,14 +2,14 @@
 
 import json
 import logging
+import math
 import mmap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import safetensors.numpy
 
 from bigs2v.support.checksums import checksum
 from bigs2v.support.files import replacing
@@ -23,6 +23,14 @@ Arrays = dict[str, np.ndarray]
 NUMBER_KINDS = {"F": "f", "I": "i", "U": "u"}
 # NumPy has no bf16, so it comes as its bits.
 OTHER_TYPES = {"BOOL": "?", "BF16": "<u2"}
+
+
+class Blocks(NamedTuple):
+    """An array that is written as its parts come, and so is never in memory."""
+
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    parts: Iterable[np.ndarray]
 
 
 def kept(generation: "Generation", name: str, make: Callable[[], Arrays]) -> Arrays:
@@ -43,18 +51,36 @@ def kept_file(folder: Path, name: str) -> Path:
     return folder / f"{name}.safetensors"
 
 
-def keep(path: Path, arrays: Arrays) -> None:
-    arrays = {name: np.require(array, requirements="C") for name, array in arrays.items()}
+def keep(path: Path, arrays: Mapping[str, np.ndarray | Blocks]) -> None:
+    """As a safetensors file. The library's own writer would copy the arrays."""
     # No higher, so that a run which was deleted does not come back.
     for folder in (path.parents[1], path.parent):
         folder.mkdir(exist_ok=True)
-    with replacing(path) as draft:
-        try:
-            safetensors.numpy.save_file(arrays, draft, _seals(arrays))
-        except safetensors.SafetensorError as error:
-            raise OSError(0, str(error)) from error
-        # safetensors makes a private file. The folder is new, so its mode follows the umask.
-        draft.chmod(draft.parent.stat().st_mode & 0o666)
+    # The widest types go first, so that all are aligned.
+    names = sorted(arrays, key=lambda name: -arrays[name].dtype.itemsize)
+    header, end = {}, 0
+    for name in names:
+        dtype, shape = arrays[name].dtype, arrays[name].shape
+        code = "BOOL" if dtype.kind == "b" else f"{dtype.kind.upper()}{8 * dtype.itemsize}"
+        span = end, (end := end + math.prod(shape) * dtype.itemsize)
+        header[name] = {"dtype": code, "shape": shape, "data_offsets": span}
+
+    def encoded(checksums: dict[str, int]) -> bytes:
+        seals = {name: _seal(arrays[name], checksums[name]) for name in names}
+        return json.dumps(header | {"__metadata__": seals}).encode()
+
+    room, checksums = (
+        len(encoded(dict.fromkeys(names, 2**32))) // 8 * 8 + 8,
+        dict.fromkeys(names, 0),
+    )
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.seek(8 + room)
+        for name in names:
+            for part in own.parts if isinstance(own := arrays[name], Blocks) else [own]:
+                file.write((flat := part.ravel()).data)
+                checksums[name] = checksum(flat, checksums[name])
+        file.seek(0)
+        file.write(room.to_bytes(8, "little") + encoded(checksums).ljust(room))
 
 
 def views(content: Any) -> tuple[Arrays, dict[str, str]]:
@@ -74,10 +100,10 @@ def _verified(path: Path) -> Arrays:
     with path.open("rb") as file:
         # Private pages are writable, as torch and numba prefer, and the file never changes.
         arrays, seals = views(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    if seals != _seals(arrays):
+    if seals != {name: _seal(array, checksum(array.ravel())) for name, array in arrays.items()}:
         raise ValueError(f"{path} is damaged")
     return arrays
 
 
-def _seals(arrays: Arrays) -> dict[str, str]:
-    return {name: f"{a.dtype} {a.shape} {checksum(a.ravel())}" for name, a in arrays.items()}
+def _seal(array: np.ndarray | Blocks, crc: int) -> str:
+    return f"{array.dtype} {array.shape} {crc}"

@@ -3,6 +3,7 @@
 import json
 import os
 import weakref
+from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,7 @@ from bigs2v.store.format import CHECKSUM_BYTES, chunk_file, damaged, read_manife
 from bigs2v.store.relations import Relation, TermRows, TypedEdges, terms_of
 from bigs2v.store.usage import hold
 from bigs2v.support.checksums import checksum
+from bigs2v.support.ranges import blocks, length
 
 # Training never reads these.
 UNTRAINED_GROUPS = "labels", "classes", "splits", "reading"
@@ -165,6 +167,13 @@ class Store:
         """Each node's split: 0 none, 1 train, 2 validation, 3 test."""
         return self._read("splits") if "splits" in self._arrays else None
 
+    def streamed(self, name: str) -> tuple[np.dtype, tuple[int, ...], Iterator[np.ndarray]]:
+        """An array's type and shape, and its chunks as they are read."""
+        layout = self._arrays[name]
+        spans = blocks(layout["shape"][0], layout["chunk_rows"])
+        chunks = (self._chunk(name, at)[: length(span)] for at, span in enumerate(spans))
+        return np.dtype(layout["dtype"]), tuple(layout["shape"]), chunks
+
     def _check_range(self, start: int, stop: int) -> None:
         if not 0 <= start <= stop <= self.nodes:
             raise IndexError(f"rows {start}:{stop} are outside a store of {self.nodes} nodes")
@@ -188,9 +197,9 @@ class Store:
 
     def _read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
         layout = self._arrays[name]
-        length, *row_shape = layout["shape"]
+        count, *row_shape = layout["shape"]
         step = layout["chunk_rows"]
-        stop = length if stop is None else stop
+        stop = count if stop is None else stop
         rows = np.empty((stop - start, *row_shape), layout["dtype"])
         at = start
         while at < stop:

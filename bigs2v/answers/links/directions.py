@@ -30,8 +30,11 @@ def leading_directions(
     else:
         basis, iterations = start, 1
     for _ in range(iterations):
-        grown = torch.from_numpy(times(transposed, times(matrix, basis)))
+        # In one name, so that no more than two tables are held.
+        basis = times(matrix, basis)
+        grown = torch.from_numpy(basis := times(transposed, basis))
         squares, axes = principal_axes(gram(grown), basis.shape[1])
         strengths = squares.sqrt().clamp_min(1e-12)
         basis = kernels_for(CPU).matmul(grown, axes / strengths).numpy()
+        del grown
     return basis, strengths.numpy()

@@ -9,18 +9,11 @@ import numpy as np
 
 from bigs2v.answers.links import factors
 from bigs2v.answers.links.factors import Factors
-from bigs2v.answers.links.paths import SUMS, THREE, TWO, follow_paths
-from bigs2v.answers.links.products import dots, profile_cosines, unit
-from bigs2v.answers.links.queries import Described, Lists, Queries
+from bigs2v.answers.links.paths import MOST_NEIGHBOURS, OF_THREE, OF_TWO, follow_paths
+from bigs2v.answers.links.products import dots, profile_cosines, unit, weighted_sums
+from bigs2v.answers.links.queries import Described, Lists, Queries, Views
+from bigs2v.answers.links.routes import WANTED, Routes
 
-# Of a hub's own neighbours, only so many speak for it: the rarest.
-MOST_NEIGHBOURS = 1000
-
-BY_EDGES = (
-    *("target's degree", "source's degree", "common neighbours", "two edges", "three edges"),
-    *("share of near", "share of rare", "share through near", "share through rare"),
-    *("share through nearest", *factors.FEATURES),
-)
 # These need no edge of the target. A profile is the sum of a node's neighbours' attributes.
 BY_ATTRIBUTES = "attributes", "profile", "sketch", "profile's sketch", "expected sketch"
 BY_BOTH = "sketch to profile", "profile to profile"
@@ -37,15 +30,14 @@ class Pairs(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """A graph, ready to weigh links to the nodes of one kind: the targets."""
+    """A graph, ready to weigh the links that one question asks for."""
 
-    edges: Lists
+    routes: Routes
+    views: Views
     # Each node's row among the targets, or -1.
     slots: np.ndarray
     # The targets by falling degree.
     popular: np.ndarray
-    # (degree + 1)^-½
-    roots: np.ndarray
     steps: np.ndarray
     factors: Factors
     described: Described
@@ -59,16 +51,46 @@ class Evidence:
     def has_attributes(self) -> bool:
         return self.described.sketches.shape[1] > 0
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
-        return BY_EDGES + (BY_BOTH + BY_ATTRIBUTES) * self.has_attributes
+        """Of routes of the same length, one has the bare names: that along the wanted edges."""
+        steps, back = self.routes.steps.tolist(), self.routes.back
+        usual = [WANTED, WANTED if [WANTED, WANTED, -1] in steps else back, -1]
+        by_paths = (
+            name if route in (usual, [WANTED, back, WANTED]) else f"{name} by {route}"
+            for route in steps
+            for name in (OF_TWO if route[2] < 0 else OF_THREE)
+        )
+        others = range(1, len(self.views))
+        return (
+            *("target's degree", "source's degree"),
+            *(f"{end}'s other degree {at}" for at in others for end in ("target", "source")),
+            *by_paths,
+            *factors.FEATURES,
+            *(BY_BOTH + BY_ATTRIBUTES) * self.has_attributes,
+        )
+
+    @property
+    def wanted(self) -> Lists:
+        return self.views[WANTED]
+
+    @cached_property
+    def roots(self) -> np.ndarray:
+        """(degree + 1)^-½, in each view."""
+        return roots_of(self.views)
+
+    @cached_property
+    def discounts(self) -> np.ndarray:
+        return np.sqrt(self.roots[self.routes.back]) * (self.slots >= 0)  # type: ignore[no-any-return]
 
     def known(self, nodes: np.ndarray) -> Queries:
         """Node -1 is one of which nothing is known."""
-        return Queries(nodes.astype(np.int64), self.edges.take(nodes), self.described.take(nodes))
+        views = [view.take(nodes) for view in self.views]
+        return Queries(nodes.astype(np.int64), views, self.described.take(nodes))
 
     def profile_of(self, neighbours: Lists) -> np.ndarray:
-        return unit(neighbours.matrix(len(self.slots)) @ self.described.sketches)
+        ones = np.ones(len(neighbours.nodes), np.float32)
+        return unit(weighted_sums(tuple(neighbours), ones, self.described.sketches))
 
     @cached_property
     def _local(self) -> threading.local:
@@ -76,28 +98,35 @@ class Evidence:
 
     def scratch(self) -> threading.local:
         """Each thread's own, kept so that a call costs nothing for each node of the graph."""
-        if not hasattr(local := self._local, "paths"):
+        if not hasattr(local := self._local, "places"):
             local.profile = np.zeros(int(self.attribute_count), np.float32)
-            sums = np.zeros((2, len(self.slots), SUMS), np.float32)
-            local.paths = sums, np.empty((2, 2 * int(self.steps)), np.int32), self.slots >= 0
+            local.places = np.zeros(len(self.slots), np.int32)
         return local
+
+
+def roots_of(views: Views) -> np.ndarray:
+    return np.stack([1 / np.sqrt(view.lengths + 1, dtype=np.float32) for view in views])
 
 
 class Viewpoints:
     """A block of queries, with all that their pairs have in common worked out."""
 
     def __init__(self, evidence: Evidence, queries: Queries) -> None:
-        self.evidence, self.queries = evidence, queries
-        (indptr, nodes), owners = queries.edges, queries.edges.owners
-        self.degrees = (np.diff(indptr) + 1).astype(np.float32)
-        order = np.lexsort((-evidence.roots[nodes], owners))
-        order = order[np.arange(len(order)) - indptr[owners] < MOST_NEIGHBOURS]
-        self.neighbours = Lists.of(owners[order], nodes[order], len(queries))
-        nodes = self.neighbours.nodes
+        self.evidence, self.queries, self.neighbours = evidence, queries, queries.edges
+        lengths = np.stack([view.lengths for view in queries.views])
+        self.log_degrees = np.log1p(lengths, dtype=np.float32)
+        self.has_edges = lengths.any(0)
+        roots = evidence.roots[evidence.routes.back]
+        if (lengths[WANTED] > MOST_NEIGHBOURS).any():
+            # Only hubs' lists move, so that a node's sums do not depend on those beside it.
+            is_hub = (lengths[WANTED] > MOST_NEIGHBOURS).repeat(lengths[WANTED])
+            rarity = roots[queries.edges.nodes] * is_hub
+            self.neighbours = queries.edges.first_by(-rarity, MOST_NEIGHBOURS)
+        indptr, nodes = self.neighbours
         slots = evidence.slots[nodes]
-        weights = evidence.roots[nodes] * (slots >= 0)
-        to_targets = Lists(self.neighbours.indptr, slots.clip(0))
-        self.vectors = evidence.factors.fold_in(to_targets.matrix(len(evidence.popular), weights))
+        self.vectors = evidence.factors.fold_in(
+            Lists(indptr, slots.clip(0)), roots[nodes] * (slots >= 0)
+        )
         own, profiles = queries.described.sketches, evidence.profile_of(self.neighbours)
         expected = np.einsum("qr,sr->qs", unit(self.vectors[:, 0]), evidence.expected)
         self.sketches = np.stack([own, profiles, expected], 1)
@@ -107,31 +136,36 @@ class Viewpoints:
 
     def pairs(self, asked: Lists, suggested: np.ndarray, wanted: tuple[int, ...]) -> Pairs:
         """The asked pairs in their order, and then the candidates, as `follow_paths` picks them."""
-        evidence, origins = self.evidence, self.queries.origins
-        edges, known = self.queries.edges, origins >= 0
-        barred = (
-            edges.indptr + np.concatenate([[0], np.cumsum(known)]),
-            np.insert(edges.nodes, edges.indptr[:-1][known], origins[known]),
+        evidence, routes = self.evidence, self.evidence.routes
+        # Routes of the same length share their candidates.
+        lengths = np.bincount(routes.steps[:, 2] >= 0)
+        each = (int(np.ceil(some / n**0.7)) for some, n in zip(wanted, lengths, strict=False))
+        owners, nodes, by_paths, apart = follow_paths(
+            evidence.views.rows,
+            evidence.roots,
+            (evidence.discounts, evidence.popular),
+            routes.steps,
+            int(evidence.steps),
+            self.queries.origins,
+            Views.of(self.queries.views).rows,
+            tuple(asked),
+            suggested,
+            (*each, wanted[2]),
+            evidence.scratch().places,
         )
-        graph = *evidence.edges, evidence.roots, evidence.popular
-        lists = tuple(self.neighbours), barred, tuple(asked)
-        owners, nodes, sums, apart, totals = follow_paths(
-            graph, int(evidence.steps), origins, *lists, suggested, wanted, evidence.scratch().paths
+        features = np.empty((len(evidence.names), len(nodes)), np.float32)
+        views, slots = len(routes.masks), evidence.slots[nodes]
+        degrees, paths, low_rank, rest = np.split(
+            features, np.cumsum([2 * views, 4 * len(by_paths), len(factors.FEATURES)])
         )
-        features, slots = (
-            np.empty((len(evidence.names), len(nodes)), np.float32),
-            evidence.slots[nodes],
-        )
-        features[0], features[1] = -2 * np.log(evidence.roots[nodes]), np.log(self.degrees)[owners]
-        features[2:5] = sums[:, TWO, 0], 30 * sums[:, TWO, 2], 30 * sums[:, THREE, 0]
-        shares = 1000 / (totals + np.float32(1e-20))
-        for row, (hop, column) in enumerate(((TWO, 1), (TWO, 2), *((THREE, c) for c in range(3)))):
-            features[5 + row] = sums[:, hop, column] * shares[:, hop, column][owners]
-        np.log1p(features[2:10], out=features[2:10])
-        features[10:13] = evidence.factors.features(self.vectors, owners, slots)
+        for at in range(views):
+            degrees[2 * at] = -2 * np.log(evidence.roots[(routes.back + at) % views, nodes])
+            degrees[2 * at + 1] = self.log_degrees[at, owners]
+        np.log1p(by_paths, out=paths.reshape(by_paths.shape))
+        low_rank[:] = evidence.factors.features(self.vectors, owners, slots)
         if evidence.has_attributes:
-            features[13:15] = dots(self.sketches[:, :2].copy(), evidence.profiles, owners, slots)
-            features[15:] = self.by_attributes(evidence.described, owners, nodes)
+            rest[:2] = dots(self.sketches[:, :2].copy(), evidence.profiles, owners, slots)
+            rest[2:] = self.by_attributes(evidence.described, owners, nodes)
         return Pairs(owners, nodes, features, apart)
 
     def by_attributes(self, targets: Described, owners: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -6,14 +6,17 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from bigs2v.answers.links.directions import leading_directions, times
-from bigs2v.answers.links.evidence import BY_ATTRIBUTES, Evidence, Viewpoints
+from bigs2v.answers.links.directions import leading_directions
+from bigs2v.answers.links.evidence import BY_ATTRIBUTES, Evidence, Viewpoints, roots_of
 from bigs2v.answers.links.factors import Factors
 from bigs2v.answers.links.likeness import Describer
 from bigs2v.answers.links.model import BLOCK_QUERIES, CANDIDATES, LinkModel, Lookalikes, in_blocks
-from bigs2v.answers.links.products import unit
-from bigs2v.answers.links.queries import Described, Lists, Queries
+from bigs2v.answers.links.products import outer_entries, unit, weighted_sums
+from bigs2v.answers.links.queries import Described, Lists, Queries, Views
+from bigs2v.answers.links.questions import Question
 from bigs2v.answers.links.ranker import Examples, fit_ranker
+from bigs2v.answers.links.routes import WANTED, Routes
+from bigs2v.answers.links.wiring import Wiring, has_edges
 from bigs2v.store.reader import Store
 from bigs2v.support.seeds import generator
 
@@ -27,6 +30,8 @@ DRAWN, DISTANT_WEIGHT = 12, 0.25
 UNITS = 16
 # A graph's size is its entries, and this many for each node. A large one has half the rank.
 NODE_ENTRIES, SMALL_GRAPH, RANK = 20, 5_000_000, 256
+# The rank falls further so that a table has at most so many numbers, and stays a multiple of this.
+MOST_FACTORS, LEAST_RANK = 1 << 27, 32
 # A node's budget for each length of path falls as a graph grows beyond small.
 FEWEST_STEPS, MOST_STEPS = 4000, 20_000
 RIDGE = 10.0
@@ -44,97 +49,114 @@ PRIOR = {
 
 
 def fit_links(
-    edges: Lists, sides: tuple[np.ndarray, np.ndarray], store: Store | None
+    wiring: Wiring, question: Question, store: Store | None
 ) -> tuple[LinkModel, Describer | None]:
-    """`edges` are sorted, at both ends and without self loops. The store gives only attributes.
-
-    `sides` says which nodes are sources, and which are targets.
-    """
-    is_source, is_target = sides
-    describer, described = None, Described.blank(len(is_target))
+    """The store gives only attributes."""
+    is_source, is_target = wiring.sides(question)
+    ends = np.flatnonzero(is_source), np.flatnonzero(is_target)
+    routes, rng = Routes.usual(wiring, question), generator(0, "link model")
+    views = wiring.views(routes.masks)
+    size = len(views[routes.whole].nodes) + NODE_ENTRIES * len(wiring)
+    rank = RANK // (1 + (size > SMALL_GRAPH))
+    rank = min(rank, LEAST_RANK * max(1, MOST_FACTORS // LEAST_RANK // len(wiring)))
+    describer, described = None, Described.blank(len(wiring))
     if attribute_count := store.attributes if store else 0:
         assert store is not None
-        describer = Describer.fit(store, is_target)
+        describer = Describer.fit(store, is_target, rank)
         described = describer.describe_store(store, is_target)
-    rng = generator(0, "link model")
-    ends = np.flatnonzero(is_source), np.flatnonzero(is_target)
-    rank = RANK // (1 + (_size(edges) > SMALL_GRAPH))
-    rank = min(rank, 1 + min(map(len, ends)) // 4)
+    turns = np.clip(WANTED_ENTRIES // (1 + len(views[WANTED].nodes) << routes.back), 1, MOST_TURNS)
+    hidden = [hide_edges(routes, views, is_source, rng) for _ in range(turns)]
+    del views
+    first = hidden[0][is_source[hidden[0][:, 0]]]
+    routes = routes.extended(wiring.without(first), rng.permutation(first))
+    steps = np.clip(MOST_STEPS * SMALL_GRAPH // size, FEWEST_STEPS, MOST_STEPS)
+    steps = int(steps * (2 / len(routes.steps)) ** 0.5)
+
+    def evidence(graph: Wiring, start: np.ndarray | int) -> tuple[Evidence, np.ndarray]:
+        views = graph.views(routes.masks)
+        return _evidence(routes, views, *ends, steps, described, attribute_count, start)
+
     parts: list[tuple[Examples, Examples]] = []
-    for turn in range(np.clip(WANTED_ENTRIES // (1 + len(edges.nodes)), 1, MOST_TURNS)):
-        kept, hidden = hide_edges(edges, rng)
-        partial, basis = _evidence(kept, *ends, described, attribute_count, rank)
-        parts += _examples(partial, hidden, is_source, rng, 2 * MOST_QUERIES * turn)
+    for turn, pairs in enumerate(hidden):
+        partial, basis = evidence(wiring.without(pairs), min(rank, 1 + min(map(len, ends)) // 4))
+        held = Lists.of_pairs(pairs, len(wiring))
+        parts += _examples(partial, held, is_source, rng, 2 * MOST_QUERIES * turn)
     warm, cold = (
         Examples(*(np.concatenate(arrays, -1) for arrays in zip(*side, strict=True)))
         for side in zip(*parts, strict=True)
     )
     names = partial.names
+    del partial, parts
     ranker = fit_ranker(warm, _weights(PRIOR, names), UNITS)
     # It learns from targets with edges, and a contrast between features would hold only for those.
     cold_ranker = fit_ranker(cold, _weights(PRIOR, BY_ATTRIBUTES), 1, least=0)
-    del partial, kept, parts, warm, cold
-    whole, _ = _evidence(edges, *ends, described, attribute_count, basis)
-    return LinkModel(whole, ranker, cold_ranker), describer
+    del warm, cold
+    return LinkModel(evidence(wiring, basis)[0], ranker, cold_ranker), describer
 
 
-def hide_edges(edges: Lists, rng: np.random.Generator) -> tuple[Lists, Lists]:
-    """The edges that stay, and those that are hidden. Each node keeps its first."""
-    indptr, nodes = edges
-    count = len(indptr) - 1
-    # An edge has two entries, of which one counts.
-    drawn = min(int(HIDDEN_SHARE * len(nodes)), 2 * MOST_HIDDEN)
+def hide_edges(
+    routes: Routes, views: Views, is_source: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Wanted edges as pairs, with their reverses that are wanted too. Each node keeps its first."""
+    (indptr, nodes), whole = views[WANTED], views[routes.whole]
+    # An undirected edge has two entries, of which one counts.
+    is_undirected = routes.back == WANTED
+    drawn = min(int(HIDDEN_SHARE * len(nodes)), MOST_HIDDEN << is_undirected)
     entries = rng.choice(len(nodes), drawn, replace=False)
     ends = np.stack([np.searchsorted(indptr, entries, "right") - 1, nodes[entries]])
-    ends = ends[:, (ends[0] < ends[1]) & (nodes[indptr[ends]] != ends[::-1]).all(0)]
-    hidden = sp.csr_array((np.ones(ends.size, np.int8), np.c_[ends, ends[::-1]]), (count, count))
-    kept = edges.matrix(count, np.ones(len(nodes), np.int8)) - hidden
-    return Lists.of_rows(kept), Lists.of_rows(hidden)
-
-
-def _size(edges: Lists) -> int:
-    return len(edges.nodes) + NODE_ENTRIES * len(edges.indptr)
+    counts = ends[0] < ends[1] if is_undirected else is_source[ends[0]]
+    ends = ends[:, counts & (whole.nodes[whole.indptr[ends]] != ends[::-1]).all(0)]
+    return np.c_[ends, ends[::-1, has_edges((indptr, nodes), ends[1], ends[0])]].T
 
 
 def _evidence(
-    edges: Lists,
+    routes: Routes,
+    views: Views,
     sources: np.ndarray,
     targets: np.ndarray,
+    steps: int,
     described: Described,
     attribute_count: int,
     start: np.ndarray | int,
 ) -> tuple[Evidence, np.ndarray]:
     """And its singular vectors, for the next to start from."""
-    whole = edges.matrix(count := len(edges.indptr) - 1)
-    degrees = (np.diff(edges.indptr) + 1).astype(np.float32)
-    roots, slots = degrees ** np.float32(-0.5), np.full(count, -1, np.int32)
+    leaving, arriving = roots_of(views)[[WANTED, routes.back]]
+    count = len(leaving)
+    slots, popularity = np.full(count, -1, np.int32), views[routes.back].lengths[targets]
     slots[targets] = np.arange(len(targets))
 
     def part(
-        rows: np.ndarray, columns: np.ndarray, left: np.ndarray, right: np.ndarray
+        edges: Lists, rows: np.ndarray, columns: np.ndarray, left: np.ndarray, right: np.ndarray
     ) -> sp.csr_array:
-        block = whole if len(rows) == len(columns) == count else whole[rows][:, columns]
-        values = left[rows].repeat(np.diff(block.indptr)) * right[columns][block.indices]
-        return sp.csr_array((values, block.indices, block.indptr), block.shape)
+        if min(len(rows), len(columns)) < count:
+            edges = Lists.of_rows(
+                edges.matrix(count, np.ones(len(edges.nodes), bool))[rows][:, columns]
+            )
+        return edges.matrix(len(columns), outer_entries(*edges, left[rows], right[columns]))
 
-    quarter = np.sqrt(roots)
+    quarter = np.sqrt(arriving)
     basis, strengths = leading_directions(
-        part(sources, targets, roots, quarter), part(targets, sources, quarter, roots), start
+        part(views[WANTED], sources, targets, leaving, quarter),
+        part(views[routes.back], targets, sources, quarter, leaving),
+        start,
     )
-    factors = Factors.of(basis, strengths, degrees[targets])
+    factors = Factors.of(basis, strengths, (popularity + 1).astype(np.float32))
     profiles = sketches = described.sketches[targets]
+    expected = np.empty((0, basis.shape[1]))
     if sketches.shape[1]:
-        profiles = unit(times(whole, described.sketches)[targets])
-    sketches[degrees[targets] == 1] = 0
-    covariance = sketches.T @ sketches + RIDGE * np.eye(sketches.shape[1])
-    expected = np.linalg.solve(covariance, sketches.T @ factors.rows)
-    expected /= np.linalg.norm(expected) / len(expected.T) ** 0.5 + 1e-12
+        back, ones = views[routes.back], np.ones(len(views[routes.back].nodes), np.float32)
+        profiles = unit(weighted_sums(tuple(back), ones, described.sketches)[targets])
+        sketches[popularity == 0] = 0
+        covariance = sketches.T @ sketches + RIDGE * np.eye(sketches.shape[1])
+        sketches /= quarter[targets, None]
+        expected = np.linalg.solve(covariance, sketches.T @ basis)
+        expected /= np.linalg.norm(expected) / len(expected.T) ** 0.5 + 1e-12
     evidence = Evidence(
-        edges=edges,
+        routes=routes,
+        views=views,
         slots=slots,
-        popular=targets[np.argsort(roots[targets], kind="stable")].astype(np.int32),
-        roots=roots,
-        steps=np.array(np.clip(MOST_STEPS * SMALL_GRAPH // _size(edges), FEWEST_STEPS, MOST_STEPS)),
+        popular=targets[np.argsort(-popularity, kind="stable")].astype(np.int32),
+        steps=np.array(steps),
         factors=factors,
         described=described,
         profiles=profiles,
@@ -148,31 +170,29 @@ def _examples(
     evidence: Evidence, hidden: Lists, is_source: np.ndarray, rng: np.random.Generator, first: int
 ) -> list[tuple[Examples, Examples]]:
     """For the ranker and the cold one, in blocks. Their queries are numbered from `first`."""
-    nodes = rng.permutation(np.flatnonzero(is_source & (np.diff(hidden.indptr) > 0)))[:MOST_QUERIES]
+    nodes = rng.permutation(np.flatnonzero(is_source & (hidden.lengths > 0)))[:MOST_QUERIES]
     nodes = np.concatenate([nodes, nodes[: int(NEW_SHARE * len(nodes))]])
     limits = rng.choice(NEW_DEGREES, len(nodes))
     limits[: len(np.unique(nodes))] = len(is_source)
     order = rng.permutation(len(nodes))
     nodes, limits = nodes[order], limits[order]
     drawn = evidence.popular[rng.integers(len(evidence.popular), size=(len(nodes), DRAWN))]
-    queries, targets = _thinned(evidence.known(nodes), limits, rng), len(evidence.popular)
+    queries = _thinned(evidence.known(nodes), evidence.routes.whole, limits, rng)
+    targets = len(evidence.popular)
     suggested = Lookalikes(evidence).of(queries)
 
     def examples(rows: slice) -> tuple[Examples, Examples]:
-        whole, held = evidence.known(nodes[rows]), hidden.take(nodes[rows])
-        views = Viewpoints(evidence, queries.take(np.arange(rows.start, rows.stop)))
-        negatives = Lists(np.arange(len(whole) + 1) * DRAWN, drawn[rows].ravel())
+        held = hidden.take(nodes[rows])
+        views = Viewpoints(evidence, queries.span(rows))
+        negatives = Lists(np.arange(len(held.indptr)) * DRAWN, drawn[rows].ravel())
         asked = held.plus(negatives)
         owners, ends, features, apart = views.pairs(asked, suggested[rows], CANDIDATES)
-        codes, is_asked = (
-            (owners.astype(np.int64) << 32) + ends,
-            np.arange(len(ends)) < len(asked.nodes),
-        )
-        is_held = np.isin(codes, held.codes())
+        sources, is_asked = nodes[rows][owners], np.arange(len(ends)) < len(asked.nodes)
+        is_held = has_edges(tuple(hidden), sources, ends)
         # A node of many edges has more that are hidden, and should not count as much more.
-        weights = is_held * ((np.diff(whole.edges.indptr) + 5.0) ** -0.5).astype(np.float32)[owners]
-        # The edges that thinning took away are neither hidden nor absent.
-        is_new = ~np.isin(codes, whole.edges.codes())
+        weights = is_held * ((evidence.wanted.lengths_of(sources) + 5.0) ** -0.5).astype(np.float32)
+        # What thinning took away is neither hidden nor absent, nor is the reverse of an edge.
+        is_new = ~has_edges(tuple(evidence.views[evidence.routes.whole]), sources, ends)
         counted = (apart | ~is_asked) & is_new
         distance = np.where(is_asked, DISTANT_WEIGHT, 1).astype(np.float32)
         counts = distance * np.where(is_asked & ~is_held, targets / DRAWN, 1).astype(np.float32)
@@ -188,11 +208,14 @@ def _examples(
     return in_blocks("Fitting", examples, len(nodes), BLOCK_QUERIES, torch.get_num_threads())
 
 
-def _thinned(queries: Queries, limits: np.ndarray, rng: np.random.Generator) -> Queries:
-    (indptr, nodes), owners = queries.edges, queries.edges.owners
-    order = np.lexsort((rng.random(len(nodes)), owners))
-    order = order[np.arange(len(nodes)) - indptr[owners] < limits[owners]]
-    return replace(queries, edges=Lists.of(owners[order], nodes[order], len(queries)))
+def _thinned(queries: Queries, whole: int, limits: np.ndarray, rng: np.random.Generator) -> Queries:
+    """With so many neighbours each, of those in the view `whole`."""
+    edges = queries.views[whole]
+    kept = Lists.of_codes(
+        edges.first_by(rng.random(len(edges.nodes)), limits).codes(), len(queries)
+    )
+    views = [view.where(has_edges(tuple(kept), view.owners, view.nodes)) for view in queries.views]
+    return replace(queries, views=views)
 
 
 def _weights(by_name: dict[str, float], names: tuple[str, ...]) -> np.ndarray:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar, get_origin, get_type_hints
 
 import numpy as np
 
-from bigs2v.answers.links.queries import Lists
+from bigs2v.answers.links.questions import Question
+from bigs2v.answers.links.wiring import Wiring
 from bigs2v.run.edges import Edges
 from bigs2v.run.generation import Generation
 from bigs2v.run.kept import Arrays, kept, kept_file
@@ -22,48 +23,47 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # Raise it with any change to what is fitted: earlier files are then passed over.
-REVISION = 1
+REVISION = 2
+# They are as large as the edges, and quick to make of them again.
+VIEWS = "model.evidence.views"
 
 
 class NoStore(Exception):
     pass
 
 
-def is_kept(generation: Generation, kind: int) -> bool:
-    return kept_file(generation.folder, f"links-{REVISION}-{kind}").exists()
+def is_kept(generation: Generation, question: Question) -> bool:
+    return kept_file(generation.folder, _name(question)).exists()
 
 
-def link_arrays(generation: Generation, edges: Edges, kind: int, threads: int) -> Arrays:
-    """For sources of this kind: a LinkModel under `model.`, and any Describer under `describer.`"""
-    name = f"links-{REVISION}-{kind}"
+def link_arrays(generation: Generation, edges: Edges, question: Question, threads: int) -> Arrays:
+    """A LinkModel under `model.`, and any Describer under `describer.`"""
+    name, kinds = _name(question), (edges.nodes.kinds, edges.nodes.kind_names)
+    wiring = Wiring(*edges.term_rows, edges.relations, *kinds)
 
     def fitted(store: Store | None) -> Arrays:
         from bigs2v.answers.links.fitting import fit_links
         from bigs2v.distributed.hardware import using_threads
 
         log.info("Fitting the link model, which is kept with the run")
-        kinds, everyone = edges.nodes.kinds, np.ones(len(edges.nodes), bool)
-        sides = (everyone, everyone) if kinds is None else (kinds == kind, kinds != kind)
         with progress("Fitting the link model"), using_threads(threads):
-            model, describer = fit_links(without_loops(edges.indptr, edges.indices), sides, store)
-        return flattened(model, "model") | (flattened(describer, "describer") if describer else {})
+            model, describer = fit_links(wiring, question, store)
+        arrays = {k: v for k, v in flattened(model, "model").items() if not k.startswith(VIEWS)}
+        return arrays | (flattened(describer, "describer") if describer else {})
 
     try:
-        return kept(generation, name, lambda: fitted(_store_with_attributes(generation)))
+        arrays = kept(generation, name, lambda: fitted(_store_with_attributes(generation)))
     except NoStore:
         log.warning(
             f"Attributes are left out of the link model, as the store "
             f"{generation.config.store.path} is gone: put it or the run's input files back"
         )
-        return kept(generation, f"{name}-edges-alone", lambda: fitted(None))
+        arrays = kept(generation, f"{name}-edges-alone", lambda: fitted(None))
+    return arrays | flattened(wiring.views(arrays["model.evidence.routes.masks"]), VIEWS)
 
 
-def without_loops(indptr: np.ndarray, indices: np.ndarray) -> Lists:
-    """From the rows of M, each of which has one."""
-    looped = Lists(indptr.astype(np.int64), indices.astype(np.int32, copy=False))
-    return Lists(
-        looped.indptr - np.arange(len(indptr)), looped.nodes[looped.nodes != looped.owners]
-    )
+def _name(question: Question) -> str:
+    return f"links-{REVISION}-{question.name}"
 
 
 def _store_with_attributes(generation: Generation) -> Store | None:

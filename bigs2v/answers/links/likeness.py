@@ -30,12 +30,12 @@ class Describer:
     centres: np.ndarray
 
     @classmethod
-    def fit(cls, store: Store, is_target: np.ndarray) -> "Describer":
+    def fit(cls, store: Store, is_target: np.ndarray, width: int) -> "Describer":
         scaling, count = fit_scaling(store, True, Constants()), min(store.nodes, CHUNK_ROWS)
         scaled = scale(store.attribute_rows(0, count), scaling, Constants.largest_value)
         is_dense = isinstance(scaled, np.ndarray)
         sample = sp.csr_array(unit(scaled) if is_dense else scaled)
-        width = min(SKETCH_WIDTH, store.attributes)
+        width = min(width, SKETCH_WIDTH, store.attributes)
         axes, _ = leading_directions(sample, sample.T.tocsr(), width)
         sketches, has_some = sample @ axes, np.diff(sample.indptr) > 0
         sides = (sketches[has_some & (is_target[:count] == side)] for side in (False, True))

@@ -1,4 +1,4 @@
-"""The link model of one kind of source and one kind of target: one score, asked in two ways."""
+"""The link model of one question: one score, asked in two ways."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +14,7 @@ from bigs2v.answers.links.queries import Described, Lists, Queries
 from bigs2v.answers.links.ranker import Ranker
 from bigs2v.answers.search import Index
 from bigs2v.support.progress import progress
-from bigs2v.support.ranges import blocks
+from bigs2v.support.ranges import blocks, length
 
 BLOCK_QUERIES, BLOCK_PAIRS = 128, 1 << 18
 # A query's candidates: the best by paths of two and of three, and by degree.
@@ -64,7 +64,7 @@ class Lookalikes:
     def of(self, queries: Queries) -> np.ndarray:
         count = min(BY_SKETCH, len(self._targets))
         found = np.full((len(queries), count), -1, np.int32)
-        few = np.flatnonzero(np.diff(queries.edges.indptr) <= FEW_EDGES)
+        few = np.flatnonzero(queries.edges.lengths <= FEW_EDGES)
         if count and len(few):
             leads = _leads(self._evidence, queries.take(few))
             few, leads = few[leads.any(1)], leads[leads.any(1)]
@@ -99,7 +99,7 @@ class LinkModel:
             _, alike = Index(sketches).nearest(leads, max(k, BY_SKETCH), barred)
 
         def best(rows: slice) -> Found:
-            views = Viewpoints(self.evidence, queries.take(np.arange(rows.start, rows.stop)))
+            views = Viewpoints(self.evidence, queries.span(rows))
             pairs = views.candidates(suggested[rows], wanted)
             owners, nodes, scores = pairs.owners, pairs.nodes, self.scores(views, pairs)
             if newcomers:
@@ -120,12 +120,11 @@ class LinkModel:
         count = len(self.evidence.slots)
 
         def scored(rows: slice) -> np.ndarray:
-            chosen = np.arange(rows.start, rows.stop)
-            views, own = Viewpoints(self.evidence, queries.take(chosen)), asked.take(chosen)
+            views, own = Viewpoints(self.evidence, queries.span(rows)), asked.span(rows)
             owners, new = own.owners, own.nodes >= count
-            known = Lists.of(owners[~new], own.nodes[~new], len(chosen))
+            known = own.where(~new)
             scores = np.empty(len(new), np.float32)
-            pairs = views.pairs(known, np.empty((len(chosen), 0), np.int32), (0, 0, 0))
+            pairs = views.pairs(known, np.empty((length(rows), 0), np.int32), (0, 0, 0))
             scores[~new] = self.scores(views, pairs)
             if newcomers:
                 scores[new] = self._of_new(views, newcomers, owners[new], own.nodes[new] - count)
@@ -138,16 +137,18 @@ class LinkModel:
         """log(the chance that the source's next edge goes to the target × the source's degree)."""
         features = pairs.features
         scores, (targets, sources) = self.ranker(features), features[:2]
-        blank = (sources == 0) & ~np.take(views.sketches[:, 0].any(1), pairs.owners)
+        blank = ~np.take(views.has_edges | views.sketches[:, 0].any(1), pairs.owners)
         scores[blank] = targets[blank] + self._least
-        if len(cold := np.flatnonzero((targets == 0) & ~blank)):
+        cold, whole = np.flatnonzero((targets == 0) & ~blank), self.evidence.routes.whole
+        if len(cold := cold[self.evidence.roots[whole, pairs.nodes[cold]] == 1]):
             scores[cold] = self._cold(features[-len(BY_ATTRIBUTES) :].take(cold, 1))
         return scores + sources  # type: ignore[no-any-return]
 
     @cached_property
     def _least(self) -> np.float32:
         """The log of the share of popularity that a target without edges has."""
-        return np.float32(-np.log((self.evidence.roots[self.evidence.popular] ** -2).sum()))
+        roots = self.evidence.roots[self.evidence.routes.back, self.evidence.popular]
+        return np.float32(-np.log((roots**-2).sum()))
 
     def _cold(self, features: np.ndarray) -> np.ndarray:
         if not self.evidence.has_attributes:
@@ -158,7 +159,7 @@ class LinkModel:
         self, views: Viewpoints, targets: Described, owners: np.ndarray, rows: np.ndarray
     ) -> np.ndarray:
         features = views.by_attributes(targets, owners.astype(np.int32), rows.astype(np.int32))
-        return self._cold(features) + np.log(views.degrees)[owners]  # type: ignore[no-any-return]
+        return self._cold(features) + views.log_degrees[0, owners]  # type: ignore[no-any-return]
 
 
 def in_blocks(

@@ -1,22 +1,28 @@
 """Counting paths of two and three edges from a node, within a budget of steps.
 
-With d a node's degree plus one, and i–a–k–j a path, the sums are
+With i–a–k–j a path, and d a node's degree plus one in the view that it is left by, the sums are
 
     two edges, at k:     Σ 1        near(k) = Σ d_a^-½        rare(k) = Σ 1/d_a
     three edges, at j:   Σ near(k)/d_k        Σ rare(k)/d_k        Σ near(k)²/d_k^1.5
 
 The rarest neighbours and the nearest k go first, since they say most, and only the start of a hub's
 row is read. Rows are shuffled, so that is a fair sample.
+
+A query numbers the nodes as it reaches them, so its sums lie side by side in the cache.
 """
 
 import numpy as np
 
+from bigs2v.answers.links.queries import Rows
 from bigs2v.support.compiling import compiled
 
-# Three sums for each length of path, and a column that keeps rows aligned.
-SUMS, TWO, THREE = 4, 0, 1
+# Each route's features: one sum as it is, and the others as shares of the query's totals.
+OF_TWO = "common neighbours", "two edges", "share of near", "share of rare"
+OF_THREE = "three edges", "share through near", "share through rare", "share through nearest"
 # No row takes more than this part of the budget, and no more middles go on than this part of it.
 ROW_SHARE, MIDDLE_SHARE = 10, 40
+# Of a hub's own neighbours, only so many speak for it: the rarest.
+MOST_NEIGHBOURS = 1000
 
 
 @compiled
@@ -43,111 +49,157 @@ def _spread(
     row: np.ndarray,
     amounts: tuple[float, float, float],
     sums: np.ndarray,
+    places: np.ndarray,
     reached: np.ndarray,
     count: int,
 ) -> int:
-    """Add to the sums of a row's nodes, and list those that had none. Returns how many have."""
+    """Add to the sums of a row's nodes, and number the new ones. Returns the next number."""
+    sums[count] = 0
     for node in row:
-        reached[count] = node
-        count += sums[node, 0] == 0
-        sums[node, 0] += amounts[0]
-        sums[node, 1] += amounts[1]
-        sums[node, 2] += amounts[2]
+        known = places[np.uint32(node)]
+        place = np.uint32(known if known else count)
+        places[np.uint32(node)], reached[place] = place, node
+        count += known == 0
+        sums[place, 0] += amounts[0]
+        sums[place, 1] += amounts[1]
+        sums[place, 2] += amounts[2]
+        sums[count, 0] = sums[count, 1] = sums[count, 2] = 0
     return count
 
 
 @compiled
-def _pick(nodes: np.ndarray, most: int, is_open: np.ndarray, picks: np.ndarray, count: int) -> int:
-    """Append the first `most` of `nodes` that are open, and close them."""
-    stop = count + most
+def _pick(
+    nodes: np.ndarray,
+    most: int,
+    numbering: tuple[np.ndarray, np.ndarray, np.ndarray],
+    count: int,
+    picks: np.ndarray,
+    picked: int,
+) -> tuple[int, int]:
+    """Append the first `most` of these targets that are open, and close them."""
+    (places, reached, openness), stop = numbering, picked + most
     for node in nodes:
-        if count == stop:
+        if picked == stop:
             break
-        if node >= 0 and is_open[node]:
-            is_open[node], picks[count] = False, node
+        if node < 0:
+            continue
+        if places[node] == 0:
+            places[node], reached[count], openness[count] = count, node, 1
             count += 1
-    return count
+        if openness[places[node]]:
+            openness[places[node]], picks[picked] = 0, node
+            picked += 1
+    return count, picked
+
+
+@compiled
+def _row(views: Rows, view: int, node: int) -> np.ndarray:
+    indptr, starts, nodes = views
+    return nodes[starts[view] + indptr[view, node] : starts[view] + indptr[view, node + 1]]
 
 
 @compiled
 def follow_paths(
-    graph: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    graph: Rows,
+    roots: np.ndarray,
+    targets: tuple[np.ndarray, np.ndarray],
+    routes: np.ndarray,
     steps: int,
     origins: np.ndarray,
-    first_hops: tuple[np.ndarray, np.ndarray],
-    barred: tuple[np.ndarray, np.ndarray],
+    first_hops: Rows,
     asked: tuple[np.ndarray, np.ndarray],
     suggested: np.ndarray,
     wanted: tuple[int, int, int],
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    places: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
-    """The path sums of each query's `asked` nodes, and of the candidates that it picks.
+    """The path features of each query's `asked` nodes, and of the candidates that it picks.
 
-    `graph` is indptr, indices, d^-½, and the targets by falling degree. The pairs are compressed
-    rows, one for each query. A query's origin is its own node, or -1. It picks those `suggested`,
-    and `wanted` more by paths of two, by paths of three and by degree, but none that is barred.
-    `scratch` is the sums, a list of nodes, and which nodes are targets. It is left as it was.
+    `graph` and `first_hops` are `Views`, of nodes and of queries, and `roots` has d^-½ in each.
+    `targets` is each node's d^-¼, or 0 if it is no target, and the targets by falling degree.
+    A query's origin is its own node, or -1. It picks those `suggested`, and `wanted` more by each
+    route of two, by each of three and by degree, but none that it has in the first view.
+    `places` has a zero for each node, and is left so.
 
-    Returns each pair's query, node and sums, whether it is asked and neither picked nor barred,
-    and each query's totals. The asked pairs come first, in their order.
+    Returns each pair's query, node and features, and whether it is asked and neither picked nor
+    barred. The asked pairs come first, in their order.
     """
-    indptr, indices, roots, popular = graph
-    sums, reached, is_open = scratch
-    room = len(asked[1]) + len(origins) * (suggested.shape[1] + wanted[0] + wanted[1] + wanted[2])
-    owners, nodes, count = np.empty(room, np.int32), np.empty(room, np.int32), len(asked[1])
-    found, apart = np.empty((room, 2, SUMS), np.float32), np.zeros(room, np.bool_)
-    totals, values = np.zeros((len(origins), 2, SUMS), np.float32), np.empty(2 * steps, np.float32)
+    (discounts, popular), threes = targets, (routes[:, 2] >= 0).sum()
+    most = suggested.shape[1] + wanted[0] * (len(routes) - threes) + wanted[1] * threes + wanted[2]
+    room = len(asked[1]) + len(origins) * most
+    owners, nodes, picked = np.empty(room, np.int32), np.empty(room, np.int32), len(asked[1])
+    features, apart = np.empty((len(routes), 4, room), np.float32), np.zeros(room, np.bool_)
+    longest = 0
+    for query in range(len(origins)):
+        longest = max(longest, len(_row(first_hops, 0, query)))
+    room = 3 + min(len(places), longest + most + len(routes) * (steps + steps // ROW_SHARE))
+    sums, reached = np.empty((len(routes), room, 4), np.float32), np.empty(room, np.int32)
+    openness, values = np.zeros(room, np.float32), np.empty(room, np.float32)
+    counts, shares = np.empty(len(routes), np.int64), np.empty((len(routes), 3), np.float32)
+    numbering = places, reached, openness
     for query, origin in enumerate(origins):
-        closed = barred[1][barred[0][query] : barred[0][query + 1]]
-        closed = closed[is_open[closed]]
-        for node in closed:
-            is_open[node] = False
-        start, middles = count, first_hops[1][first_hops[0][query] : first_hops[0][query + 1]]
-        counts = np.zeros(2, np.int64)
-        for hop in range(2):
-            left, own = steps, sums[hop]
-            for middle in middles:
+        start, count, two = picked, 1, 0
+        for closed in (
+            origins[query : query + (origin >= 0)].astype(np.int32),
+            _row(first_hops, 0, query),
+        ):
+            for node in closed:
+                if places[node] == 0:
+                    places[node], reached[count], openness[count] = count, node, 0
+                    count += 1
+        for route in range(len(routes)):
+            is_three, own, before = routes[route, 2] >= 0, sums[route], count
+            view = routes[route, 2 if is_three else 1]
+            if is_three:
+                for place in range(counts[two]):
+                    near = sums[two, place, 1]
+                    values[place] = near * roots[view, reached[place]] ** 2 if near else 0
+                order = _largest(values[: counts[two]], steps // MIDDLE_SHARE)
+                middles = reached[order]
+            else:
+                two, middles = route, _row(first_hops, routes[route, 0], query)
+                order = _largest(roots[view][middles], MOST_NEIGHBOURS)
+                middles = middles[order]
+            own[:count], left = 0, steps
+            for at, middle in enumerate(middles):
                 if left <= 0:
                     break
-                first, root = indptr[middle], roots[middle]
-                row = indices[first : min(indptr[middle + 1], first + steps // ROW_SHARE)]
+                row, root = _row(graph, view, middle)[: steps // ROW_SHARE], roots[view, middle]
                 amounts = np.float32(1), root, root * root
-                if hop == THREE:
-                    near, rare = sums[TWO, middle, 1] * root, sums[TWO, middle, 2] * root
+                if is_three:
+                    near, rare = sums[two, order[at], 1] * root, sums[two, order[at], 2] * root
                     amounts = near * root, rare * root, near * near * root
-                counts[hop] = _spread(row, amounts, own, reached[hop], counts[hop])
+                count = _spread(row, amounts, own, places, reached, count)
                 left -= len(row)
             if origin >= 0:
-                own[origin] = 0
-            ends = reached[hop, : counts[hop]]
-            for at, node in enumerate(ends):
-                for column in range(3):
-                    totals[query, hop, column] += own[node, column]
-                values[at] = own[node, 2 if hop == TWO else 0] * is_open[node]
-                if hop == THREE:
-                    values[at] *= np.sqrt(roots[node])
-            if wanted[hop]:
-                best = ends[_largest(values[: len(ends)], wanted[hop])]
-                count = _pick(best, wanted[hop], is_open, nodes, count)
-            if hop == TWO:
-                for at, node in enumerate(ends):
-                    values[at] = own[node, 1] * roots[node] * roots[node]
-                middles = ends[_largest(values[: len(ends)], steps // MIDDLE_SHARE)]
-        count = _pick(suggested[query], suggested.shape[1], is_open, nodes, count)
-        count = _pick(popular, wanted[2], is_open, nodes, count)
+                own[1] = 0
+            for place in range(before, count):
+                openness[place] = discounts[reached[place]]
+            first = second = third = np.float32(1e-20)
+            for place in range(count):
+                first, second = first + own[place, 0], second + own[place, 1]
+                third += own[place, 2]
+                by_two = own[place, 2] * (openness[place] > 0)
+                values[place] = own[place, 0] * openness[place] if is_three else by_two
+            counts[route], shares[route] = count, (1000 / first, 1000 / second, 1000 / third)
+            if some := wanted[1] if is_three else wanted[0]:
+                best = reached[_largest(values[:count], some)]
+                count, picked = _pick(best, some, numbering, count, nodes, picked)
+        count, picked = _pick(suggested[query], suggested.shape[1], numbering, count, nodes, picked)
+        count, picked = _pick(popular, wanted[2], numbering, count, nodes, picked)
         for at in range(asked[0][query], asked[0][query + 1]):
-            nodes[at], apart[at] = asked[1][at], is_open[asked[1][at]]
-        for first, stop in ((asked[0][query], asked[0][query + 1]), (start, count)):
-            for at in range(first, stop):
-                owners[at] = query
-                for hop in range(2):
-                    for column in range(SUMS):
-                        found[at, hop, column] = sums[hop, nodes[at], column]
-        for some in (closed, nodes[start:count]):
-            for node in some:
-                is_open[node] = True
-        for hop in range(2):
-            for node in reached[hop, : counts[hop]]:
-                for column in range(SUMS):
-                    sums[hop, node, column] = 0
-    return owners[:count], nodes[:count], found[:count], apart[:count], totals
+            nodes[at] = node = asked[1][at]
+            apart[at] = (openness[places[node]] if places[node] else discounts[node]) > 0
+        for begin, stop in ((asked[0][query], asked[0][query + 1]), (start, picked)):
+            owners[begin:stop] = query
+            for route in range(len(routes)):
+                out, is_three = features[route], routes[route, 2] >= 0
+                for at in range(begin, stop):
+                    place = places[nodes[at]]
+                    place *= place < counts[route]  # the sums at place 0 are 0
+                    first, second, third = sums[route, place, :3]
+                    out[0, at] = 30 * first if is_three else first
+                    out[1, at] = first * shares[route, 0] if is_three else 30 * third
+                    out[2, at], out[3, at] = second * shares[route, 1], third * shares[route, 2]
+        for node in reached[1:count]:
+            places[node] = 0
+    return owners[:picked], nodes[:picked], features[:, :, :picked], apart[:picked]

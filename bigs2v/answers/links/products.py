@@ -17,8 +17,34 @@ def dots(
         for which in range(queries.shape[1]):
             vector, total = queries[owners[pair], which], np.float32(0)
             for at in range(len(row)):
-                total += vector[at] * row[at]
+                total += vector[at] * np.float32(row[at])
             out[which, pair] = total
+    return out
+
+
+@compiled
+def weighted_sums(
+    members: tuple[np.ndarray, np.ndarray], weights: np.ndarray, table: np.ndarray
+) -> np.ndarray:
+    """Of each query's members' rows. SciPy would first copy a table of bytes as floats."""
+    out = np.zeros((len(members[0]) - 1, table.shape[1]), np.float32)
+    for query, total in enumerate(out):
+        for member in range(members[0][query], members[0][query + 1]):
+            row, weight = table[members[1][member]], weights[member]
+            for at in range(len(row)):
+                total[at] += weight * np.float32(row[at])
+    return out
+
+
+@compiled
+def outer_entries(
+    indptr: np.ndarray, indices: np.ndarray, left: np.ndarray, right: np.ndarray
+) -> np.ndarray:
+    """The entries of left · rightᵀ that these compressed rows have."""
+    out = np.empty(len(indices), np.float32)
+    for row in range(len(indptr) - 1):
+        for at in range(indptr[row], indptr[row + 1]):
+            out[at] = left[row] * right[indices[at]]
     return out
 
 

@@ -1,5 +1,6 @@
 """The nodes that links are wanted for, with their edges and their attributes."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,9 +44,11 @@ class Described:
         return Described(indptr, self.indices[entries], self.values[entries], sketches)
 
 
-def entries_of(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def entries_of(
+    indptr: np.ndarray, rows: np.ndarray, most: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The indptr of some compressed rows alone, and where their entries are. Row -1 is empty."""
-    lengths = (indptr[rows + 1] - indptr[rows]) * (rows >= 0)
+    lengths = ((indptr[rows + 1] - indptr[rows]) * (rows >= 0)).clip(0, most)
     own = np.concatenate([[0], np.cumsum(lengths)])
     return own, np.arange(own[-1]) + np.repeat(indptr[rows] - own[:-1], lengths)
 
@@ -65,18 +68,47 @@ class Lists(NamedTuple):
     def of_rows(cls, matrix: sp.csr_array) -> "Lists":
         return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False))
 
+    @classmethod
+    def of_codes(cls, codes: np.ndarray, count: int) -> "Lists":
+        """Sorted, and without repeats."""
+        codes = np.sort(codes)
+        codes = codes[np.diff(codes, prepend=-1) > 0]
+        return cls.of(codes >> 32, codes & 0xFFFFFFFF, count)
+
+    @classmethod
+    def of_pairs(cls, pairs: np.ndarray, count: int) -> "Lists":
+        return cls.of_codes((pairs[:, 0].astype(np.int64) << 32) + pairs[:, 1], count)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.indptr)
+
+    def lengths_of(self, rows: np.ndarray) -> np.ndarray:
+        return self.indptr[rows + 1] - self.indptr[rows]  # type: ignore[no-any-return]
+
     @property
     def owners(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.indptr) - 1, dtype=np.int32), np.diff(self.indptr))
+        return np.repeat(np.arange(len(self.indptr) - 1, dtype=np.int32), self.lengths)
 
-    def take(self, rows: np.ndarray) -> "Lists":
-        indptr, entries = entries_of(self.indptr, rows)
+    def take(self, rows: np.ndarray, most: int | None = None) -> "Lists":
+        indptr, entries = entries_of(self.indptr, rows, most)
         return Lists(indptr, self.nodes[entries])
 
     def plus(self, other: "Lists") -> "Lists":
         """Each list joined with the other's, without repeats."""
-        codes = np.union1d(self.codes(), other.codes())
-        return Lists.of(codes >> 32, codes & 0xFFFFFFFF, len(self.indptr) - 1)
+        return Lists.of_codes(np.r_[self.codes(), other.codes()], len(self.indptr) - 1)
+
+    def span(self, rows: slice) -> "Lists":
+        indptr = self.indptr[rows.start : rows.stop + 1]
+        return Lists(indptr - indptr[0], self.nodes[indptr[0] : indptr[-1]])
+
+    def first_by(self, keys: np.ndarray, most: np.ndarray | int) -> "Lists":
+        """So many of each list, with the lowest keys."""
+        owners = self.owners
+        order = np.lexsort((keys, owners))
+        places = np.arange(len(order)) - self.indptr[owners]
+        order = order[places < np.broadcast_to(most, len(self.indptr) - 1)[owners]]
+        return Lists.of(owners[order], self.nodes[order], len(self.indptr) - 1)
 
     def where(self, chosen: np.ndarray) -> "Lists":
         return Lists.of(self.owners[chosen], self.nodes[chosen], len(self.indptr) - 1)
@@ -93,15 +125,53 @@ class Lists(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Views:
+    """Several `Lists` of the same nodes, in one piece for the kernels."""
+
+    indptr: np.ndarray
+    # Where each view begins in `nodes`, and the last ends.
+    starts: np.ndarray
+    nodes: np.ndarray
+
+    @classmethod
+    def of(cls, views: Sequence[Lists]) -> "Views":
+        indptr, nodes = zip(*views, strict=True)
+        return cls(np.stack(indptr), np.cumsum([0, *map(len, nodes)]), np.concatenate(nodes))
+
+    def __len__(self) -> int:
+        return len(self.indptr)
+
+    def __getitem__(self, view: int) -> Lists:
+        return Lists(self.indptr[view], self.nodes[self.starts[view] : self.starts[view + 1]])
+
+    def __iter__(self) -> Iterator[Lists]:
+        return map(self.__getitem__, range(len(self)))
+
+    @property
+    def rows(self) -> Rows:
+        return self.indptr, self.starts, self.nodes
+
+
+@dataclass(frozen=True)
 class Queries:
     """Nodes whose links are wanted. The origin of one that is not in the graph is -1."""
 
     origins: np.ndarray
-    edges: Lists
+    # In each view, of which the first has the wanted edges.
+    views: list[Lists]
     described: Described
 
     def __len__(self) -> int:
         return len(self.origins)
 
+    @property
+    def edges(self) -> Lists:
+        return self.views[0]
+
+    def span(self, rows: slice) -> "Queries":
+        described = self.described.take(np.arange(rows.start, rows.stop))
+        return Queries(self.origins[rows], [view.span(rows) for view in self.views], described)
+
     def take(self, rows: np.ndarray) -> "Queries":
-        return Queries(self.origins[rows], self.edges.take(rows), self.described.take(rows))
+        views = [view.take(rows) for view in self.views]
+        return Queries(self.origins[rows], views, self.described.take(rows))

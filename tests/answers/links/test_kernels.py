@@ -9,8 +9,11 @@ from bigs2v.answers.links import paths, products
 from bigs2v.answers.links.directions import leading_directions
 from bigs2v.answers.links.fitting import hide_edges
 from bigs2v.answers.links.model import Found
-from bigs2v.answers.links.queries import Described, Lists
+from bigs2v.answers.links.queries import Described, Lists, Views
+from bigs2v.answers.links.questions import Question
 from bigs2v.answers.links.ranker import NORMALISING, Examples, fit_ranker, loss_gradient
+from bigs2v.answers.links.routes import Routes
+from bigs2v.answers.links.wiring import Wiring
 from tests.graphs import random_graph
 
 
@@ -25,20 +28,22 @@ def followed(adjacency, sources, steps, wanted=(0, 0, 0), ask=True):
         edges.take(sources),
         Lists.of_rows(sp.csr_array(np.full((len(sources), count), ask))),
     )
-    barred = own.plus(Lists.of(np.arange(len(sources)), sources, len(sources)))
-    sums, is_open = np.zeros((2, count, paths.SUMS), np.float32), np.ones(count, bool)
-    found = paths.follow_paths(
-        (*edges, roots, roots.argsort(kind="stable").astype(np.int32)),
+    places, routes = np.zeros(count, np.int32), np.array([[0, 0, -1], [0, 0, 0]])
+    owners, nodes, features, _ = paths.follow_paths(
+        Views.of([edges]).rows,
+        roots[None],
+        (np.sqrt(roots), roots.argsort(kind="stable").astype(np.int32)),
+        routes,
         steps,
         sources,
-        *map(tuple, (own, barred, asked)),
+        Views.of([own]).rows,
+        tuple(asked),
         np.empty((len(sources), 0), np.int32),
         wanted,
-        (sums, np.empty((2, 2 * steps), np.int32), is_open),
+        places,
     )
-    assert not sums.any()
-    assert is_open.all()
-    return found
+    assert not places.any()
+    return owners, nodes, features
 
 
 def dense_sums(adjacency):
@@ -52,10 +57,13 @@ def dense_sums(adjacency):
 @pytest.mark.parametrize("seed", range(3))
 def test_path_sums_are_the_matrix_products(seed):
     adjacency = random_graph(seed, weighted=False).adjacency
-    *_, sums, _, totals = followed(adjacency, np.arange(40), 10_000)
-    expected = dense_sums(adjacency)
-    np.testing.assert_allclose(sums.reshape(40, 40, 2, -1)[..., :3], expected, atol=1e-5)
-    np.testing.assert_allclose(totals[..., :3], expected.sum(1), rtol=1e-4)
+    *_, found = followed(adjacency, np.arange(40), 10_000)
+    two, three = dense_sums(adjacency).transpose(2, 3, 0, 1)
+    of_two, of_three = (
+        1000 * sums / (sums.sum(-1, keepdims=True) + 1e-20) for sums in (two, three)
+    )
+    expected = [[two[0], 30 * two[2], *of_two[1:]], [30 * three[0], *of_three]]
+    np.testing.assert_allclose(found.reshape(2, 4, 40, 40), expected, rtol=1e-4, atol=1e-5)
 
 
 def test_the_picks_are_the_best_that_are_not_linked():
@@ -70,9 +78,9 @@ def test_the_picks_are_the_best_that_are_not_linked():
 def test_a_hub_and_its_neighbours_stay_within_the_budget():
     star = sp.lil_array((3000, 3000))
     star[0, 1:] = star[1:, 0] = 1
-    *_, totals = followed(star.tocsr(), np.array([1500, 0]), 200, ask=False)
-    assert totals[0, paths.TWO, 0] == 200 // paths.ROW_SHARE
-    assert totals[1].sum() == 0
+    owners, _, features = followed(star.tocsr(), np.array([1500, 0]), 200)
+    assert features[0, 0, owners == 0].sum() == 200 // paths.ROW_SHARE
+    assert not features[..., owners == 1].any()
 
 
 @pytest.mark.parametrize("count", [1, 7, 500])
@@ -144,7 +152,10 @@ def test_the_directions_are_the_svds():
 
 def test_hidden_edges_leave_the_graph_at_both_ends_and_strand_no_node():
     adjacency = random_graph(0, 400, weighted=False).adjacency
-    parts = hide_edges(Lists.of_rows(adjacency), np.random.default_rng(0))
+    wiring = Wiring(*Lists.of_rows(adjacency))
+    routes, rng = Routes.usual(wiring, Question.of([], [])), np.random.default_rng(0)
+    pairs = hide_edges(routes, wiring.views(routes.masks), np.ones(400, bool), rng)
+    parts = wiring.without(pairs).views(routes.masks)[0], Lists.of_pairs(pairs, 400)
     kept, hidden = (part.matrix(400).toarray() for part in parts)
     assert (kept + hidden == adjacency.toarray()).all()
     assert (hidden == hidden.T).all()
