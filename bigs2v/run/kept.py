@@ -87,7 +87,7 @@ def views(content: Any) -> tuple[Arrays, dict[str, str]]:
     """A safetensors file's arrays and metadata. The library's own reader would copy them."""
     content = np.frombuffer(content, np.uint8)
     start = 8 + int.from_bytes(content[:8].tobytes(), "little")
-    header = json.loads(content[8:start].tobytes())
+    header = json.loads(content[8:start].reshape(start - 8).tobytes())  # fails if it is cut short
     metadata, arrays = header.pop("__metadata__", {}), {}
     for name, entry in header.items():
         code, (first, last) = entry["dtype"], entry["data_offsets"]
