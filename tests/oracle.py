@@ -11,7 +11,10 @@ def normalised(adjacency):
 
 
 def losses_and_gradients(weights, targets, terms, gamma, inputs=None):
-    """`targets` holds a batch's rows of M and Z by term, and `gamma` is the batch's part of γ."""
+    """`targets` holds a batch's rows of M and Z by term, and `gamma` is the batch's part of γ.
+
+    With relations, M is a stack of one matrix for each of its terms.
+    """
     w = {name: value.detach().cpu().double().requires_grad_() for name, value in weights.items()}
     targets = {term: torch.as_tensor(rows).double() for term, rows in targets.items()}
     inputs = inputs or targets
@@ -20,7 +23,10 @@ def losses_and_gradients(weights, targets, terms, gamma, inputs=None):
     first = w["bias_0"]
     for term in targets:
         if f"{term}_input" in w:
-            first = first + inputs[term] @ w[f"{term}_input"]
+            product = inputs[term] @ w[f"{term}_input"]
+            if product.ndim == 3:
+                product = (product * w["term_input"][:, None]).sum(0)
+            first = first + product
             penalised.append(w[f"{term}_input"])
     hidden = torch.tanh(first)
     for number in range(1, 1 + sum(name.startswith("layer_") for name in w)):
@@ -35,7 +41,12 @@ def losses_and_gradients(weights, targets, terms, gamma, inputs=None):
         else:
             matrix, bias = table[:, :wide].T, table[:, wide]
         cost = torch.ones_like(target).masked_fill(target != 0, terms[term].beta)
-        losses[term] = terms[term].weight * (((target - hidden @ matrix - bias) * cost) ** 2).sum()
+        rebuilt = hidden @ matrix + bias
+        if target.ndim == 3:
+            gains = w["term_output"][:, None]
+            rebuilt = (hidden * gains[..., :wide]) @ matrix + gains[..., wide, None] * bias
+            cost = cost * target.any(2, keepdim=True)
+        losses[term] = terms[term].weight * (((target - rebuilt) * cost) ** 2).sum()
         penalised.append(matrix)
     losses["penalty"] = gamma * sum((matrix**2).sum() for matrix in penalised)
     sum(losses.values()).backward()

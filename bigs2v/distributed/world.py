@@ -8,11 +8,11 @@ from __future__ import annotations
 import atexit
 import os
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cache
+from functools import cache, reduce
 from threading import Event
 from typing import Any, TypeVar
 
@@ -26,8 +26,12 @@ from bigs2v.support.errors import UserError, explain
 from bigs2v.support.ranges import cut, length
 
 T = TypeVar("T")
+K = TypeVar("K")
 
-MESSAGE_BYTES = 32 << 20
+# A block of a step fits in one message.
+MESSAGE_BYTES = 72 << 20
+# Up to this size, waiting for a second exchange costs more than sending all to all.
+SMALL_BYTES = 128 << 10
 HEARTBEAT_SECONDS = 1
 
 
@@ -166,9 +170,7 @@ class World:
         pieces = [share.tensor_split(rounds) for share in shares]
         for own, *outgoing in zip(total.tensor_split(rounds), *pieces, strict=True):
             sizes = [len(piece) for piece in outgoing]
-            sent = partial.new_empty((sum(sizes), *own.shape[1:]), dtype=sent_as)
-            for target, piece in zip(sent.split(sizes), outgoing, strict=True):
-                target.copy_(piece)
+            sent = (torch.cat(outgoing) if rounds > 1 else partial).to(sent_as).contiguous()
             received = sent.new_empty((self.size, *own.shape))
             with _contact():
                 dist.all_to_all_single(
@@ -183,6 +185,13 @@ class World:
         if not self.distributed:
             return share
         whole = share.new_empty((count, *share.shape[1:]))
+        if whole.nbytes <= MESSAGE_BYTES:
+            # Shares may differ by a row, which gloo's all-gather does not allow.
+            sizes = [length(rows) for rows in cut(count, self.size)]
+            sent = torch.cat([share] * self.size).contiguous()
+            with _contact():
+                dist.all_to_all_single(whole, sent, sizes, [len(share)] * self.size, self.tensors)
+            return whole
         whole[self.share(count)] = share
         with _contact():
             transfers = [
@@ -196,7 +205,17 @@ class World:
 
     def sum(self, tensor: Tensor) -> Tensor:
         """The sum over ranks. Unlike a ring all-reduce, its bits do not depend on the layout."""
-        return self.gather(self.sum_to_share(tensor, tensor.dtype), len(tensor))
+        if not self.distributed or tensor.nbytes > SMALL_BYTES:
+            return self.gather(self.sum_to_share(tensor, tensor.dtype), len(tensor))
+        return reduce(torch.add, self.gather(tensor[None], self.size))
+
+    def sum_each(self, tensors: Mapping[K, Tensor]) -> dict[K, Tensor]:
+        """Several sums for the price of one."""
+        if not self.distributed:
+            return dict(tensors)
+        flat = self.sum(torch.cat([tensor.flatten() for tensor in tensors.values()]))
+        parts = flat.split([tensor.numel() for tensor in tensors.values()])
+        return {key: part.view_as(tensors[key]) for key, part in zip(tensors, parts, strict=True)}
 
     def exchange(self, parcels: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Send `parcels[r]` to rank r, and return what each rank sent to this one."""

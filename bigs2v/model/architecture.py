@@ -7,6 +7,9 @@ from bigs2v.distributed.world import World
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.weights import Layout
 
+# The gains of each term, on the way in and on the way out, and the name of their rows.
+TERM_INPUT, TERM_OUTPUT, TERMS = "term_input", "term_output", "terms"
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -18,6 +21,8 @@ class Architecture:
     attribute_route: bool
     # Embedding new nodes needs no output tables.
     decodes: bool = True
+    # M's terms, in a graph with relations.
+    terms: int = 0
 
     @property
     def depth(self) -> int:
@@ -47,6 +52,10 @@ class Architecture:
                 layouts[f"{term}_input"] = Layout(columns, wide, wide, shard, term, is_input=True)
             if self.decodes:
                 layouts[f"{term}_output"] = Layout(columns, self.table_width, wide, shard, term)
+        if self.terms:
+            layouts[TERM_INPUT] = Layout(self.terms, wide, 0, term=TERMS)
+        if self.terms and self.decodes:
+            layouts[TERM_OUTPUT] = Layout(self.terms, self.table_width, 0, term=TERMS)
         layouts["bias_0"] = Layout(1, wide, 0)
         for number, (inputs, outputs) in enumerate(pairwise(self.widths + self.widths[-2::-1]), 1):
             layouts[f"layer_{number}"] = Layout(inputs, outputs, outputs)

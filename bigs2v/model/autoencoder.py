@@ -13,65 +13,55 @@ correcting those that are not, is exact:
 With R_ij = 2 [β² (s_ij − t_ij) − s_ij] at the non-zeros, the gradients are
 
     ∂/∂H = 2 H WᵀW + R W        ∂/∂W = 2 W HᵀH + Rᵀ H
+
+With relations, M is a sum of terms that share both tables. Term k multiplies its part of the
+first layer by the gains a_k, and is rebuilt by (h_i ⊙ b_k)·w_j in the rows that have it. So H has
+a row for each node and term, and all else stays.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import reduce
+from contextlib import nullcontext
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from bigs2v.distributed.world import World
-from bigs2v.model.architecture import Architecture
-from bigs2v.model.batch import ATTRIBUTES, STRUCTURE, Batch
+from bigs2v.model import grams
+from bigs2v.model.architecture import TERM_INPUT, TERM_OUTPUT, TERMS, Architecture
+from bigs2v.model.batch import ATTRIBUTES, STRUCTURE, Batch, Block
 from bigs2v.model.kernels import kernels_for
+from bigs2v.model.lines import Lines
 from bigs2v.model.middle import Middle, replicate
+from bigs2v.model.objective import PENALTY, Loss, Objective, dense_loss, dot, sparse_loss
 from bigs2v.model.randomness import Dropout
-from bigs2v.model.sparse import Csr, Entries
-from bigs2v.model.weights import Update, Weights
-from bigs2v.support.ranges import blocks, length
-
-PENALTY = "penalty"
-GRAM_BLOCK_ROWS = 1 << 15
-
-
-@dataclass(frozen=True)
-class Term:
-    """How one part of [M, Z] counts in the loss."""
-
-    beta: float
-    weight: float = 1.0
-
-
-@dataclass(frozen=True)
-class Objective:
-    terms: Mapping[str, Term]
-    # None is exact. Otherwise WᵀW is estimated from at most this many output columns,
-    gram_columns: int | None = None
-    # and in ∂/∂W, a far wider HᵀH is cut to this many leading directions.
-    gram_rank: int | None = None
-
-
-@dataclass(frozen=True)
-class Loss:
-    """A term's value, beside what an all-zero output would have scored."""
-
-    value: Tensor
-    at_zero: Tensor
+from bigs2v.model.weights import TABLES, TableGradient, Update, Weights
 
 
 class Autoencoder:
-    def __init__(self, architecture: Architecture, world: World, precision: torch.dtype) -> None:
+    def __init__(
+        self,
+        architecture: Architecture,
+        world: World,
+        precision: torch.dtype,
+        optimiser: str = "adam",
+    ) -> None:
         self.architecture, self.world, self.precision = architecture, world, precision
         self.kernels = kernels_for(world.device)
         self.weights = {
-            name: Weights(layout, world.device, precision)
+            name: (TABLES[optimiser] if layout.shard else Weights)(layout, world.device, precision)
             for name, layout in architecture.layouts(world).items()
         }
-        replicas = {name: w for name, w in self.weights.items() if w.layout.shard is None}
-        self.middle = Middle(replicas, architecture.depth, precision)
-        self._replicated = replicate(self.middle, world)
+        self.gains = {name: w for name, w in self.weights.items() if w.layout.term == TERMS}
+        for gains in self.gains.values():
+            gains.value.fill_(1)
+        layers = {
+            name: matrix
+            for name, matrix in self.weights.items()
+            if matrix.layout.shard is None and name not in self.gains
+        }
+        self.middle = Middle(layers, architecture.depth, precision)
+        self.replicated = replicate(self.middle, world)
 
     @torch.no_grad()
     def encode(self, batch: Batch) -> list[Tensor]:
@@ -80,184 +70,217 @@ class Autoencoder:
         The first is what a node's edges add, and any second what its attributes alone give.
         A part is zero where the node has no such input.
         """
-        inputs = {term: entries.by_row.values for term, entries in batch.sparse.items()}
-        by_edges = self._first_layer(batch, {STRUCTURE: inputs.pop(STRUCTURE)})
-        if not self.architecture.reads_attributes:
-            return [self.middle.encode(by_edges, None) * _present(by_edges)]
-        sums = self._first_layer(batch, inputs)
-        own = self.middle.encode(sums, batch.dense)
-        linked = self.middle.encode(sums + by_edges, batch.dense) - own
-        return [linked, own * _present(sums if batch.dense is None else batch.dense)]
+        parts = zip(*(self._encode(batch, block) for block in batch.blocks), strict=True)
+        return [torch.cat(part) for part in parts]
 
     @torch.enable_grad()
     def step(
         self, batch: Batch, objective: Objective, dropout: Dropout, update: Update
     ) -> dict[str, Loss]:
         """Learn from one batch. Returns this rank's part of each term, as it was before."""
-        world, count = self.world, length(batch.rows)
-        inputs, dense_input = self._drop(batch, dropout)
-        sums = self._first_layer(batch, inputs).requires_grad_()
-        own_hidden, rebuilt = self._replicated(sums, dense_input)
+        step = _Step(self, batch, objective, dropout, update)
+        for block in batch.blocks:
+            step.add(block)
+        return step.descend()
 
-        losses, penalty, hidden_gradient = self._learn_output_tables(
-            batch, own_hidden.detach(), objective, update
-        )
-        outputs, gradients = [own_hidden], [hidden_gradient]
-        if batch.dense is not None:
-            losses[ATTRIBUTES], rebuilt_gradient = _dense_term(
-                rebuilt.detach(), batch.dense, objective.terms[ATTRIBUTES]
+    def _encode(self, batch: Batch, block: Block) -> list[Tensor]:
+        inputs = {name: part.entries.by_row.values for name, part in batch.sparse.items()}
+        by_edges, _ = self.first_layer(batch, block, {STRUCTURE: inputs.pop(STRUCTURE)})
+        if not self.architecture.reads_attributes:
+            return [self.middle.encode(by_edges, None) * _present(by_edges)]
+        dense = None if batch.dense is None else batch.dense[block.own]
+        sums = self.first_layer(batch, block, inputs)[0] if inputs else torch.zeros_like(by_edges)
+        own = self.middle.encode(sums, dense)
+        linked = self.middle.encode(sums + by_edges, dense) - own
+        return [linked, own * _present(sums if dense is None else dense)]
+
+    def first_layer(
+        self, batch: Batch, block: Block, inputs: Mapping[str, Tensor]
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Sparse inputs times their tables, summed over ranks, for this rank's rows of the block.
+
+        Also returns this rank's products line by line, from which the gains learn.
+        """
+        sums, products = self.zeros(block.height, self.architecture.widths[0]), {}
+        for name, values in inputs.items():
+            if table := self.weights.get(f"{name}_input"):
+                part, lines = batch.sparse[name], batch.sparse[name].lines[block.number]
+                matrix = part.entries.by_row.with_values(values.to(sums.dtype)).rows(lines.span)
+                products[name] = lines.accumulator(sums)
+                self.kernels.spmm(matrix, table.working, products[name])
+                lines.collect(products[name], self.gains_of(TERM_INPUT, lines), sums)
+        return self.world.sum_to_share(sums, self.precision).to(self.precision), products
+
+    def gains_of(self, name: str, lines: Lines) -> Tensor | None:
+        return None if lines.terms is None else self.weights[name].value
+
+    def zeros(self, *shape: int) -> Tensor:
+        return self.weights["bias_0"].value.new_zeros(shape)
+
+
+class _Step:
+    """The blocks go through the model one by one, and then each matrix is updated once.
+
+    The tables' gradients are products with H and with ∂loss/∂sums, so only those outlive a block.
+    """
+
+    def __init__(
+        self,
+        model: Autoencoder,
+        batch: Batch,
+        objective: Objective,
+        dropout: Dropout,
+        update: Update,
+    ) -> None:
+        self.model, self.batch, self.objective = model, batch, objective
+        self.dropout, self.update = dropout, update
+        self.outputs = {name: model.weights[f"{name}_output"] for name in batch.sparse}
+        self.inputs = {
+            name: dropout.sparse(
+                part.entries.by_row, name, batch.rows, table.layout.rows, part.rows
             )
-            outputs.append(rebuilt)
-            gradients.append(rebuilt_gradient)
-        torch.autograd.backward(outputs, gradients)
+            for name, part in batch.sparse.items()
+            if (table := model.weights.get(f"{name}_input"))
+        }
+        exact = model.zeros().dtype
+        self.targets = {
+            name: part.entries.by_row.with_values(part.entries.by_row.values.to(exact))
+            for name, part in batch.sparse.items()
+        }
+        self.found = {name: torch.empty_like(t.values) for name, t in self.targets.items()}
+        self.table_grams = {
+            name: objective.terms[name].weight
+            * grams.of_table(table, objective.gram_columns, update.step)
+            for name, table in self.outputs.items()
+        }
+        # Parts that are rebuilt from the same rows of H share their products with it.
+        self.side = {name: name if model.gains else STRUCTURE for name in batch.sparse}
+        pulls: dict[str, Tensor] = {}
+        for name, gram in self.table_grams.items():
+            pulls[self.side[name]] = 2 * gram + pulls.get(self.side[name], 0)
+        self.pulls = {k: v.to(model.precision) for k, v in model.world.sum_each(pulls).items()}
+        # What the ranks add up at the end: HᵀH for each side, and the gains' gradients.
+        self.totals = {side: torch.zeros_like(pull) for side, pull in pulls.items()}
+        self.totals |= {name: torch.zeros_like(gains.value) for name, gains in model.gains.items()}
+        self.hidden, self.sums_gradient = _Kept(batch), _Kept(batch)
+        self.dense_loss = Loss(*model.zeros(2).double())
+
+    def add(self, block: Block) -> None:
+        model, batch, last = self.model, self.batch, block is self.batch.blocks[-1]
+        sums, products = model.first_layer(batch, block, self.inputs)
+        target = dense = None if batch.dense is None else batch.dense[block.own]
+        if dense is not None and model.architecture.attribute_route:
+            first = model.world.share_of(batch.rows).start
+            rows = slice(first + block.own.start, first + block.own.stop)
+            dense = self.dropout.dense(dense, ATTRIBUTES, rows)
+
+        with nullcontext() if last else getattr(model.replicated, "no_sync", nullcontext)():
+            hidden, rebuilt = model.replicated(sums.requires_grad_(), dense)
+            outputs, gradients = [hidden], [self._hidden_gradient(block, hidden.detach())]
+            if target is not None:
+                term = self.objective.terms[ATTRIBUTES]
+                loss, gradient = dense_loss(rebuilt.detach(), target, term)
+                self.dense_loss += loss
+                outputs.append(rebuilt)
+                gradients.append(gradient)
+            torch.autograd.backward(outputs, gradients)
 
         assert sums.grad is not None
-        sums_gradient = world.gather(sums.grad, count)
-        penalty += self._learn_middle(update)
-        for term, values in inputs.items():
-            if table := self.weights.get(f"{term}_input"):
-                penalty += self._learn_input_table(
-                    table, batch.sparse[term].by_column(values), sums_gradient, update
-                )
+        gradient = model.world.gather(sums.grad, block.height)
+        for name, product in products.items():
+            lines = batch.sparse[name].lines[block.number]
+            self.sums_gradient.keep(name, lines, gradient, model.gains_of(TERM_INPUT, lines))
+            lines.add_gains_gradient(product, gradient, self.totals.get(TERM_INPUT))
+
+    def _hidden_gradient(self, block: Block, own_hidden: Tensor) -> Tensor:
+        """∂loss/∂H of the sparse parts, for this rank's rows of the block."""
+        model, (share, wide) = self.model, own_hidden.shape
+        world, kernels, learned = model.world, model.kernels, self.totals.get(TERM_OUTPUT)
+        own = own_hidden.new_zeros(share, model.architecture.table_width)
+        own[:, :wide], own[:, wide] = own_hidden, 1
+        hidden = world.gather(own, block.height)
+        total = model.zeros(*hidden.shape)
+        for name, table in self.outputs.items():
+            lines = self.batch.sparse[name].lines[block.number]
+            gains, (a, b) = model.gains_of(TERM_OUTPUT, lines), self.objective.terms[name].slopes
+            left = self.hidden.keep(name, lines, hidden, gains)
+            targets = self.targets[name].rows(lines.span)
+            by_line = lines.accumulator(total)
+            kernels.sddmm(targets, left, table.working, a, b, self.found[name], by_line)
+            lines.collect(by_line, gains, total)
+            lines.add_gains_gradient(by_line, hidden, learned)
+        total = world.sum_to_share(total, model.precision)
+
+        for side, pull in self.pulls.items():
+            lines = block.own_lines if side == STRUCTURE and model.gains else Lines(block.own)
+            gains = model.gains_of(TERM_OUTPUT, lines)
+            left = lines.spread(own, gains)
+            grams.add(left, self.totals[side])
+            by_line = kernels.matmul(left, pull)
+            lines.add_gains_gradient(by_line, own, learned)
+            lines.collect(by_line, gains, total)
+        return total[:, :wide].to(model.precision)
+
+    def descend(self) -> dict[str, Loss]:
+        model, losses = self.model, {}
+        totals = model.world.sum_each(self.totals)
+        factors = {
+            side: grams.factors(2 * totals[side], self.objective.gram_rank) for side in self.pulls
+        }
+        penalty = model.zeros().double()
+        for name, table in self.outputs.items():
+            term, side = self.objective.terms[name], self.side[name]
+            loss, residuals = sparse_loss(self.found.pop(name), self.targets[name].values, term)
+            losses[name] = Loss(
+                loss.value + dot(self.table_grams[name], totals[side]), loss.at_zero
+            )
+            gradient = TableGradient(
+                self.batch.sparse[name].entries.by_column(residuals),
+                self.hidden[name],
+                [*factors[side][:-1], term.weight * factors[side][-1]],
+                totals[side].diagonal(),
+            )
+            penalty += table.descend(gradient, self.update)
+        if self.batch.dense is not None:
+            losses[ATTRIBUTES] = self.dense_loss
+        for name, values in self.inputs.items():
+            inputs = self.batch.sparse[name].entries.by_column(values.to(model.zeros().dtype))
+            gradient = TableGradient(inputs, self.sums_gradient[name])
+            penalty += model.weights[f"{name}_input"].descend(gradient, self.update)
+        layers = {name: parameter.grad for name, parameter in model.middle.matrices.items()}
+        model.middle.zero_grad()
+        for name, whole in layers.items():
+            # Every rank has the same penalty here, and the ranks' parts are summed.
+            penalty += model.weights[name].descend(whole, self.update) / model.world.size
+        slower = self.update.learning_rate * self.update.constants.gain_rate
+        for name, gains in model.gains.items():
+            gains.descend(totals[name], replace(self.update, learning_rate=slower))
         return losses | {PENALTY: Loss(penalty, torch.zeros_like(penalty))}
 
-    def _drop(self, batch: Batch, dropout: Dropout) -> tuple[dict[str, Tensor], Tensor | None]:
-        inputs = {
-            term: dropout.sparse(entries.by_row, term, batch.rows, table.layout.rows)
-            for term, entries in batch.sparse.items()
-            if (table := self.weights.get(f"{term}_input"))
-        }
-        if batch.dense is None or not self.architecture.attribute_route:
-            return inputs, batch.dense
-        return inputs, dropout.dense(batch.dense, ATTRIBUTES, self.world.share_of(batch.rows))
 
-    def _first_layer(self, batch: Batch, inputs: Mapping[str, Tensor]) -> Tensor:
-        """Sparse inputs times their tables, summed over ranks, for this rank's share of rows."""
-        sums = self._zeros(length(batch.rows), self.architecture.widths[0])
-        for term, values in inputs.items():
-            if table := self.weights.get(f"{term}_input"):
-                rows = batch.sparse[term].by_row.with_values(values.to(sums.dtype))
-                self.kernels.spmm(rows, table.working, sums)
-        return self.world.sum_to_share(sums, self.precision).to(self.precision)
+class _Kept:
+    """A matrix with a row for each line of a sparse part, filled block by block."""
 
-    def _learn_output_tables(
-        self, batch: Batch, own_hidden: Tensor, objective: Objective, update: Update
-    ) -> tuple[dict[str, Loss], Tensor, Tensor]:
-        """Update the sparse terms' output tables. Returns their losses, penalty and ∂loss/∂H."""
-        world, (share, wide) = self.world, own_hidden.shape
-        own = own_hidden.new_zeros(share, self.architecture.table_width)
-        own[:, :wide], own[:, wide] = own_hidden, 1
-        hidden = world.gather(own, length(batch.rows))
-        hidden_gram = world.sum(self._gram(own))
-        factors = _factors(2 * hidden_gram, objective.gram_rank)
-        table_gram = torch.zeros_like(hidden_gram)
-        hidden_gradient = self._zeros(*hidden.shape)
-        losses, penalty = {}, self._zeros().double()
-        for name, entries in batch.sparse.items():
-            term, table = objective.terms[name], self.weights[f"{name}_output"]
-            residuals, loss = self._non_zeros(entries, hidden, table, term, hidden_gradient)
-            gram = term.weight * self._table_gram(table, objective.gram_columns, update.step)
-            table_gram += gram
-            losses[name] = replace(loss, value=loss.value + _dot(gram, hidden_gram))
-            weighted = [*factors[:-1], term.weight * factors[-1]]
-            penalty += self._learn_output_table(
-                table, entries.by_column(residuals), hidden, weighted, update
-            )
-        hidden_gradient = world.sum_to_share(hidden_gradient, self.precision).to(self.precision)
-        hidden_gradient += self.kernels.matmul(own, (2 * world.sum(table_gram)).to(self.precision))
-        return losses, penalty, hidden_gradient[:, :wide]
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._matrices: dict[str | None, Tensor] = {}
 
-    def _non_zeros(
-        self, entries: Entries, hidden: Tensor, table: Weights, term: Term, hidden_gradient: Tensor
-    ) -> tuple[Tensor, Loss]:
-        """R, and the non-zeros' part of the loss. Adds R W to `hidden_gradient`."""
-        t = entries.by_row.values.to(table.value.dtype)
-        a, b = 2 * term.weight * (term.beta**2 - 1), 2 * term.weight * term.beta**2
-        s = self.kernels.sddmm(
-            entries.by_row.with_values(t), hidden, table.working, a, b, hidden_gradient
-        )
-        at_zero = b / 2 * _dot(t, t)
-        loss = Loss(a / 2 * _dot(s, s) - b * _dot(s, t) + at_zero, at_zero)
-        return s.mul_(a).sub_(t, alpha=b), loss
+    def __getitem__(self, name: str) -> Tensor:
+        return self._matrices[self._key(name)]
 
-    def _learn_output_table(
-        self, table: Weights, residuals: Csr, hidden: Tensor, factors: list[Tensor], update: Update
-    ) -> Tensor:
-        """The product of `factors` is 2 HᵀH."""
-        factors = [factor.to(self.precision) for factor in factors]
+    def keep(self, name: str, lines: Lines, by_row: Tensor, gains: Tensor | None) -> Tensor:
+        by_line, key = lines.spread(by_row, gains), self._key(name)
+        if len(self._batch.blocks) == 1:
+            return self._matrices.setdefault(key, by_line)
+        if key not in self._matrices:
+            height = self._batch.sparse[name].entries.by_row.height
+            self._matrices[key] = by_line.new_empty(height, by_line.shape[1])
+        return self._matrices[key][lines.span].copy_(by_line)
 
-        def gradient(rows: slice, out: Tensor) -> None:
-            as_zeros = reduce(self.kernels.matmul, factors, table.working[rows])
-            self.kernels.spmm(residuals.rows(rows), hidden, out.copy_(as_zeros))
-
-        return table.descend(gradient, update)
-
-    def _learn_input_table(
-        self, table: Weights, inputs: Csr, sums_gradient: Tensor, update: Update
-    ) -> Tensor:
-        inputs = inputs.with_values(inputs.values.to(table.value.dtype))
-        return table.descend(
-            lambda rows, out: self.kernels.spmm(inputs.rows(rows), sums_gradient, out.zero_()),
-            update,
-        )
-
-    def _learn_middle(self, update: Update) -> Tensor:
-        penalty = self._zeros().double()
-        for name, parameter in self.middle.matrices.items():
-            penalty += self.weights[name].descend(
-                lambda rows, out, whole=parameter.grad: out.copy_(whole[rows]),  # type: ignore[misc]
-                update,
-            )
-            parameter.grad = None
-        # Every rank has the same penalty here, and the ranks' parts are summed.
-        return penalty / self.world.size
-
-    def _table_gram(self, table: Weights, sampled: int | None, step: int) -> Tensor:
-        """This shard's part of WᵀW: exact, or from every k-th column of a large table in turn."""
-        height, first = table.layout.height, table.layout.rows.start
-        stride = -(-height // (sampled or height))
-        return stride * self._gram(table.working[(step - first) % stride :: stride])
-
-    def _gram(self, matrix: Tensor) -> Tensor:
-        gram = self._zeros(matrix.shape[1], matrix.shape[1])
-        for rows in blocks(len(matrix), GRAM_BLOCK_ROWS):
-            gram += self.kernels.matmul(matrix[rows].T, matrix[rows])
-        return gram
-
-    def _zeros(self, *shape: int) -> Tensor:
-        return self.weights["bias_0"].value.new_zeros(shape)
+    def _key(self, name: str) -> str | None:
+        """Parts whose lines are the batch's rows share one matrix."""
+        return None if self._batch.sparse[name].lines[0].rows is None else name
 
 
 def _present(rows: Tensor) -> Tensor:
     return torch.linalg.vector_norm(rows, dim=1, keepdim=True) != 0
-
-
-def _factors(gram: Tensor, rank: int | None) -> list[Tensor]:
-    """Matrices whose product is `gram`, or nearly.
-
-    A wide hidden layer that is fed by a narrow code varies in few directions. Two thin factors
-    then stand for its Gram matrix, and a table times those costs a fraction.
-    """
-    if rank is None or 3 * rank > len(gram):
-        return [gram]
-    basis = torch.linalg.qr(gram.double() @ gram[:, :rank].double()).Q.to(gram.dtype)
-    return [basis.contiguous(), basis.T @ gram]
-
-
-def _dense_term(rebuilt: Tensor, target: Tensor, term: Term) -> tuple[Loss, Tensor]:
-    """The loss of dense attributes, and its gradient."""
-    error, at_zero = rebuilt - target, term.weight * term.beta**2 * _squares(target)
-    if term.beta == 1:
-        return Loss(term.weight * _squares(error), at_zero), error.mul_(2 * term.weight)
-    cost = torch.ones_like(error).masked_fill_(target != 0, term.beta)
-    loss = Loss(term.weight * _squares(error.mul_(cost)), at_zero)
-    return loss, error.mul_(cost).mul_(2 * term.weight)
-
-
-def _squares(matrix: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(matrix, dim=1).double().square().sum()
-
-
-def _dot(left: Tensor, right: Tensor) -> Tensor:
-    """In float64, since the loss's terms cancel near a good fit."""
-    return left.flatten().double() @ right.flatten().double()

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigs2v.model.autoencoder import Objective, Term
 from bigs2v.model.batch import STRUCTURE
 from bigs2v.model.inputs import Inputs
+from bigs2v.model.objective import Objective, Term
 from bigs2v.model.recipe import Recipe
 from bigs2v.model.scaling import Scaling, fit_scaling
 from bigs2v.store.reader import Store

@@ -44,6 +44,7 @@ class Constants:
     layer_rate: float = 0.03
     output_rate: float = 5.5
     bias_rate: float = 0.02
+    gain_rate: float = 0.25
     # The first layer's part of `recipe.decay`. It holds the start, which should not all fade.
     input_decay: float = 1.0
     first_moment_decay: float = 0.9

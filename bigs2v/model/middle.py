@@ -71,7 +71,10 @@ def replicate(middle: Middle, world: World) -> nn.Module:
     """`middle` under DistributedDataParallel, where there are ranks to keep in step."""
     if not world.distributed:
         return middle
-    replicas = DistributedDataParallel(middle, process_group=world.tensors, init_sync=False)
+    # One bucket, and so one sum a step.
+    replicas = DistributedDataParallel(
+        middle, process_group=world.tensors, init_sync=False, bucket_cap_mb=1024
+    )
     replicas.register_comm_hook(world, _sum_gradients)
     return replicas
 

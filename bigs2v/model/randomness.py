@@ -37,11 +37,14 @@ class Dropout:
     without_structure: float = 0.0
     without_attributes: float = 0.0
 
-    def sparse(self, matrix: Csr, term: str, rows: slice, columns: slice) -> Tensor:
-        """The values of `matrix`, which holds those rows and columns of the term's input."""
+    def sparse(
+        self, matrix: Csr, term: str, rows: slice, columns: slice, order: Tensor | None = None
+    ) -> Tensor:
+        """The values of `matrix`, which holds those columns of the rows, or of `rows[order]`."""
         if not self._drops:
             return matrix.values
         of_rows, of_columns = self._hashes(term, rows, columns, matrix.values.device)
+        of_rows = of_rows if order is None else of_rows[order]
         spread = of_rows.repeat_interleave(matrix.indptr.diff(), output_size=len(matrix.values))
         return self._apply(matrix.values, spread * of_columns.index_select(0, matrix.indices))
 

@@ -1,15 +1,20 @@
-"""A matrix of weights with its Adam state: either a rank's shard of a table, or a replica."""
+"""A matrix of weights with its optimiser's state: a rank's shard of a table, or a replica."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 
 import torch
 from torch import Tensor
 
 from bigs2v.model.constants import Constants
-from bigs2v.model.kernels import AdamRates, kernels_for
+from bigs2v.model.kernels import Rates, kernels_for
+from bigs2v.model.sparse import Csr
 from bigs2v.support.ranges import blocks, length
+from bigs2v.support.seeds import generator
+
+# A column with under this share of the mean square is not scaled up any further.
+FAINTEST_COLUMN = 1e-4
 
 
 @dataclass(frozen=True)
@@ -21,19 +26,7 @@ class Update:
     gamma: float  # the part of γ that this batch carries
     weight_decay: float = 0.0  # the share that the first and last layers' weights lose
     constants: Constants = field(default_factory=Constants)
-
-    def rates(self, rate_multiplier: float, decays: float) -> AdamRates:
-        first, second = self.constants.first_moment_decay, self.constants.second_moment_decay
-        first_bias = 1 - first ** (self.step + 1)
-        second_bias = (1 - second ** (self.step + 1)) ** 0.5
-        return AdamRates(
-            step_size=self.learning_rate * rate_multiplier * second_bias / first_bias,
-            first_gain=1 - first,
-            second_gain=1 - second,
-            epsilon=self.constants.epsilon * second_bias,
-            l2_penalty=2.0 * self.gamma,
-            weight_decay=float(self.weight_decay * decays),
-        )
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -56,19 +49,36 @@ class Layout:
         return self.shard or slice(0, self.height)
 
 
+@dataclass(frozen=True)
+class TableGradient:
+    """`sparse @ dense + W @ factors[0] @ factors[1] …`, which is never formed whole."""
+
+    sparse: Csr
+    dense: Tensor
+    factors: Sequence[Tensor] = ()
+    column_squares: Tensor | None = None
+    """In proportion to the gradient's mean square in each column, where those differ."""
+
+
 class Weights:
+    """Under Adam. Nothing is allocated before its first use, so the warm start has the room."""
+
     def __init__(self, layout: Layout, device: torch.device, precision: torch.dtype) -> None:
-        self.layout = layout
+        self.layout, self.device, self.precision = layout, device, precision
         # This matrix's learning rate, as a multiple of the run's.
         self.rate_multiplier = 1.0
-        shape = length(layout.rows), layout.width
-        exact = torch.promote_types(precision, torch.float32)
-        self.value = torch.zeros(shape, dtype=exact, device=device)
-        # What products read: a bf16 copy halves their memory traffic. In fp32 it is `value` itself.
-        self.working = self.value.to(precision)
+        self._exact = self._stored = torch.promote_types(precision, torch.float32)
         self._kernels = kernels_for(device)
 
-    # Adam's state comes on first use: embedding new nodes needs none, nor does the warm start.
+    @cached_property
+    def value(self) -> Tensor:
+        return self._zeros(self.layout.width, self._stored)
+
+    @cached_property
+    def working(self) -> Tensor:
+        """What products read: `value` itself, or a bf16 copy that halves their memory traffic."""
+        return self.value.to(self.precision)
+
     @cached_property
     def first_moment(self) -> Tensor:
         return torch.zeros_like(self.value)
@@ -77,34 +87,116 @@ class Weights:
     def second_moment(self) -> Tensor:
         return torch.zeros_like(self.value)
 
+    @property
+    def bytes_per_row(self) -> int:
+        copy = self.precision.itemsize * (self.precision != self._stored)
+        return self.layout.width * (3 * self._stored.itemsize + copy)
+
     def state(self) -> dict[str, Tensor]:
         """What a checkpoint holds, by each part's name on disk. All have this rank's rows."""
         return {"value": self.value, "mean": self.first_moment, "square": self.second_moment}
 
     def refresh(self) -> None:
         """Call after writing to `value`."""
-        self.working.copy_(self.value)
+        if self.precision != self._stored:
+            vars(self).pop("working", None)
 
-    def descend(self, write_gradient: Callable[[slice, Tensor], object], update: Update) -> Tensor:
-        """Take an Adam step, block by block, so that the whole gradient never exists.
-
-        `write_gradient(rows, out)` gives the gradient of those rows without γ, which is added
-        here. Returns γ‖W‖² as it was before the step.
-        """
-        height, width = self.value.shape
-        block_rows = max(1, self._kernels.BLOCK_WEIGHTS // width)
-        scratch = torch.empty_like(self.value[:block_rows])
-        norms = self.value.new_empty(height)
-        decays = update.constants.input_decay if self.layout.is_input else bool(self.layout.term)
-        rates = update.rates(self.rate_multiplier, decays)
-        for rows in blocks(height, block_rows):
-            gradient = scratch[: length(rows)]
-            write_gradient(rows, gradient)
-            state = (
-                self.value[rows],
-                self.working[rows],
-                self.first_moment[rows],
-                self.second_moment[rows],
-            )
-            self._kernels.adam(*state, gradient, self.layout.penalised, rates, norms[rows])
+    def descend(self, gradient: Tensor | TableGradient, update: Update) -> Tensor:
+        """Take a step. The gradient lacks γ, which is added here. Returns γ‖W‖² as it was."""
+        norms = self._zeros(1, self._exact)[:, 0]
+        if isinstance(gradient, Tensor):
+            self._adam(slice(None), gradient, self._rates(update), norms)
+        else:
+            self._descend_table(gradient, update, norms)
         return update.gamma * norms.sum(dtype=torch.float64)
+
+    def _descend_table(self, gradient: TableGradient, update: Update, norms: Tensor) -> None:
+        rates = self._rates(update)
+        for rows, product in self._products(gradient.factors):
+            whole = (
+                torch.zeros_like(self.value[rows]) if product is None else product.to(self._exact)
+            )
+            self._kernels.spmm(gradient.sparse.rows(rows), gradient.dense, whole)
+            self._adam(rows, whole, rates, norms)
+
+    def _adam(self, rows: slice, gradient: Tensor, rates: Rates, norms: Tensor) -> None:
+        state = self.value, self.working, self.first_moment, self.second_moment
+        value, working, first, second = (part[rows] for part in state)
+        self._kernels.adam(
+            value, working, first, second, gradient, self.layout.penalised, rates, norms[rows]
+        )
+
+    def _products(self, factors: Sequence[Tensor]) -> Iterator[tuple[slice, Tensor | None]]:
+        """W times the factors, in blocks that stay in cache."""
+        factors = [factor.to(self.precision) for factor in factors]
+        height = max(1, self._kernels.BLOCK_WEIGHTS // self.layout.width)
+        for rows in blocks(len(self.value), height):
+            yield (
+                rows,
+                reduce(self._kernels.matmul, factors, self.working[rows]) if factors else None,
+            )
+
+    def _rates(self, update: Update, momentum: bool = True) -> Rates:
+        constants, steps = update.constants, update.step + 1
+        first, second = constants.first_moment_decay * momentum, constants.second_moment_decay
+        first_bias, second_bias = 1 - first**steps, (1 - second**steps) ** 0.5
+        decays = constants.input_decay if self.layout.is_input else bool(self.layout.term)
+        return Rates(
+            step_size=update.learning_rate * self.rate_multiplier * second_bias / first_bias,
+            first_gain=1 - first,
+            second_gain=1 - second,
+            epsilon=constants.epsilon * second_bias,
+            l2_penalty=2.0 * update.gamma,
+            weight_decay=float(update.weight_decay * decays),
+        )
+
+    def _zeros(self, width: int, dtype: torch.dtype) -> Tensor:
+        return torch.zeros(length(self.layout.rows), width, dtype=dtype, device=self.device)
+
+
+class LightTable(Weights):
+    """A table under row-wise RMSprop: no first moment, and one second moment for each row.
+
+    The weights exist once, in the run's precision. In bf16 they are rounded stochastically, or
+    else small steps and the weight decay would be lost.
+    """
+
+    def __init__(self, layout: Layout, device: torch.device, precision: torch.dtype) -> None:
+        super().__init__(layout, device, precision)
+        self._stored = precision
+
+    @cached_property
+    def second_moment(self) -> Tensor:
+        return self._zeros(1, self._exact)
+
+    @property
+    def bytes_per_row(self) -> int:
+        return self.layout.width * self._stored.itemsize + self._exact.itemsize
+
+    def state(self) -> dict[str, Tensor]:
+        return {"value": self.value, "square": self.second_moment}
+
+    def _descend_table(self, gradient: TableGradient, update: Update, norms: Tensor) -> None:
+        layout, rates, squares = self.layout, self._rates(update, False), gradient.column_squares
+        scales = norms.new_ones(layout.width)
+        if squares is not None:
+            scales = (squares / squares.mean() + FAINTEST_COLUMN).rsqrt()
+        purpose = f"rounding of {layout.term} {'input' if layout.is_input else 'output'}"
+        key = int(generator(update.seed, purpose, update.step).integers(2**31))
+        for rows, product in self._products(gradient.factors):
+            self._kernels.rmsprop(
+                self.value[rows],
+                self.second_moment[rows, 0],
+                gradient.sparse.rows(rows),
+                gradient.dense,
+                product,
+                scales,
+                layout.penalised,
+                rates,
+                key + layout.rows.start + rows.start,
+                norms[rows],
+            )
+
+
+# By the values of `recipe.optimiser`. Replicated matrices are small, and always under Adam.
+TABLES: dict[str, type[Weights]] = {"adam": Weights, "rmsprop": LightTable}

@@ -95,7 +95,7 @@ class Checkpoint:
                     raise UserError(f"{self.folder} has no {part} of {name}, which this run needs")
         in_threads(lambda job: job(), jobs)
         for name, matrix in weights.items():
-            matrix.rate_multiplier = self.manifest["paces"][name]
+            matrix.rate_multiplier = self.manifest["paces"].get(name, 1.0)
             matrix.refresh()
 
     @cached_property

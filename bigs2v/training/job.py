@@ -107,7 +107,9 @@ class Job:
     def train(self, cached_rows: int) -> tuple[list[torch.Tensor], Inputs]:
         """Returns the codes. The model ends with this call, which leaves room for the export."""
         plan, world = self.plan, self.world
-        model = Autoencoder(plan.architecture, world, plan.precision)
+        model = Autoencoder(
+            plan.architecture, world, plan.precision, self.settings.recipe.optimiser
+        )
         if restored := self.checkpoints.restore(model.weights):
             first_step, calibration = restored[0], Calibration(restored[1])
             log.info(f"Resuming from step {first_step}")

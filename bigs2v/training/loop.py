@@ -8,8 +8,9 @@ from pathlib import Path
 import torch
 
 from bigs2v.distributed.signals import stop_requests
-from bigs2v.model.autoencoder import Autoencoder, Objective
+from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.batch import ATTRIBUTES
+from bigs2v.model.objective import Objective
 from bigs2v.model.randomness import Dropout
 from bigs2v.model.weights import Update
 from bigs2v.support.errors import Diverged, Stopped
@@ -52,7 +53,9 @@ def take_steps(
             share = rows / schedule.nodes
             weight_decay = 1 - (1 - recipe.decay) ** share
             gamma = settings.gamma * share
-            update = Update(step, settings.learning_rate, gamma, weight_decay, recipe.constants)
+            update = Update(
+                step, settings.learning_rate, gamma, weight_decay, recipe.constants, settings.seed
+            )
             dropout = Dropout(recipe.dropout, settings.seed, step, *without)
             losses = model.step(batch, objective, dropout, update)
 

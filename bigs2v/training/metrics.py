@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from bigs2v.model.autoencoder import PENALTY
+from bigs2v.model.objective import PENALTY
 from bigs2v.run.metrics import Record, read_metrics
 from bigs2v.support.files import replacing
 from bigs2v.support.nested import dotted

@@ -1,13 +1,14 @@
 """`on_change=update`: starting from a run's last model, on a graph that has changed since."""
 
 import logging
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
 
 from bigs2v.distributed.world import World
-from bigs2v.model.architecture import Architecture
+from bigs2v.model.architecture import TERMS, Architecture
 from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.calibration import Calibration
@@ -19,6 +20,7 @@ from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import Run
 from bigs2v.run.generation import Generation
 from bigs2v.store.reader import Store
+from bigs2v.store.relations import Relation, terms_of
 from bigs2v.support.errors import UserError
 from bigs2v.training.settings import Settings
 
@@ -83,7 +85,10 @@ def check_losses(earlier: Encoder, store: Store) -> None:
 
 
 def inherit(model: Autoencoder, run: Run, store: Store, measured: Calibration) -> Calibration:
-    """Give the model the earlier weights, by id and by name. Whatever is new starts at zero."""
+    """Give the model the earlier weights, by id and by name.
+
+    A new node or attribute starts at zero, and a new relation's gains at one.
+    """
     if not (earlier := Encoder.find(run)):
         raise UserError(f"the model that {run.path} updates is gone: pass on_change=restart")
     origins, checkpoint = _origins(earlier, store), earlier.checkpoint
@@ -112,7 +117,15 @@ def anchors_of(run: Run, store: Store, world: World) -> Anchors | None:
 
 def _origins(earlier: Encoder, store: Store) -> dict[str, np.ndarray]:
     names = store.attribute_names(), earlier.about["columns"]["attribute_names"]
+    terms = (_term_names(each) for each in (store.known_columns(), earlier.about["columns"]))
     return {
+        TERMS: find(*terms),
         STRUCTURE: match(store.node_table(), earlier.nodes),
         ATTRIBUTES: find(*(pa.array(each, pa.string()) for each in names)),
     }
+
+
+def _term_names(columns: dict[str, Any]) -> pa.Array:
+    relations = [Relation(each["name"], each["directed"]) for each in columns.get("relations", [])]
+    names = [f"{term.side} {relations[term.relation].name}" for term in terms_of(relations)]
+    return pa.array(names, pa.string())

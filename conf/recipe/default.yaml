@@ -16,6 +16,7 @@ recipe:
   decay: 0.3
   gram_columns: 16384
   gram_rank: 128
+  optimiser: rmsprop
   held_out: 0.05
   structure_strength: null
   attributes_strength: null

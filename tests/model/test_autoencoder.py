@@ -1,63 +1,17 @@
 """The sparse step against the dense oracle. After one step, Adam's mean is 0.1 × the gradient."""
 
-import numpy as np
 import pytest
-import scipy.sparse as sp
 import torch
 
 from bigs2v.distributed.world import World
-from bigs2v.model.architecture import Architecture
-from bigs2v.model.autoencoder import Autoencoder, Objective, Term
-from bigs2v.model.batch import Batch
+from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.kernels import kernels_for
+from bigs2v.model.objective import Term
 from bigs2v.model.randomness import Dropout
-from bigs2v.model.weights import Update
 from tests import oracle
 from tests.devices import DEVICES
-from tests.graphs import ATTRIBUTE_KINDS, random_graph
-
-TOPOLOGIES = {"shallow": (7,), "deep": (19, 5), "deeper": (16, 9, 4)}
-
-
-class Case:
-    def __init__(self, seed, attributes, widths, precision=torch.float64, device="cpu"):
-        rng = np.random.default_rng(seed)
-        nodes = int(rng.integers(20, 60))
-        graph = random_graph(seed, nodes, attributes, weighted=seed % 3 > 0)
-        # Even seeds take every row, so the hub and the isolated nodes are in the batch.
-        self.rows = slice(int(rng.integers(1, 10)), nodes - 4) if seed % 2 else slice(0, nodes)
-        shares = {"structure": sp.csr_array(oracle.normalised(graph.adjacency))[self.rows]}
-        if graph.attributes is not None:
-            shares["attributes"] = graph.attributes[self.rows].astype(np.float64)
-        self.targets = {k: v.toarray() if sp.issparse(v) else v for k, v in shares.items()}
-        columns = 0 if graph.attributes is None else graph.attributes.shape[1]
-        architecture = Architecture(nodes, columns, attributes == "dense", widths, seed % 4 < 2)
-        world = World(torch.device(device))
-        self.model = Autoencoder(architecture, world, precision)
-        for name, matrix in self.model.weights.items():
-            used = widths[0] + 1 if matrix.layout.shard and "output" in name else None
-            part = matrix.value[:, :used]
-            part.copy_(torch.from_numpy(rng.normal(0, 0.3, part.shape)))
-            matrix.refresh()
-        self.before = {name: m.value.clone() for name, m in self.model.weights.items()}
-        self.batch = Batch.route(self.rows, shares, world, precision)
-        self.terms = {term: Term(rng.uniform(0.5, 8), rng.uniform(0.1, 3)) for term in shares}
-        self.gamma = rng.uniform(0.1, 2)
-
-    def step(self, step=0, dropout=0.0, **estimates):
-        objective, update = Objective(self.terms, **estimates), Update(step, 0.01, self.gamma)
-        return self.model.step(self.batch, objective, Dropout(dropout, 0, step), update)
-
-    def gradients(self):
-        return {name: matrix.first_moment * 10 for name, matrix in self.model.weights.items()}
-
-    def check(self, found, tolerance, inputs=None):
-        losses, gradients = oracle.losses_and_gradients(
-            self.before, self.targets, self.terms, self.gamma, inputs
-        )
-        assert {k: v.value.item() for k, v in found.items()} == pytest.approx(losses, rel=tolerance)
-        for name, gradient in self.gradients().items():
-            assert oracle.relative_error(gradient, gradients[name]) < tolerance, name
+from tests.graphs import ATTRIBUTE_KINDS
+from tests.model.cases import TOPOLOGIES, Case
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -131,3 +85,71 @@ def test_steps_follow_torchs_adam():
         adam.step()
     for name, twin in twins.items():
         assert oracle.relative_error(case.model.weights[name].value, twin) < 1e-10
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("attributes", ["none", "sparse", "dense"])
+@pytest.mark.parametrize("terms", [0, 5])
+@pytest.mark.parametrize("block", [6, 100])
+def test_terms_and_blocks_match_the_oracle(seed, attributes, terms, block, monkeypatch):
+    monkeypatch.setattr("bigs2v.model.batch.BLOCK_SHARE", block)
+    case = Case(seed, attributes, TOPOLOGIES["deep" if seed % 3 else "shallow"], terms=terms)
+    dropout, inputs = Dropout(0.4, 0, 0), {}
+    for term, target in case.targets.items():
+        kept = dropout.dense(torch.ones(target.shape[-2:], dtype=torch.float64), term, case.rows)
+        inputs[term] = torch.from_numpy(target) * kept
+    case.check(case.step(dropout=0.4), 1e-12, inputs)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_terms_in_bf16_only_round(device):
+    case = Case(4, "sparse", TOPOLOGIES["deep"], torch.bfloat16, device, terms=4)
+    case.check(case.step(), 0.03)
+
+
+def test_gains_start_at_one_where_terms_encode_as_their_sum(monkeypatch):
+    plain = Case(0, "sparse", TOPOLOGIES["deep"])
+    expected = plain.model.encode(plain.batch)
+    monkeypatch.setattr("bigs2v.model.batch.BLOCK_SHARE", 6)
+    typed = Case(0, "sparse", TOPOLOGIES["deep"], terms=4)
+    model = Autoencoder(typed.model.architecture, World(), torch.float64)
+    for name, value in plain.before.items():
+        model.weights[name].value.copy_(value)
+    for found, wanted in zip(model.encode(typed.batch), expected, strict=True):
+        assert oracle.relative_error(found, wanted) < 1e-12
+
+
+def test_light_tables_follow_row_wise_rmsprop(monkeypatch):
+    monkeypatch.setattr(kernels_for(torch.device("cpu")), "BLOCK_WEIGHTS", 100)
+    case, squares = Case(0, "none", TOPOLOGIES["shallow"], optimiser="rmsprop"), {}
+    for step in range(3):
+        before = {name: matrix.value.clone() for name, matrix in case.model.weights.items()}
+        _, gradients = oracle.losses_and_gradients(before, case.targets, case.terms, case.gamma)
+        sums = torch.from_numpy(case.targets["structure"]) @ before["structure_input"]
+        hidden = torch.nn.functional.pad((sums + before["bias_0"]).tanh(), (0, 1), value=1)
+        gradients["structure_output"] /= (
+            hidden.square().mean(0) / hidden.square().mean() + 1e-4
+        ).sqrt()
+        case.step(step)
+        for name in ("structure_input", "structure_output"):
+            new = gradients[name].square().mean(1, keepdim=True)
+            squares[name] = 0.999 * squares.get(name, 0) + 0.001 * new
+            root = (squares[name] / (1 - 0.999 ** (step + 1))).sqrt() + 1e-8
+            moved = before[name] - case.model.weights[name].value
+            assert oracle.relative_error(moved, 0.01 * gradients[name] / root) < 1e-10
+
+
+@pytest.mark.parametrize(("precision", "size"), [(torch.bfloat16, 2), (torch.float32, 4)])
+def test_a_light_table_exists_once_and_not_before_its_first_use(precision, size):
+    def held(model):
+        tensors = [
+            t for t in vars(model.weights["structure_output"]).values() if torch.is_tensor(t)
+        ]
+        return sum({t.data_ptr(): t.nbytes for t in tensors}.values())
+
+    case = Case(0, "none", (127,), precision, optimiser="rmsprop")
+    case.step()
+    assert held(case.model) == case.model.architecture.nodes * (128 * size + 4)
+    fresh = Autoencoder(case.model.architecture, World(), precision, "rmsprop")
+    fresh.weights["structure_output"].refresh()
+    assert held(fresh) == 0

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from bigs2v.model.kernels import AdamRates, kernels_for
+from bigs2v.model.kernels import Rates, kernels_for
 from bigs2v.model.sparse import Csr
 from tests.devices import DEVICES
 from tests.oracle import relative_error
@@ -45,7 +45,8 @@ def test_sddmm_gives_every_entry_and_adds_the_residuals_product(device, precisio
     residuals.data = 0.3 * products[matrix.tocoo().coords].numpy() - 2 * matrix.data
     expected = out.cpu().numpy() + residuals @ right.double().cpu().numpy()
     targets = Csr.from_scipy(matrix, out.device)
-    found = kernels_for(out.device).sddmm(targets, left, right, 0.3, 2, out)
+    found = torch.empty_like(targets.values)
+    kernels_for(out.device).sddmm(targets, left, right, 0.3, 2, found, out)
     assert relative_error(found, products[matrix.tocoo().coords]) < 1e-6
     assert relative_error(out, expected) < 1e-6
 
@@ -66,7 +67,7 @@ def test_adam_spares_the_bias_and_refreshes_the_copy(device, precision, width):
     total = gradient + 0.7 * decayed
     means, squares = 0.9 * first_moment + 0.1 * total, 0.75 * second_moment + 0.25 * total**2
     values = value - 0.02 * decayed - 0.05 * means / (squares.sqrt() + 1e-3)
-    rates = AdamRates(0.05, 0.1, 0.25, 1e-3, 0.7, 0.02)
+    rates = Rates(0.05, 0.1, 0.25, 1e-3, 0.7, 0.02)
     kernels_for(value.device).adam(
         value, working, first_moment, second_moment, gradient, width - 2, rates, norms
     )

@@ -9,10 +9,10 @@ import safetensors.torch
 import scipy.sparse as sp
 import torch
 
-from bigs2v.model.autoencoder import Term
 from bigs2v.model.calibration import Calibration
 from bigs2v.model.constants import Constants
 from bigs2v.model.inputs import Inputs
+from bigs2v.model.objective import Term
 from bigs2v.run.folder import Run
 from bigs2v.run.metrics import read_metrics
 from bigs2v.store.reader import Store

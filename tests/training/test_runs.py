@@ -168,7 +168,7 @@ def truncate(path):
     ("name", "damage"),
     [
         ("structure_input.value.0.safetensors", flip_a_bit),
-        ("structure_output.mean.0.safetensors", truncate),
+        ("structure_output.square.0.safetensors", truncate),
         ("bias_0.square.0.safetensors", Path.unlink),
         ("constants.safetensors", flip_a_bit),
         ("manifest.json", flip_a_bit),

@@ -25,6 +25,8 @@ TINY = {
     "CPU_CACHE_BYTES": 6000,  # of batches
     "MESSAGE_BYTES": 1024,
     "BLOCK_WEIGHTS": 400,  # of a gradient
+    "BLOCK_SHARE": 7,  # of a rank's rows of a batch
+    "SMALL_BYTES": 64,  # of a sum
     "GRAM_BLOCK_ROWS": 7,
     "PIECE_WEIGHTS": 400,  # of a checkpoint
     "CHECKED_BYTES": 100,  # of a piece
@@ -35,7 +37,7 @@ TINY = {
 WATCHED = {
     "rows read": (Store, "structure_rows", lambda _, start, stop: [int(start), int(stop)]),
     "messages": (dist, "all_to_all_single", lambda *_: 1),
-    "blocks updated": (cpu, "adam", lambda *_: 1),
+    "blocks updated": (cpu, "rmsprop", lambda *_: 1),
     "rows multiplied": (cpu, "matmul", lambda left, _: left.shape[1]),
 }
 

@@ -14,7 +14,7 @@ from bigs2v.model.sparse import Csr
 from bigs2v.support.errors import UserError
 
 
-class AdamRates(NamedTuple):
+class Rates(NamedTuple):
     """The scalars of one update, with the bias corrections folded in."""
 
     step_size: float
@@ -33,9 +33,16 @@ class Kernels(Protocol):
         """out += sparse @ dense."""
 
     def sddmm(
-        self, targets: Csr, left: Tensor, right: Tensor, a: float, b: float, out: Tensor
-    ) -> Tensor:
-        """Returns S = left @ rightᵀ at the non-zeros alone, and adds (a·S − b·targets) @ right.
+        self,
+        targets: Csr,
+        left: Tensor,
+        right: Tensor,
+        a: float,
+        b: float,
+        found: Tensor,
+        out: Tensor,
+    ) -> None:
+        """`found` gets S = left @ rightᵀ at the non-zeros, and out += (a·S − b·targets) @ right.
 
         The two products are one kernel so that each row of `right` is fetched from memory once.
         """
@@ -51,13 +58,32 @@ class Kernels(Protocol):
         second_moment: Tensor,
         gradient: Tensor,
         penalised: int,
-        rates: AdamRates,
+        rates: Rates,
         norms: Tensor,
     ) -> None:
         """One Adam step on `value`, copied to `working` if that has another type.
 
         The first `penalised` columns get `rates.l2_penalty * value` added to their gradient, and
         lose the share `rates.weight_decay`. `norms` gets their rows' squares before the step.
+        """
+
+    def rmsprop(
+        self,
+        value: Tensor,
+        second_moment: Tensor,
+        sparse: Csr,
+        dense: Tensor,
+        addend: Tensor | None,
+        scales: Tensor,
+        penalised: int,
+        rates: Rates,
+        key: int,
+        norms: Tensor,
+    ) -> None:
+        """One step of row-wise RMSprop, with the gradient `sparse @ dense + addend`.
+
+        The penalty, the decay and `norms` are as in `adam`. The gradient's columns are then
+        multiplied by `scales`. In bf16, row i is rounded by noise from the number `key + i` alone.
         """
 
 

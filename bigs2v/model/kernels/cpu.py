@@ -16,13 +16,15 @@ from llvmlite import ir
 from numba import extending, prange, types
 from torch import Tensor
 
-from bigs2v.model.kernels import AdamRates
+from bigs2v.model.kernels import Rates
 from bigs2v.model.sparse import Csr
 from bigs2v.support.compiling import compiled
 
 BLOCK_WEIGHTS = 1 << 20
 # How many entries ahead a sparse product asks for its rows, and for how much of each.
 AHEAD, PREFETCHED_LINES = 12, 5
+# So many rows share a buffer for their gradient.
+BUFFERED_ROWS = 64
 # An unsigned index spares the check for a negative one.
 _at = np.uintp
 _parallel = partial(compiled, parallel=True)
@@ -46,11 +48,11 @@ def spmm(sparse: Csr, dense: Tensor, out: Tensor) -> None:
     _launch(_spmm, sparse.indptr, sparse.indices, sparse.values, dense, out)
 
 
-def sddmm(targets: Csr, left: Tensor, right: Tensor, a: float, b: float, out: Tensor) -> Tensor:
-    found, factors = torch.empty_like(targets.values), torch.tensor([a, b], dtype=out.dtype)
+def sddmm(
+    targets: Csr, left: Tensor, right: Tensor, a: float, b: float, found: Tensor, out: Tensor
+) -> None:
     pattern = targets.indptr, targets.indices, targets.values
-    _launch(_sddmm, *pattern, left, right, factors, found, out)
-    return found
+    _launch(_sddmm, *pattern, left, right, torch.tensor([a, b], dtype=out.dtype), found, out)
 
 
 def matmul(left: Tensor, right: Tensor) -> Tensor:
@@ -68,13 +70,32 @@ def adam(
     second_moment: Tensor,
     gradient: Tensor,
     penalised: int,
-    rates: AdamRates,
+    rates: Rates,
     norms: Tensor,
 ) -> None:
     copy = working if working.dtype != value.dtype else torch.empty(0, 0, dtype=torch.bfloat16)
     decayed = (torch.arange(value.shape[1]) < penalised).to(value.dtype)
     scalars = torch.tensor(rates, dtype=value.dtype)
     _launch(_adam, value, copy, first_moment, second_moment, gradient, decayed, scalars, norms)
+
+
+def rmsprop(
+    value: Tensor,
+    second_moment: Tensor,
+    sparse: Csr,
+    dense: Tensor,
+    addend: Tensor | None,
+    scales: Tensor,
+    penalised: int,
+    rates: Rates,
+    key: int,
+    norms: Tensor,
+) -> None:
+    gradient = sparse.indptr, sparse.indices, sparse.values, dense
+    decayed = (torch.arange(value.shape[1]) < penalised).to(scales.dtype)
+    scalars = torch.tensor(rates, dtype=scales.dtype), torch.tensor([key])
+    addend = value[:0] if addend is None else addend
+    _launch(_rmsprop, value, second_moment, *gradient, addend, scales, decayed, *scalars, norms)
 
 
 def _launch(kernel: Any, *tensors: Tensor) -> None:
@@ -121,6 +142,22 @@ def _narrow(context: Any, number: Any) -> Any:
         return builder.trunc(builder.lshr(rounded, word(16)), ir.IntType(16))
 
     return types.uint16(types.float32), generate
+
+
+@intrinsic
+def _rounded(context: Any, like: Any, number: Any, noise: Any) -> Any:
+    """`number` in the type of `like`. To bf16 it goes up or down, by the top bits of `noise`."""
+    if like != types.uint16:
+        return like(like, like, types.uint32), lambda _c, _b, _s, arguments: arguments[1]
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(32)
+        bits = builder.add(
+            builder.bitcast(arguments[1], word), builder.lshr(arguments[2], word(16))
+        )
+        return builder.trunc(builder.lshr(bits, word(16)), ir.IntType(16))
+
+    return like(like, types.float32, types.uint32), generate
 
 
 @intrinsic
@@ -248,3 +285,64 @@ def _adam(
             copy = working[row]
             for k in range(len(w)):
                 copy[k] = _narrow(np.float32(w[k]))
+
+
+@compiled
+def _mixed(number: Any) -> Any:
+    """MurmurHash3's finaliser."""
+    number = np.uint32(number)
+    number = np.uint32((number ^ (number >> 16)) * 0x85EBCA6B)
+    number = np.uint32((number ^ (number >> 13)) * 0xC2B2AE35)
+    return np.uint32(number ^ (number >> 16))
+
+
+@_parallel
+def _rmsprop(
+    value: Any,
+    second_moment: Any,
+    indptr: Any,
+    indices: Any,
+    values: Any,
+    dense: Any,
+    addend: Any,
+    scales: Any,
+    decayed: Any,
+    rates: Any,
+    key: Any,
+    norms: Any,
+) -> None:
+    step_size, second_gain, epsilon = rates[0], rates[2], rates[3]
+    l2_penalty, weight_decay, zero = rates[4], rates[5], rates.dtype.type(0)
+    (height, width), end = value.shape, len(indices) - 1
+    for group in prange((height + BUFFERED_ROWS - 1) // BUFFERED_ROWS):
+        g = np.empty(width, rates.dtype)
+        for signed in range(group * BUFFERED_ROWS, min((group + 1) * BUFFERED_ROWS, height)):
+            row = _at(signed)
+            if len(addend):
+                for k in range(width):
+                    g[k] = _widen(addend[row, k])
+            else:
+                for k in range(width):
+                    g[k] = zero
+            for entry in range(indptr[row], indptr[signed + 1]):
+                _prefetch(dense, indices[min(entry + AHEAD, end)])
+                factor, source = values[entry], _at(indices[entry])
+                if factor != 0:
+                    for k in range(width):
+                        g[k] += factor * _widen(dense[source, k])
+            norm = squares = zero
+            for k in range(width):
+                w = decayed[k] * _widen(value[row, k])
+                total = (g[k] + l2_penalty * w) * scales[k]
+                g[k] = total
+                norm += w * w
+                squares += total * total
+            v = second_moment[row] + second_gain * (squares / width - second_moment[row])
+            second_moment[row], norms[row] = v, norm
+            rate = rates.dtype.type(step_size / (np.sqrt(v) + epsilon))
+            noise = _mixed(key[0] + signed)
+            stride = _mixed(noise + 1)
+            for k in range(width):
+                w = _widen(value[row, k])
+                w -= weight_decay * decayed[k] * w + rate * g[k]
+                value[row, k] = _rounded(value[row, k], w, np.uint32(noise + k * stride))

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from bigs2v.model.kernels import AdamRates
+from bigs2v.model.kernels import Rates
 from bigs2v.model.sparse import Csr
 
 BLOCK_WEIGHTS = 1 << 27
@@ -20,13 +20,14 @@ def spmm(sparse: Csr, dense: Tensor, out: Tensor) -> None:
     )
 
 
-def sddmm(targets: Csr, left: Tensor, right: Tensor, a: float, b: float, out: Tensor) -> Tensor:
-    found, width = torch.empty_like(targets.values), left.shape[1]
+def sddmm(
+    targets: Csr, left: Tensor, right: Tensor, a: float, b: float, found: Tensor, out: Tensor
+) -> None:
+    width = left.shape[1]
     span, pattern = triton.next_power_of_2(width), (targets.indptr, targets.indices, targets.values)
     _sddmm[(targets.height,)](
         *pattern, left, right, float(a), float(b), found, out, width, span, 4, **_warps(span)
     )
-    return found
 
 
 def matmul(left: Tensor, right: Tensor) -> Tensor:
@@ -40,13 +41,45 @@ def adam(
     second_moment: Tensor,
     gradient: Tensor,
     penalised: int,
-    rates: AdamRates,
+    rates: Rates,
     norms: Tensor,
 ) -> None:
     height, width = value.shape
     span, copy = _span(width), working.dtype != value.dtype
     tensors = value, working, first_moment, second_moment, gradient, norms
     _adam[(height,)](*tensors, penalised, *rates, width, span, copy, **_warps(span))
+
+
+def rmsprop(
+    value: Tensor,
+    second_moment: Tensor,
+    sparse: Csr,
+    dense: Tensor,
+    addend: Tensor | None,
+    scales: Tensor,
+    penalised: int,
+    rates: Rates,
+    key: int,
+    norms: Tensor,
+) -> None:
+    height, width = value.shape
+    span, adds = triton.next_power_of_2(width), addend is not None
+    gradient = sparse.indptr, sparse.indices, sparse.values, dense, addend if adds else value
+    # Triton types an integer by its size, and would compile again for a larger one.
+    scalars = penalised, *rates, (key + 2**31) % 2**32 - 2**31
+    _rmsprop[(height,)](
+        value,
+        second_moment,
+        *gradient,
+        scales,
+        norms,
+        *scalars,
+        width,
+        span,
+        4,
+        adds,
+        **_warps(span),
+    )
 
 
 def _span(width: int) -> int:
@@ -71,17 +104,33 @@ def _spmm(
     row = tl.program_id(0).to(tl.int64)
     columns = tl.program_id(1) * SPAN + tl.arange(0, SPAN)
     inside = columns < WIDTH
+    total = _row_product(indptr, indices, values, dense, row, columns, WIDTH, SPAN, DEPTH)
+    target = out + row * WIDTH + columns
+    tl.store(target, tl.load(target, inside) + total, inside)
+
+
+@triton.jit
+def _row_product(
+    indptr: tl.tensor,
+    indices: tl.tensor,
+    values: tl.tensor,
+    dense: tl.tensor,
+    row: tl.tensor,
+    columns: tl.tensor,
+    WIDTH: tl.constexpr,
+    SPAN: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> tl.tensor:
     start, stop = tl.load(indptr + row), tl.load(indptr + row + 1)
-    total = tl.zeros((DEPTH, SPAN), out.dtype.element_ty)
+    total = tl.zeros((DEPTH, SPAN), values.dtype.element_ty)
     for first in range(start, stop, DEPTH):
         places = first + tl.arange(0, DEPTH)
         factors = tl.load(values + places, places < stop, 0)
         sources = tl.load(indices + places, places < stop, 0).to(tl.int64)
-        wanted = (factors != 0)[:, None] & inside[None, :]
+        wanted = (factors != 0)[:, None] & (columns < WIDTH)[None, :]
         tile = tl.load(dense + sources[:, None] * WIDTH + columns[None, :], wanted, 0)
         total += factors[:, None] * tile.to(total.dtype)
-    target = out + row * WIDTH + columns
-    tl.store(target, tl.load(target, inside) + tl.sum(total, 0), inside)
+    return tl.sum(total, 0)
 
 
 @triton.jit
@@ -157,3 +206,62 @@ def _adam(
         if COPY:
             tl.store(working + at, w.to(working.dtype.element_ty), inside)
     tl.store(norms + row, tl.sum(norm, 0))
+
+
+@triton.jit
+def _mixed(number: tl.tensor) -> tl.tensor:
+    """MurmurHash3's finaliser."""
+    number = (number ^ (number >> 16)) * 0x85EBCA6B
+    number = (number ^ (number >> 13)) * 0xC2B2AE35
+    return number ^ (number >> 16)
+
+
+@triton.jit(do_not_specialize=["key"])
+def _rmsprop(
+    value: tl.tensor,
+    second_moment: tl.tensor,
+    indptr: tl.tensor,
+    indices: tl.tensor,
+    values: tl.tensor,
+    dense: tl.tensor,
+    addend: tl.tensor,
+    scales: tl.tensor,
+    norms: tl.tensor,
+    penalised: tl.tensor,
+    step_size: tl.tensor,
+    first_gain: tl.tensor,
+    second_gain: tl.tensor,
+    epsilon: tl.tensor,
+    l2_penalty: tl.tensor,
+    weight_decay: tl.tensor,
+    key: tl.tensor,
+    WIDTH: tl.constexpr,
+    SPAN: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ADDS: tl.constexpr,
+) -> None:
+    row = tl.program_id(0).to(tl.int64)
+    columns = tl.arange(0, SPAN)
+    inside, at = columns < WIDTH, row * WIDTH + columns
+    total = _row_product(indptr, indices, values, dense, row, columns, WIDTH, SPAN, DEPTH)
+    if ADDS:
+        total += tl.load(addend + at, inside, 0).to(total.dtype)
+    w = tl.load(value + at, inside, 0).to(total.dtype)
+    decayed = tl.where(columns < penalised, w, 0)
+    total = (total + l2_penalty * decayed) * tl.load(scales + columns, inside, 0)
+    v = tl.load(second_moment + row)
+    v += second_gain * (tl.sum(total * total, 0) / WIDTH - v)
+    # Every warp must have read the second moment before one of them writes it.
+    tl.debug_barrier()
+    tl.store(second_moment + row, v)
+    tl.store(norms + row, tl.sum(decayed * decayed, 0))
+    w -= weight_decay * decayed + step_size / (tl.sqrt(v) + epsilon) * total
+    if value.dtype.element_ty == tl.bfloat16:
+        noise = _mixed((key + row).to(tl.uint32))
+        noise += columns.to(tl.uint32) * _mixed(noise + 1)
+        bits = (w.to(tl.uint32, bitcast=True) + (noise >> 16)) >> 16
+        # A GPU's NaN has every bit of its fraction set, and would wrap around to zero.
+        bits = tl.where(w == w, bits, 0x7FC0)
+        tl.store(value + at, bits.to(tl.uint16).to(tl.bfloat16, bitcast=True), inside)
+    else:
+        tl.store(value + at, w, inside)

@@ -76,6 +76,9 @@ class Recipe:
     """So many directions of the attributes get dimensions of their own, thrice: the node's, its
     neighbours' and theirs. Among the others, a classifier could hardly find so few."""
 
+    optimiser: str = "adam"
+    """Of the wide tables: `adam`, or `rmsprop`, which keeps one number for each row."""
+
     constants: Constants = field(default_factory=Constants)
 
     def __post_init__(self) -> None:
@@ -92,6 +95,8 @@ class Recipe:
         for key in ("structure_strength", "attributes_strength"):
             value = getattr(self, key)
             require(value is None or 0 <= value <= 1, f"recipe.{key}", value, "from 0 to 1")
+        known = self.optimiser in ("adam", "rmsprop")
+        require(known, "recipe.optimiser", self.optimiser, "adam or rmsprop")
         if self.near_weight == self.far_weight == 0:
             raise UserError("recipe.near_weight and recipe.far_weight cannot both be 0")
         without = self.without_structure + self.without_attributes

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bigs2v.model.autoencoder import Autoencoder, Objective
+from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.calibration import Calibration
+from bigs2v.model.objective import Objective
 from bigs2v.model.projection import principal_projection, project, unit_
 from bigs2v.model.randomness import fill_uniform
 from bigs2v.model.recipe import Recipe
@@ -64,7 +65,7 @@ def start_warm(
     for name, matrix in model.weights.items():
         if name.startswith("bias"):
             matrix.rate_multiplier = constants.bias_rate
-        elif (term := matrix.layout.term) and not name.endswith("_input"):
+        elif (term := matrix.layout.term or "") in objective.terms and not name.endswith("_input"):
             # What the best constant output is, per unit of target, follows from β and the density.
             beta, density = objective.terms[term].beta, calibration.density(term)
             target = (calibration.row_squares(term) / inputs.columns(term)) ** 0.5

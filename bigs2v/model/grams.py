@@ -1,0 +1,39 @@
+"""The two Gram matrices of the loss, HᵀH and WᵀW: exact, sampled, or cut in rank."""
+
+import torch
+from torch import Tensor
+
+from bigs2v.model.kernels import kernels_for
+from bigs2v.model.weights import Weights
+from bigs2v.support.ranges import blocks
+
+GRAM_BLOCK_ROWS = 1 << 15
+
+
+def add(matrix: Tensor, gram: Tensor) -> None:
+    """gram += matrixᵀ matrix."""
+    matmul = kernels_for(matrix.device).matmul
+    for rows in blocks(len(matrix), GRAM_BLOCK_ROWS):
+        gram += matmul(matrix[rows].T, matrix[rows])
+
+
+def of_table(table: Weights, sampled: int | None, step: int) -> Tensor:
+    """This shard's part of WᵀW: exact, or from every k-th column of a large table in turn."""
+    height, width, first = table.layout.height, table.layout.width, table.layout.rows.start
+    stride = -(-height // (sampled or height))
+    exact = torch.promote_types(table.precision, torch.float32)
+    gram = torch.zeros(width, width, dtype=exact, device=table.device)
+    add(table.working[(step - first) % stride :: stride], gram)
+    return stride * gram
+
+
+def factors(gram: Tensor, rank: int | None) -> list[Tensor]:
+    """Matrices whose product is `gram`, or nearly.
+
+    A wide hidden layer that is fed by a narrow code varies in few directions. Two thin factors
+    then stand for its Gram matrix, and a table times those costs a fraction.
+    """
+    if rank is None or 3 * rank > len(gram):
+        return [gram]
+    basis = torch.linalg.qr(gram.double() @ gram[:, :rank].double()).Q.to(gram.dtype)
+    return [basis.contiguous(), basis.T @ gram]
