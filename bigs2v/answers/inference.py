@@ -11,11 +11,13 @@ import scipy.sparse as sp
 
 from bigs2v.answers.served import Served
 from bigs2v.model.scaling import fill_unknown
+from bigs2v.model.terms import one_term
 from bigs2v.readers.graph import Graph, find
 from bigs2v.readers.new_nodes import read_new_nodes
 from bigs2v.readers.nodes import node_names, table_of_nodes
 from bigs2v.run.encoder import Encoder
-from bigs2v.store.structure import adjacency_of
+from bigs2v.store.relations import TermRows
+from bigs2v.store.structure import adjacency_of, term_rows_of
 from bigs2v.support.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -88,15 +90,23 @@ def infer(served: Served, graph: Graph, again: Sequence[str] = (), every: bool =
     if (kept := listed & ~fresh).any():
         vectors[kept] = served.vectors[served.nodes.find(names.filter(kept))]
     if fresh.any():
-        adjacency = adjacency_of(graph)
-        if adjacency.nnz and (origins[adjacency.indices] < 0).all():
+        edges = _edges_of(graph, encoder)
+        if len(edges.neighbours) and (origins[edges.neighbours] < 0).all():
             log.warning(
                 f"No edge reaches a trained node: ids here look like {nodes['id'][0].as_py()!r}, "
                 f"and trained ones like {embedder.nodes.ids[0].as_py()!r}"
             )
-        if encoder.about["weight_unit"] is None:
-            adjacency.data[:] = 1
-        elif graph.weighted:
-            adjacency /= encoder.about["weight_unit"]
-        vectors[fresh] = embedder.embed(adjacency, attributes, origins, np.flatnonzero(fresh))
+        vectors[fresh] = embedder.embed(edges, attributes, origins, np.flatnonzero(fresh))
     return Inferred(nodes.filter(listed), vectors[listed], int(kept.sum()))
+
+
+def _edges_of(graph: Graph, encoder: Encoder) -> TermRows:
+    """In the run's terms, and in its unit of weight."""
+    if encoder.architecture.terms:
+        return term_rows_of(graph)
+    adjacency = adjacency_of(graph)
+    if encoder.about["weight_unit"] is None:
+        adjacency.data[:] = 1
+    elif graph.weighted:
+        adjacency /= encoder.about["weight_unit"]
+    return one_term(adjacency)

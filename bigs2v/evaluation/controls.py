@@ -1,7 +1,5 @@
 """Vectors that need no training, which a model must beat to be worth its time."""
 
-from itertools import islice
-
 import torch
 from torch import Tensor
 
@@ -32,14 +30,13 @@ def control_vectors(
     passes = min(max(FEWEST_PASSES, round(REACH / graph.mean_degree)), MOST_PASSES)
 
     def smoothed(vectors: Tensor, count: int) -> Tensor:
-        diffused = next(islice(graph.diffusing(vectors), count - 1, None))
-        return graph.settled(graph.times(diffused))
+        return graph.settled(graph.times(graph.diffused(vectors, count)))
 
     found = {"structure alone": smoothed(sketch.structure, passes)}
     if sketch.attributes:
         own = sketch.attributes.vectors
         # One hop counts where neighbours differ, and few attributes leave it the room.
-        near = graph.times(own * graph.roots).mul_(NEAR_WEIGHT / graph.roots)
+        near = graph.averaged(own).mul_(NEAR_WEIGHT / graph.roots)
         parts = OWN_WEIGHT * own, near, smoothed(own, max(2, passes // 4))
         both = unit_(project(parts, principal_axes(gram(*parts), width)[1]))
         found |= {"attributes alone": own, "own plus neighbours": both}

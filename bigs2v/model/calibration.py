@@ -1,6 +1,6 @@
 """What a run measures of its graph once, and keeps in every checkpoint."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from bigs2v.model.inputs import Inputs
 from bigs2v.model.objective import Objective, Term
 from bigs2v.model.recipe import Recipe
 from bigs2v.model.scaling import Scaling, fit_scaling
-from bigs2v.store.reader import Store
 
 
 @dataclass(frozen=True)
@@ -17,11 +16,14 @@ class Calibration:
     arrays: dict[str, np.ndarray]
 
     @classmethod
-    def measure(cls, store: Store, recipe: Recipe) -> "Calibration":
-        scaling = fit_scaling(store, recipe.tf_idf, recipe.constants)
+    def measure(cls, inputs: Inputs, tf_idf: bool, holders: np.ndarray | None) -> "Calibration":
+        """`inputs` have no scaling yet."""
+        store, constants = inputs.store, inputs.constants
+        scaling = fit_scaling(store, tf_idf, constants, holders)
         arrays = {f"scaling.{name}": array for name, array in scaling.items()}
-        sample = slice(0, min(store.nodes, recipe.constants.sample_rows))
-        for term, rows in Inputs(store, scaling, recipe.constants).read(sample).items():
+        sample = slice(0, min(store.nodes, constants.sample_rows))
+        for term in inputs.terms:
+            rows = replace(inputs, scaling=scaling, held_out=None).read_term(term, sample)
             values = rows if isinstance(rows, np.ndarray) else rows.data
             squares, count = np.square(values, dtype=np.float64).sum(), np.count_nonzero(values)
             # An empty sample must not give its term an infinite weight.

@@ -31,6 +31,8 @@ class Constants:
     most_held_out: int = 20_000
     # A small graph gives up to a sixth of its edges to have so many.
     wanted_held_out: int = 100
+    # The start and the finish measure their means and covariances on about so many rows. 0 is all.
+    measured_rows: int = 0
     # Rounds of subspace iteration for the start's two sketches.
     structure_iterations: int = 3
     attributes_iterations: int = 4

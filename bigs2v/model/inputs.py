@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -11,12 +12,15 @@ from bigs2v.model.batch import ATTRIBUTES, STRUCTURE, Rows
 from bigs2v.model.constants import Constants
 from bigs2v.model.held_out import HeldOut
 from bigs2v.model.kernels import kernels_for
+from bigs2v.model.projection import GPU_FACTOR
 from bigs2v.model.scaling import CHUNK_ROWS, Scaling, scale
 from bigs2v.model.sparse import Csr
+from bigs2v.model.terms import WeighedTerms, merged
 from bigs2v.store.reader import Store
 from bigs2v.support.ranges import blocks, length
 
-KEPT_BYTES = 1 << 30
+# A matrix that is multiplied many times stays in memory up to so many bytes, or so many a row.
+KEPT_BYTES, KEPT_ROW_BYTES = 1 << 29, 200
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Inputs:
     scaling: Scaling
     constants: Constants
     held_out: HeldOut | None = None
+    weighed: WeighedTerms | None = None
+    """Without these, all relations are one, which has no direction."""
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -33,7 +39,12 @@ class Inputs:
     def columns(self, term: str) -> int:
         return self.store.nodes if term == STRUCTURE else self.store.attributes
 
-    def read_term(self, term: str, rows: slice) -> Rows:
+    def degrees(self, rows: slice) -> np.ndarray:
+        return self.weighed.degrees[rows] if self.weighed else self.store.degrees(rows)
+
+    def read_term(self, term: str, rows: slice) -> sp.csr_array | np.ndarray:
+        if term == STRUCTURE and self.weighed:
+            return merged(self.weighed.read(rows, self.held_out))
         if term == STRUCTURE:
             whole = self.store.structure_rows(rows.start, rows.stop)
             return self.held_out.remove(whole, rows) if self.held_out else whole
@@ -41,49 +52,51 @@ class Inputs:
         return scale(raw, self.scaling, self.constants.largest_value)
 
     def read(self, rows: slice) -> dict[str, Rows]:
-        return {term: self.read_term(term, rows) for term in self.terms}
+        def read(term: str) -> Rows:
+            apart = self.weighed if term == STRUCTURE else None
+            return apart.read(rows, self.held_out) if apart else self.read_term(term, rows)
+
+        return {term: read(term) for term in self.terms}
 
 
 class StreamedMatrix:
     """Some rows of M or Z, multiplied chunk by chunk in a fixed order."""
 
-    def __init__(self, inputs: Inputs, term: str, device: torch.device, rows: slice) -> None:
+    def __init__(
+        self, inputs: Inputs, term: str, device: torch.device, rows: slice, keeps: bool = True
+    ) -> None:
         self.inputs, self.term, self.device = inputs, term, device
         self.first, self.height = rows.start, length(rows)
         self.width = inputs.columns(term)
         self.dense = term == ATTRIBUTES and inputs.store.attribute_layout == "dense"
+        self._chunk_rows = CHUNK_ROWS * GPU_FACTOR ** (device.type == "cuda" and not self.dense)
         self._kernels = kernels_for(device)
         self._kept: dict[tuple[int, bool], Csr | Tensor] = {}
-        self._kept_bytes = 0
+        self._room = keeps * kept_bytes(self.height)
 
-    def times(self, right: Tensor) -> Tensor:
-        out = torch.zeros(self.height, right.shape[1], device=self.device)
+    def products(self, right: Tensor) -> Iterator[tuple[slice, Tensor]]:
+        """Blocks of the matrix times `right`, in float32. Each is overwritten by the next."""
+        right = right.contiguous()
+        out = torch.empty(min(self.height, self._chunk_rows), right.shape[1], device=self.device)
         for rows, chunk in self._chunks(transposed=False):
-            self._add_product(chunk, right, out[rows])
-        return out
+            self._add_product(chunk, right, block := out[: length(rows)].zero_())
+            yield rows, block
 
     def transposed_times(self, right: Tensor) -> Tensor:
-        out = right.new_zeros(self.width, right.shape[1])
+        out = torch.zeros(self.width, right.shape[1], device=self.device)
         for rows, chunk in self._chunks(transposed=True):
             self._add_product(chunk, right[rows], out)
         return out
 
-    def filled(self) -> Tensor:
-        """Whether each row has an entry."""
-        out = torch.zeros(self.height, dtype=torch.bool, device=self.device)
-        for rows, chunk in self._chunks(transposed=False):
-            out[rows] = chunk.indptr.diff() > 0 if isinstance(chunk, Csr) else chunk.any(1)
-        return out
-
     def _add_product(self, chunk: Csr | Tensor, right: Tensor, out: Tensor) -> None:
         if isinstance(chunk, Csr):
-            self._kernels.spmm(chunk, right.contiguous(), out)
+            self._kernels.spmm(chunk, right, out)
         else:
-            out += self._kernels.matmul(chunk, right)
+            out += self._kernels.matmul(chunk, right.float())
 
     def _chunks(self, transposed: bool) -> Iterator[tuple[slice, Csr | Tensor]]:
         # A dense chunk serves both ways.
-        for rows in blocks(self.height, CHUNK_ROWS):
+        for rows in blocks(self.height, self._chunk_rows):
             chunk = self._chunk(rows, transposed and not self.dense)
             yield rows, chunk.T if transposed and isinstance(chunk, Tensor) else chunk
 
@@ -99,7 +112,11 @@ class StreamedMatrix:
         else:
             chunk = Csr.from_scipy(read.tocsc() if transposed else read, self.device)
             size = 8 * (read.nnz + chunk.height)
-        if self._kept_bytes + size <= KEPT_BYTES:
+        if size <= self._room:
             self._kept[rows.start, transposed] = chunk
-            self._kept_bytes += size
+            self._room -= size
         return chunk
+
+
+def kept_bytes(rows: int) -> int:
+    return max(KEPT_BYTES, KEPT_ROW_BYTES * rows)

@@ -1,6 +1,6 @@
 """Low-rank projections, computed so that they repeat: fixed start, float64, and fixed signs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -11,7 +11,8 @@ from bigs2v.support.ranges import blocks
 
 # Directions with less of the largest one's variance than this are rounding noise.
 NEGLIGIBLE = 1e-6
-BLOCK_ROWS = 1 << 13
+# So many rows stay in a CPU's cache. A GPU takes that many times more, to be worth a launch.
+WORKING_ROWS, GPU_FACTOR = 1 << 13, 32
 # A small graph's vectors have directions so faint that rounding in float32 would turn them.
 EXACT_ROWS = 1 << 10
 
@@ -65,23 +66,53 @@ def gram(*parts: Tensor) -> Tensor:
     """XᵀX, summed in float64, where X is the parts side by side."""
     width = sum(part.shape[1] for part in parts)
     total = parts[0].new_zeros(width, width, dtype=torch.float64)
-    for rows in blocks(len(parts[0]), BLOCK_ROWS):
-        block = _side_by_side(parts, rows)
+    for rows in row_blocks(parts[0]):
+        block = side_by_side([part[rows].float() for part in parts])
         block = block.double() if len(block) <= EXACT_ROWS else block
-        total += kernels_for(block.device).matmul(block.T, block)
+        total += product(block.T, block)
     return total
 
 
 def project(parts: Sequence[Tensor], matrix: Tensor) -> Tensor:
     """X @ matrix, where X is the parts side by side."""
-    out = matrix.new_empty(len(parts[0]), matrix.shape[1])
-    for rows in blocks(len(out), BLOCK_ROWS):
-        out[rows] = kernels_for(out.device).matmul(_side_by_side(parts, rows), matrix)
+    return rowwise(lambda *block: product(side_by_side(block), matrix), *parts)
+
+
+def rowwise(
+    function: Callable[..., Tensor],
+    *matrices: Tensor,
+    out: Tensor | None = None,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    """The function of each block of the matrices' rows, which it gets as float32 copies.
+
+    So nothing large exists but the result, which has the first one's type unless `dtype` is given.
+    """
+    first = matrices[0]
+    for rows in row_blocks(first):
+        block = function(*(matrix[rows].to(torch.float32, copy=True) for matrix in matrices))
+        if out is None:
+            out = first.new_empty(len(first), block.shape[1], dtype=dtype)
+        out[rows] = block
+    assert out is not None
     return out
 
 
-def _side_by_side(parts: Sequence[Tensor], rows: slice) -> Tensor:
-    return torch.cat([part[rows] for part in parts], 1) if len(parts) > 1 else parts[0][rows]
+def row_blocks(matrix: Tensor) -> list[slice]:
+    return blocks(len(matrix), WORKING_ROWS * GPU_FACTOR**matrix.is_cuda) or [slice(0, 0)]
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    return kernels_for(left.device).matmul(left, right)
+
+
+def side_by_side(parts: Sequence[Tensor]) -> Tensor:
+    return torch.cat(list(parts), 1) if len(parts) > 1 else parts[0].contiguous()
+
+
+def present(vectors: Tensor) -> Tensor:
+    """A column that says whether each row is more than zeros."""
+    return torch.linalg.vector_norm(vectors, dim=1, keepdim=True) != 0  # type: ignore[no-any-return]
 
 
 def unit_(vectors: Tensor) -> Tensor:

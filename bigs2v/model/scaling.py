@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+import torch
 
+from bigs2v.distributed.world import World
 from bigs2v.model.batch import Rows
 from bigs2v.model.constants import Constants
 from bigs2v.store.reader import Store
@@ -17,7 +19,19 @@ CHUNK_ROWS = 1 << 14
 Scaling = Mapping[str, np.ndarray]
 
 
-def fit_scaling(store: Store, tf_idf: bool, constants: Constants) -> dict[str, np.ndarray]:
+def count_holders(store: Store, world: World) -> np.ndarray:
+    """How many nodes have each attribute, where they are sparse."""
+    holders, own = np.zeros(store.attributes, np.int64), world.share(store.nodes)
+    for rows in blocks(own.stop - own.start, 8 * CHUNK_ROWS):
+        read = store.attribute_rows(own.start + rows.start, own.start + rows.stop)
+        holders += np.bincount(read.indices, minlength=store.attributes)  # type: ignore[union-attr]
+    return world.sum(torch.from_numpy(holders).to(world.device)).cpu().numpy()
+
+
+def fit_scaling(
+    store: Store, tf_idf: bool, constants: Constants, holders: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """From a sample of the rows, and the `holders`, which are counted here if need be."""
     sample = store.attribute_rows(0, min(store.nodes, constants.sample_rows))
     kinds, owners = _kinds(store, sample)
     filled = sample.any(1) if isinstance(sample, np.ndarray) else np.diff(sample.indptr) > 0
@@ -34,10 +48,7 @@ def fit_scaling(store: Store, tf_idf: bool, constants: Constants) -> dict[str, n
     scaling |= _fit_measurements(sample, numeric) if numeric.any() else {}
     if not (tf_idf and store.attributes):
         return scaling
-    holders = np.zeros(store.attributes, np.int64)
-    for rows in blocks(store.nodes, CHUNK_ROWS):
-        columns = store.attribute_rows(rows.start, rows.stop).indices  # type: ignore[union-attr]
-        holders += np.bincount(columns, minlength=store.attributes)
+    holders = count_holders(store, World()) if holders is None else holders
     idf = np.log((1 + store.nodes) / (1 + holders)) + 1
     if holders[~numeric].any():  # a measurement counts as much as a typical word or category
         idf[numeric] = np.average(idf[~numeric], weights=holders[~numeric])

@@ -39,7 +39,8 @@ def finished(
     export: "Export",
 ) -> tuple[Tensor, State]:
     """From this rank's share of the codes to its share of the vectors."""
-    export.keep("codes", torch.stack(list(codes)).sum(0).to(graph.precision))
+    export.keep("codes", codes[0] + codes[1] if len(codes) > 1 else codes[0])
+    export.keep("degrees", graph.degrees)
     state: State = {}
     return finish(codes, WholeGraph(graph, export.keep), recipe, state, anchors), state
 
@@ -68,7 +69,6 @@ class Export:
         if not all(world.on_each(lambda: is_finite(vectors))):
             raise Diverged("the embeddings are not finite")
         nodes, positions = store.node_table(rows), store.positions(rows)
-        self.keep("degrees", torch.from_numpy(store.degrees(rows)).float())
         anchors = max(0, self.settings.recipe.constants.anchor_rows - rows.start)
         self.keep("anchors", vectors[:anchors].float())
         ids = [

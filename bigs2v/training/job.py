@@ -1,12 +1,11 @@
 """A training job, from settings to a finished run folder."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 
@@ -16,13 +15,10 @@ from bigs2v.distributed.sharing import check_shared, open_store
 from bigs2v.distributed.world import World
 from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.calibration import Calibration
-from bigs2v.model.held_out import HeldOut
 from bigs2v.model.inputs import Inputs
 from bigs2v.model.kernels import try_kernels
-from bigs2v.model.recipe.choices import choose
+from bigs2v.model.recipe.finishing import WholeGraph, finish
 from bigs2v.model.recipe.sharded import ShardedGraph
-from bigs2v.model.recipe.sketch import Sketch
-from bigs2v.model.recipe.start import start_at_random, start_warm
 from bigs2v.run.checkpoints import Checkpoints
 from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import Run
@@ -35,11 +31,10 @@ from bigs2v.training.exporting import Export, finished
 from bigs2v.training.loop import take_steps
 from bigs2v.training.plan import Plan, claim, lacks_encoder, place_job
 from bigs2v.training.settings import Settings
+from bigs2v.training.starting import Choices, Start
 from bigs2v.training.stream import Stream
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -96,28 +91,26 @@ class Job:
         self, run: Run, settings: Settings, store: Store, plan: Plan, world: World
     ) -> None:
         self.run, self.store, self.plan, self.world = run, store, plan, world
-        self.settings, recipe = settings.with_choices(run.config.choices), settings.recipe
-        self.held_out = world.on_first(
-            lambda: HeldOut.draw(store, recipe.held_out, settings.seed, recipe.constants)
-        )
+        self.settings = settings
         self.checkpoints = Checkpoints(
             run.checkpoints, run.config.generation, world, settings.timeout_minutes
         )
 
     def train(self, cached_rows: int) -> tuple[list[torch.Tensor], Inputs]:
         """Returns the codes. The model ends with this call, which leaves room for the export."""
-        plan, world = self.plan, self.world
-        model = Autoencoder(
-            plan.architecture, world, plan.precision, self.settings.recipe.optimiser
-        )
-        if restored := self.checkpoints.restore(model.weights):
-            first_step, calibration = restored[0], Calibration(restored[1])
-            log.info(f"Resuming from step {first_step}")
-        else:
-            with progress("Starting"):
-                first_step, calibration = self._start(model)
-        settings = self.settings  # with what the start chose
-        inputs = self._inputs(calibration)
+        plan, world, config = self.plan, self.world, self.run.config
+        model = plan.model(world)
+        with progress("Starting"):
+            start = Start(self.settings, config.choices, self.store, plan, world, self._remember)
+            if restored := self.checkpoints.restore(model.weights):
+                first_step, calibration = restored[0], Calibration(restored[1])
+                log.info(f"Resuming from step {first_step}")
+            elif config.updates:
+                first_step, calibration = self._inherit(model, start.begin(None))
+            else:
+                first_step, calibration = 0, start.begin(model)
+        self.settings = settings = start.settings
+        inputs = start.inputs(calibration.scaling)
         objective = calibration.objective(settings.recipe, settings.beta)
 
         def save(step: int) -> None:
@@ -130,10 +123,10 @@ class Job:
             )
         elif not restored:
             save(0)
-        if len(self.held_out.pairs):
+        if len(start.held_out.pairs):
             stream = Stream(replace(inputs, held_out=None), world, plan.precision, cached_rows=0)
         with progress("Encoding"):
-            return self._codes(model, stream), stream.inputs
+            return _codes(model, stream, plan), stream.inputs
 
     def export(self, codes: list[torch.Tensor], inputs: Inputs) -> None:
         run, world, anchors = self.run, self.world, None
@@ -162,62 +155,47 @@ class Job:
                 return encoder.folder
         return None
 
-    def _start(self, model: Autoencoder) -> tuple[int, Calibration]:
-        """Give the model its first weights. Returns the step that they stand for."""
-        settings, store = self.settings, self.store
-        calibration = self._alone(lambda: Calibration.measure(store, settings.recipe))
-        warm = settings.recipe.warm_start and not self.run.config.updates
-        if warm or settings.recipe.undecided:
-            graph = ShardedGraph(self._inputs(calibration), self.world, self.plan.precision)
-            sketch = Sketch.of(graph, min(settings.widths), settings.seed)
-            self._choose(sketch)
-        if self.run.config.updates:
-            calibration = self.world.on_each(
-                lambda: updating.inherit(model, self.run, store, calibration)
-            )[0]
-            epochs, share = self.plan.epochs, settings.recipe.constants.update_share
-            skipped = max(0, epochs - max(1, int(epochs * share)))
-            return skipped * self.plan.schedule.steps_per_epoch, calibration
-        if warm:
-            objective = calibration.objective(self.settings.recipe, settings.beta)
-            start_warm(model, sketch, self.settings.recipe, calibration, objective, settings.seed)
-        else:
-            start_at_random(model, settings.seed)
-        return 0, calibration
-
-    def _choose(self, sketch: Sketch) -> None:
-        """Settle the keys that are null. A resumed or updated run finds them in its config."""
-        if not self.settings.recipe.undecided:
-            return
-        chosen = choose(sketch, self.settings.recipe, self.settings.seed)
-        values = self.world.on_first(lambda: {f"recipe.{key}": chosen[key] for key in chosen})
-        log.info(f"Chose {' '.join(f'{key}={value:g}' for key, value in values.items())}")
-        config = replace(self.run.config, choices=self.run.config.choices | values)
+    def _remember(self, choices: Choices) -> None:
+        config = replace(self.run.config, choices=choices)
         self.world.on_first(lambda: self.run.write_config(config))
-        self.settings = self.settings.with_choices(values)
 
-    def _inputs(self, calibration: Calibration) -> Inputs:
-        """What the start and the training see."""
-        constants = self.settings.recipe.constants
-        return Inputs(self.store, calibration.scaling, constants, self.held_out)
+    def _inherit(self, model: Autoencoder, calibration: Calibration) -> tuple[int, Calibration]:
+        """Give the model its predecessor's weights. Returns the step that they stand for."""
+        calibration = self.world.on_each(
+            lambda: updating.inherit(model, self.run, self.store, calibration)
+        )[0]
+        epochs, share = self.plan.epochs, self.settings.recipe.constants.update_share
+        skipped = max(0, epochs - max(1, int(epochs * share)))
+        return skipped * self.plan.schedule.steps_per_epoch, calibration
 
-    def _alone(self, work: Callable[[], T]) -> T:
-        """Run on rank 0 with all of the machine's cores, while the other ranks wait."""
 
-        def with_all_cores() -> T:
-            with hardware.using_threads(hardware.solo_threads()):
-                return work()
+def untrained(settings: Settings, store: Store, world: World) -> torch.Tensor:
+    """This rank's share of the vectors that `epochs=0` would give. Nothing is written."""
+    precision = world.on_first(lambda: hardware.choose_precision(settings.precision, world.device))
+    plan = Plan.of(replace(settings, epochs=0), store, hardware.PRECISIONS[precision])
+    world.on_each(lambda: plan.check_memory(settings, store, world))
+    start = Start(settings, {}, store, plan, world)
+    model = plan.model(world)
+    inputs = replace(start.inputs(start.begin(model).scaling), held_out=None)
+    codes = _codes(model, Stream(inputs, world, plan.precision, cached_rows=0), plan)
+    del model
+    graph = WholeGraph(ShardedGraph(inputs, world, plan.precision), keep=lambda *_: None)
+    return finish(codes, graph, start.settings.recipe, {})
 
-        return self.world.on_first(with_all_cores)
 
-    def _codes(self, model: Autoencoder, stream: Stream) -> list[torch.Tensor]:
-        """This rank's share of the nodes' codes."""
-        own = self.world.share(self.store.nodes)
-        shape = length(own), self.settings.dimensions
-        views = 1 + self.plan.architecture.reads_attributes
-        codes = [torch.empty(shape, device=self.world.device) for _ in range(views)]
-        for batch in stream.read(self.plan.schedule.batches):
-            for share, part in zip(codes, model.encode(batch), strict=True):
-                gathered = self.world.gather(part, length(batch.rows))
-                share[within(own, batch.rows)] = gathered[within(batch.rows, own)]
-        return codes
+def _codes(model: Autoencoder, stream: Stream, plan: Plan) -> list[torch.Tensor]:
+    """This rank's share of the nodes' codes. The model loses its decoder, to make room."""
+    world, architecture = model.world, plan.architecture
+    for term in architecture.sparse_terms:
+        del model.weights[f"{term}_output"]
+    own = world.share(architecture.nodes)
+    shape = length(own), architecture.widths[-1]
+    codes = [
+        torch.empty(shape, dtype=plan.precision, device=world.device)
+        for _ in range(1 + architecture.reads_attributes)
+    ]
+    for batch in stream.read(plan.schedule.batches):
+        for share, part in zip(codes, model.encode(batch), strict=True):
+            gathered = world.gather(part, length(batch.rows))
+            share[within(own, batch.rows)] = gathered[within(batch.rows, own)]
+    return codes

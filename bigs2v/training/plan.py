@@ -6,6 +6,7 @@ import torch
 
 from bigs2v.distributed.world import World
 from bigs2v.model.architecture import Architecture
+from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import ENCODER, Run, RunConfig, finished_checkpoints
 from bigs2v.run.placing import Placement, place
@@ -34,6 +35,7 @@ class Plan:
     schedule: Schedule
     epochs: int
     precision: torch.dtype
+    optimiser: str
 
     @classmethod
     def of(cls, settings: Settings, store: Store, precision: torch.dtype) -> "Plan":
@@ -43,9 +45,14 @@ class Plan:
             dense_attributes=store.attribute_layout == "dense",
             widths=settings.widths,
             attribute_route=settings.recipe.attribute_route,
+            terms=len(store.terms),
         )
+        optimiser = settings.recipe.optimiser
         schedule = Schedule(store.nodes, settings.rows_per_batch(store.nodes), settings.seed)
-        return cls(architecture, schedule, settings.epochs or 0, precision)
+        return cls(architecture, schedule, settings.epochs or 0, precision, optimiser)
+
+    def model(self, world: World) -> Autoencoder:
+        return Autoencoder(self.architecture, world, self.precision, self.optimiser)
 
     @property
     def steps(self) -> int:

@@ -20,17 +20,20 @@ recipe:
   held_out: 0.05
   structure_strength: null
   attributes_strength: null
+  relation_strengths: null
   structure_start: 1
   reach: null
   hops: 0
   near_weight: null
   far_weight: 0.9
   neighbour_weight: 0.5
+  role_weight: 0.5
   plain_attributes: null
   own_weight: 0.85
   whitening: 0.2
   popularity: null
   constants:
+    measured_rows: 65536
     structure_rate: 1.25
     attributes_rate: 0.5
     input_decay: 0.5

@@ -22,6 +22,9 @@ TINY = {
     "CHUNK_BYTES": 256,  # of a store's arrays
     "CHUNK_ROWS": 16,  # of a streamed product
     "KEPT_BYTES": 1100,  # of those chunks, between products
+    "KEPT_ROW_BYTES": 0,
+    "WORKING_ROWS": 11,  # of the start and the finish
+    "BAND_BYTES": 100,  # that a rank gathers for a product
     "CPU_CACHE_BYTES": 6000,  # of batches
     "MESSAGE_BYTES": 1024,
     "BLOCK_WEIGHTS": 400,  # of a gradient

@@ -62,6 +62,8 @@ class Recipe:
     """How much the edges count in the start, the loss and the vectors, from 0 to 1."""
     attributes_strength: float | None = 1.0
     """The same for the attributes."""
+    relation_strengths: list[float] | None = field(default_factory=list)
+    """The same for each relation, in the summary's order. Any further ones count in full."""
     structure_start: float = 0.0
     """How much the graph's leading eigenvectors count in the start, beside any attributes."""
     reach: int | None = 0
@@ -72,6 +74,8 @@ class Recipe:
     """The same for that diffusion."""
     neighbour_weight: float = 0.0
     """The same for the mean of the neighbours' attributes."""
+    role_weight: float = 0.0
+    """The same for a node's role: the relations in which it has edges, and in which direction."""
     plain_attributes: int | None = 0
     """So many directions of the attributes get dimensions of their own, thrice: the node's, its
     neighbours' and theirs. Among the others, a classifier could hardly find so few."""
@@ -88,8 +92,9 @@ class Recipe:
         for key in ("dropout", "without_structure", "without_attributes", "decay", "held_out"):
             value = getattr(self, key)
             require(0 <= value < 1, f"recipe.{key}", value, "at least 0 and below 1")
-        weights = "own_weight", "near_weight", "far_weight", "neighbour_weight", "structure_start"
-        for key in ("hops", "reach", "plain_attributes", "whitening", "popularity", *weights):
+        weights = (f"{part}_weight" for part in ("own", "near", "far", "neighbour", "role"))
+        others = "hops", "reach", "plain_attributes", "whitening", "popularity", "structure_start"
+        for key in (*others, *weights):
             value = getattr(self, key)
             require(value is None or 0 <= value < math.inf, f"recipe.{key}", value, "0 or more")
         for key in ("structure_strength", "attributes_strength"):
@@ -97,6 +102,9 @@ class Recipe:
             require(value is None or 0 <= value <= 1, f"recipe.{key}", value, "from 0 to 1")
         known = self.optimiser in ("adam", "rmsprop")
         require(known, "recipe.optimiser", self.optimiser, "adam or rmsprop")
+        strengths = self.relation_strengths
+        fit = all(isinstance(each, int | float) and 0 < each <= 1 for each in strengths or ())
+        require(fit, "recipe.relation_strengths", strengths, "a list of numbers above 0, up to 1")
         if self.near_weight == self.far_weight == 0:
             raise UserError("recipe.near_weight and recipe.far_weight cannot both be 0")
         without = self.without_structure + self.without_attributes

@@ -47,26 +47,31 @@ class Auc:
 
 
 class LinkCheck:
-    def __init__(self, graph: ShardedGraph, seed: int) -> None:
+    def __init__(self, graph: ShardedGraph, seed: int, among: np.ndarray | None = None) -> None:
         assert graph.inputs.held_out
         pairs, device = graph.inputs.held_out.pairs, graph.world.device
+        pairs = pairs if among is None else pairs[among]
         self.graph, self.count = graph, len(pairs)
         self._rows = torch.from_numpy(pairs.T.flatten()).to(device)
-        rng = generator(seed, "matched pairs")
-        self._orders = [torch.from_numpy(rng.permutation(len(pairs))).to(device) for _ in range(3)]
+        self._seed = seed
 
     def ends(self, share: Tensor) -> Tensor:
         """The vectors of the first ends, and then of the second."""
         return self.graph.take(share, self._rows)
 
-    def auc(self, vectors: Tensor, others: Tensor | None = None) -> Auc:
-        """Of the product of one end's `vectors` and the other end's `others`."""
+    def auc(
+        self, vectors: Tensor, others: Tensor | None = None, among: np.ndarray | None = None
+    ) -> Auc:
+        """Of the product of one end's `vectors` and the other end's `others`, `among` the pairs."""
         first, second = vectors.tensor_split(2)
         if others is not None:
             ends = others.tensor_split(2)
             first, second = torch.cat([first, ends[0]], 1), torch.cat([ends[1], second], 1)
-        negative = torch.cat([(first * second[order]).sum(1) for order in self._orders])
-        return Auc.of((first * second).sum(1), negative)
+        if among is not None:
+            first, second = first[among], second[among]
+        rng = generator(self._seed, "matched pairs")
+        negative = [(first * second[rng.permutation(len(first))]).sum(1) for _ in range(3)]
+        return Auc.of((first * second).sum(1), torch.cat(negative))
 
 
 def hidden_attributes(graph: ShardedGraph, sketch: AttributeSketch, seed: int) -> Auc:

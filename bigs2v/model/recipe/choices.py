@@ -15,6 +15,7 @@ from bigs2v.model.recipe import Recipe
 from bigs2v.model.recipe.checks import Auc, LinkCheck, hidden_attributes
 from bigs2v.model.recipe.sharded import ShardedGraph
 from bigs2v.model.recipe.sketch import AttributeSketch, Sketch
+from bigs2v.model.recipe.weighing import sound_pairs
 from bigs2v.store.reader import Store
 
 log = logging.getLogger(__name__)
@@ -46,14 +47,14 @@ POPULARITY, FEWEST_DIMENSIONS_FOR_POPULARITY = 1.5, 8
 def choose(sketch: Sketch, recipe: Recipe, seed: int) -> dict[str, float]:
     """A value for each key that the recipe leaves open."""
     graph, attributes, width = sketch.graph, sketch.attributes, sketch.structure.shape[1]
-    check = LinkCheck(graph, seed)
+    check = LinkCheck(graph, seed, sound_pairs(graph, recipe))
     reach, far = _reach(graph, sketch.structure, check)
     linked = unit_(torch.cat([check.ends(sketch.structure), far], 1))
     found = {"the edges": check.auc(linked)}
     structure_strength, strength, directions, coherent = 1.0, 0.0, 0, False
     if attributes and attributes.coverage:
         own = check.ends(attributes.vectors)
-        near = unit_(check.ends(graph.times(attributes.vectors * graph.roots)))
+        near = unit_(check.ends(graph.averaged(attributes.vectors)))
         found["the attributes"] = by_attributes = check.auc(own, near)
         hidden = hidden_attributes(graph, attributes, seed)
         coherent, directions = hidden.tells and hidden.value > 0.5, attributes.directions_spanned

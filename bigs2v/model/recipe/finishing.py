@@ -6,8 +6,9 @@
     near       = unit(Σ_{k = 1…hops} Mᵏ x), or x itself
     far        = unit(the neighbours' mean of x, diffused for `reach` passes)
     neighbours = the neighbours' mean of own
+    role       = the terms in which the node has edges, where the graph has relations
     plain      = a few directions of own, of the neighbours' mean of that, and of theirs, whitened
-    vector     = unit([principal components of those four by weight, plain, popularity])
+    vector     = unit([principal components of those five by weight, plain, popularity])
 
 The same function finishes a whole graph, where it measures what it needs and leaves that in
 `state`, and new nodes, where it finds it there.
@@ -15,7 +16,6 @@ The same function finishes a whole graph, where it measures what it needs and le
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import islice
 from typing import NamedTuple, Protocol
 
 import torch
@@ -23,9 +23,20 @@ from torch import Tensor
 
 from bigs2v.distributed.world import World
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
-from bigs2v.model.projection import gram, principal_projection, project, unit_
+from bigs2v.model.projection import (
+    gram,
+    present,
+    principal_projection,
+    product,
+    project,
+    row_blocks,
+    rowwise,
+    side_by_side,
+    unit_,
+)
 from bigs2v.model.recipe import Recipe
 from bigs2v.model.recipe.sharded import ShardedGraph, column_sums
+from bigs2v.model.terms import roles
 from bigs2v.support.ranges import length
 
 State = dict[str, Tensor]
@@ -36,12 +47,21 @@ class Surroundings(Protocol):
 
     world: World
     degrees: Tensor
+    sample: slice
+    """The rows to measure by."""
+
+    def roles(self, width: int) -> Tensor | None: ...
 
     def hop(self, name: str, vectors: Tensor) -> Tensor:
         """M times the vectors."""
 
     def around(self, name: str, vectors: Tensor, reach: int = 0) -> Tensor:
         """The neighbours' mean of the vectors, or of their diffusion. Without any, a node's own."""
+
+
+class Part(NamedTuple):
+    vectors: Tensor
+    weight: float = 1.0
 
 
 class Anchors(NamedTuple):
@@ -56,22 +76,33 @@ class WholeGraph:
 
     def __init__(self, graph: ShardedGraph, keep: Callable[[str, Tensor], object]) -> None:
         self.graph, self.world, self.degrees = graph, graph.world, graph.degrees
-        self.keep = keep
+        self.sample, self.keep = graph.sample, keep
+
+    def roles(self, width: int) -> Tensor | None:
+        if not (weighed := self.graph.inputs.weighed):
+            return None
+        found, first = self.graph.empty(width), self.graph.rows.start
+        for rows in row_blocks(found):
+            edges = weighed.store.term_rows(first + rows.start, first + rows.stop)
+            found[rows] = roles(edges, weighed.strengths, width)
+        return found
 
     def hop(self, name: str, vectors: Tensor) -> Tensor:
-        return self.graph.times(self._keep(name, vectors))
+        self.keep(name, vectors)
+        return self.graph.times(vectors)
 
     def around(self, name: str, vectors: Tensor, reach: int = 0) -> Tensor:
-        graph, table = self.graph, vectors
+        graph = self.graph
         if reach:
-            table = graph.settled(next(islice(graph.diffusing(vectors), reach - 1, None)))
-        table = self._keep(name, table * graph.roots)
-        return neighbours_mean(graph.times(table), table, self.degrees, vectors)
-
-    def _keep(self, name: str, share: Tensor) -> Tensor:
-        share = share.to(self.graph.precision, copy=True)
-        self.keep(name, share)
-        return share
+            table = graph.diffused(vectors, reach)
+            graph.settled(table, torch.mul, out=table)
+        else:
+            table = rowwise(torch.mul, vectors, graph.roots, dtype=graph.precision)
+        self.keep(name, table)
+        return graph.times(
+            table,
+            lambda block, at: neighbours_mean(block, table[at], self.degrees[at[0]], vectors[at]),
+        )
 
 
 def neighbours_mean(product: Tensor, own: Tensor, degrees: Tensor, otherwise: Tensor) -> Tensor:
@@ -79,7 +110,7 @@ def neighbours_mean(product: Tensor, own: Tensor, degrees: Tensor, otherwise: Te
     degrees = degrees[:, None]
     product.addcmul_(own, 1 / degrees, value=-1).mul_(degrees.sqrt() / (degrees - 1))
     alone = degrees[:, 0] < 1.001  # below this, the difference is mostly rounding
-    product[alone] = otherwise[alone]
+    product[alone] = otherwise[alone].float()
     return product
 
 
@@ -98,25 +129,30 @@ def finish(
             state[name] = measure()
         return state[name]
 
-    def mean(values: Tensor, present: Tensor) -> Tensor:
-        return column_sums(values, world) / column_sums(present, world).clamp_min(1)
+    def mean(values: Tensor) -> Tensor:
+        """Over the rows that are not zero."""
+        count = column_sums(rowwise(present, values, dtype=torch.float32), world)
+        return column_sums(values, world) / count.clamp_min(1)
 
-    def centred_(name: str, part: Tensor) -> Tensor:
-        present = torch.linalg.vector_norm(part, dim=1, keepdim=True) != 0
-        return part.sub_(fitted(f"{name}_centre", lambda: mean(part, present))).mul_(present)
+    def centred_(name: str, part: Tensor, then: Callable[[Tensor], Tensor]) -> Tensor:
+        centre = fitted(f"{name}_centre", lambda: mean(part))
+        return rowwise(lambda x: then((x - centre).mul_(present(x))), part, out=part)
 
-    def components(name: str, parts: list[Tensor], place: slice, power: float) -> Tensor:
-        """For those dimensions of the vectors, which are turned towards any anchors' own."""
+    def components(name: str, parts: list[Part], place: slice, power: float) -> Tensor:
+        """From the parts to those dimensions, which are turned towards any anchors' own."""
+        width = parts[0].vectors.shape[1]
+        weights = degrees.new_tensor([part.weight for part in parts]).repeat_interleave(width)
 
         def measure() -> Tensor:
             overlap, whitening = None, (power, constants.whitening_floor)
             if anchors:
-                own = torch.cat([part[anchors.rows] for part in parts], 1)
+                own = torch.cat([part.vectors[anchors.rows] for part in parts], 1) * weights
                 overlap = world.sum(own.T.double() @ anchors.vectors[:, place].double())
-            covariance, width = world.sum(gram(*parts)), parts[0].shape[1]
+            covariance = world.sum(gram(*(part.vectors[graph.sample] for part in parts)))
+            covariance *= weights.outer(weights)
             return principal_projection(covariance, width, length(place), *whitening, overlap)
 
-        return project(parts, fitted(name, measure))
+        return weights[:, None] * fitted(name, measure)
 
     def plain(own: Tensor, count: int, place: slice) -> Tensor:
         axes = fitted(
@@ -125,25 +161,38 @@ def finish(
         parts = [project([own], axes)]
         for name in ("plain.0", "plain.1"):
             parts.append(graph.around(name, parts[-1]))
-        white = components("plain_projection", [torch.cat(parts, 1)], place, power=1)
+        joined = torch.cat(parts, 1).float()
+        white = project([joined], components("plain_projection", [Part(joined)], place, power=1))
         squares = white.square().sum(1, keepdim=True)
-        size = fitted("plain_size", lambda: mean(squares, squares > 0).sqrt().clamp_min(1e-30))
+        size = fitted("plain_size", lambda: mean(squares).sqrt().clamp_min(1e-30))
         return white.mul_(constants.plain_weight / size)
 
-    codes = [*map(centred_, ("linked", "own"), codes)]
     count = (recipe.plain_attributes or 0) * (len(codes) > 1)
-    width = codes[0].shape[1] - 3 * count - bool(recipe.popularity)
-    extras = [plain(codes[1], count, slice(width, width + 3 * count))] if count else []
+    dimensions = codes[0].shape[1]
+    width, extras = dimensions - 3 * count - bool(recipe.popularity), []
+    centred_("linked", codes[0], unit_)
+    if count:
+        own = centred_("own", codes[1], lambda x: x)
+        extras.append(plain(own, count, slice(width, width + 3 * count)))
+        rowwise(unit_, own, out=own)
+    elif len(codes) > 1:
+        centred_("own", codes[1], unit_)
 
-    column = degrees[:, None]
-    mean_degree = float(fitted("mean_degree", lambda: mean(column, column > 0)[0]))
+    mean_degree = float(fitted("mean_degree", lambda: mean(degrees[:, None])[0]))
     if recipe.popularity:
-        extras.append(popularity(column, mean_degree, recipe))
+        extras.append(popularity(degrees[:, None], mean_degree, recipe))
+    parts = _parts(codes, graph, recipe)
+    if recipe.role_weight and (found := graph.roles(dimensions)) is not None:
+        weight = recipe.strength(STRUCTURE) * recipe.role_weight
+        parts.append(Part(centred_("role", found, lambda x: x), weight))
     power = recipe.whitening * math.log(mean_degree / constants.neutral_degree)
-    parts = _parts([unit_(code) for code in codes], graph, recipe)
-    vectors = components("projection", parts, slice(0, width), min(power, constants.most_whitening))
-    del parts
-    return unit_(torch.cat([unit_(vectors), *extras], 1)) if extras else unit_(vectors)
+    matrix = components("projection", parts, slice(0, width), min(power, constants.most_whitening))
+
+    def vectors(*blocks: Tensor) -> Tensor:
+        main = unit_(product(side_by_side(blocks[: len(parts)]), matrix))
+        return unit_(side_by_side([main, *blocks[len(parts) :]]))
+
+    return rowwise(vectors, *(part.vectors for part in parts), *extras, dtype=torch.float32)
 
 
 def popularity(degrees: Tensor, mean_degree: float, recipe: Recipe) -> Tensor:
@@ -151,23 +200,26 @@ def popularity(degrees: Tensor, mean_degree: float, recipe: Recipe) -> Tensor:
     return share.mul_(recipe.popularity or 0)
 
 
-def _parts(codes: list[Tensor], graph: Surroundings, recipe: Recipe) -> list[Tensor]:
-    """Those that have a weight, times it."""
+def _parts(codes: Sequence[Tensor], graph: Surroundings, recipe: Recipe) -> list[Part]:
+    """Those that have a weight."""
     vectors, *own = codes
     structure, attributes = recipe.strength(STRUCTURE), recipe.strength(ATTRIBUTES)
     if own:
-        unit_(vectors.mul_(structure).add_(own[0], alpha=attributes))
+        rowwise(
+            lambda x, z: unit_(x.mul_(structure).add_(z, alpha=attributes)), *codes, out=vectors
+        )
     parts = []
     if recipe.far_weight:
-        far = unit_(graph.around("far", vectors, recipe.reach or 0))
-        parts.append(far.mul_(structure * recipe.far_weight))
+        far = graph.around("far", vectors, recipe.reach or 0)
+        parts.append(Part(rowwise(unit_, far, out=far), structure * recipe.far_weight))
     if recipe.near_weight:
         near = torch.zeros_like(vectors) if recipe.hops else vectors
         for done in range(recipe.hops):
             vectors = graph.hop(f"hop.{done}", vectors)
             near += vectors
-        parts.append(unit_(near).mul_(structure * recipe.near_weight))
+        near = rowwise(unit_, near, out=near) if recipe.hops else near
+        parts.append(Part(near, structure * recipe.near_weight))
     if own and recipe.neighbour_weight:
-        neighbours = graph.around("own", own[0])
-        parts.append(neighbours.mul_(structure * attributes * recipe.neighbour_weight))
-    return parts + [part.mul_(attributes * recipe.own_weight) for part in own]
+        weight = structure * attributes * recipe.neighbour_weight
+        parts.append(Part(graph.around("own", own[0]), weight))
+    return parts + [Part(each, attributes * recipe.own_weight) for each in own]

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -12,6 +11,8 @@ from bigs2v.model.kernels import kernels_for
 from bigs2v.model.projection import unit_
 from bigs2v.model.recipe.finishing import neighbours_mean
 from bigs2v.model.sparse import Csr
+from bigs2v.model.terms import merged, normalised, roles, strengthened
+from bigs2v.store.relations import TermRows
 
 # How far what is known spreads among nodes that the run has never seen.
 ROUNDS = 3
@@ -20,25 +21,31 @@ ROUNDS = 3
 class FreshNodes:
     def __init__(
         self,
-        looped: sp.csr_array,
+        edges: TermRows,
+        strengths: np.ndarray | None,
         places: np.ndarray,
         origins: np.ndarray,
         trained: Callable[[str, np.ndarray], Tensor],
     ) -> None:
-        """`looped` is their rows of A + I, in whose columns they are at `places`.
+        """`edges` are their rows of A, in whose columns they are at `places`.
 
-        `origins` has each column's row in the `trained` tables, or -1.
+        `origins` has each column's row in the `trained` tables, or -1. A graph with relations has
+        `strengths` for its terms.
         """
         self.world, self._places, self._trained = World(), places, trained
         self._origins, self._unseen = origins, origins[places] < 0
         degrees = trained("degrees", origins).numpy()
         before = torch.from_numpy(degrees[places])
-        degrees[places] = looped.sum(1)
+        self.sample, self._edges, self._strengths = slice(None), edges, strengths
+        edges = edges if strengths is None else strengthened(edges, strengths)
+        degrees[places] = 1 + merged(edges).sum(1)
         self.degrees = torch.from_numpy(degrees[places])
         self._growth = (self.degrees / before).sqrt()[:, None]
-        roots = degrees**-0.5
-        self.structure = sp.csr_array(roots[places, None] * looped * roots, dtype=np.float32)
-        self._sparse = Csr.from_scipy(self.structure, self.world.device)
+        self.terms = normalised(edges, places, np.ones(len(places)), degrees)
+        self._sparse = Csr.from_scipy(merged(self.terms), self.world.device)
+
+    def roles(self, width: int) -> Tensor | None:
+        return None if self._strengths is None else roles(self._edges, self._strengths, width)
 
     def hop(self, name: str, vectors: Tensor) -> Tensor:
         return self._times(self._trained(name, self._origins), vectors)

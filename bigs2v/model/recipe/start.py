@@ -5,6 +5,7 @@ of a node's own, plus its neighbours'. Wider layers carry those few directions i
 The output is zero.
 """
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -15,12 +16,15 @@ from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.calibration import Calibration
 from bigs2v.model.objective import Objective
-from bigs2v.model.projection import principal_projection, project, unit_
+from bigs2v.model.projection import principal_projection, product, rowwise, side_by_side, unit_
 from bigs2v.model.randomness import fill_uniform
 from bigs2v.model.recipe import Recipe
 from bigs2v.model.recipe.sharded import ShardedGraph
 from bigs2v.model.recipe.sketch import Sketch
 from bigs2v.support.seeds import generator
+
+# So many of the first codes' dimensions give their size.
+MEASURED_COLUMNS = 32
 
 
 def start_at_random(model: Autoencoder, seed: int) -> None:
@@ -54,8 +58,9 @@ def start_warm(
             continue
         matrix = model.weights[name]
         sharded = name == "structure_input"
-        matrix.value.copy_((narrow if sharded else narrow[matrix.layout.rows]) @ bases[0])
         size = _sharded_rms(narrow, graph) if sharded else _rms(narrow)
+        own = narrow if sharded else narrow[matrix.layout.rows]
+        rowwise(partial(product, right=bases[0]), own, out=matrix.value)
         matrix.rate_multiplier = size * rates.get(matrix.layout.term or "", 1)
     for number, (before, after) in enumerate(pairwise(bases + bases[-2::-1]), 1):
         matrix = model.weights[f"layer_{number}"]
@@ -75,17 +80,18 @@ def start_warm(
 
 
 def narrow_first_layer(sketch: Sketch, recipe: Recipe) -> dict[str, Tensor]:
-    """The first layer's matrices, as if it were as narrow as the sketches."""
+    """The first layer's matrices, as if it were as narrow as the sketches, which it uses up."""
     constants, strength = recipe.constants, recipe.strength(ATTRIBUTES)
     graph, structure, attributes = sketch.graph, sketch.structure, sketch.attributes
     table, matrices = structure, {}
     if attributes and attributes.coverage and strength:
         weight = recipe.structure_start * recipe.strength(STRUCTURE)
-        smooth = graph.times(structure * graph.roots)
-        parts = strength * attributes.vectors, weight * graph.settled(smooth)
-        rank = structure.shape[1]
-        mixing = principal_projection(graph.gram(*parts), rank, rank)
-        table = unit_(project(parts, mixing))
+        smooth = graph.averaged(structure)
+        parts, rank = (attributes.vectors, graph.settled(smooth, out=smooth)), structure.shape[1]
+        weights = torch.tensor([strength, weight], device=smooth.device).repeat_interleave(rank)
+        mixing = principal_projection(graph.gram(*parts) * weights.outer(weights), rank, rank)
+        both = weights[:, None] * mixing
+        table = rowwise(lambda *x: unit_(product(side_by_side(x), both)), *parts, out=smooth)
         own = mixing[:rank]
         directions, mean = attributes.directions @ own, attributes.mean @ own
         size = float((own.T @ attributes.covariance @ own).diagonal().mean().clamp_min(0)) ** 0.5
@@ -93,8 +99,9 @@ def narrow_first_layer(sketch: Sketch, recipe: Recipe) -> dict[str, Tensor]:
         matrices = {"attributes_input": gain * directions, "bias_0": -gain * mean[None]}
     elif attributes:
         matrices = {"attributes_input": torch.zeros_like(attributes.directions)}
-    gain = constants.structure_size / (_sharded_rms(graph.times(table), graph) or 1)
-    return matrices | {"structure_input": gain * table}
+    some_codes = graph.times(table[:, :MEASURED_COLUMNS])
+    gain = constants.structure_size / (_sharded_rms(some_codes, graph) or 1)
+    return matrices | {"structure_input": table.mul_(gain)}
 
 
 def _basis(rank: int, width: int, seed: int, layer: int) -> Tensor:
@@ -108,5 +115,4 @@ def _rms(matrix: Tensor) -> float:
 
 
 def _sharded_rms(share: Tensor, graph: ShardedGraph) -> float:
-    squares = torch.linalg.vector_norm(share, dim=1, keepdim=True).square()
-    return (float(graph.mean(squares)) / share.shape[1]) ** 0.5
+    return (float(graph.gram(share).diagonal().mean()) / graph.nodes) ** 0.5
