@@ -8,6 +8,11 @@ Time `bigs2v preprocess` on generated graphs of Reddit's shape, each as a proces
   graphsaint10, csv10, hub10
                ten times the size, under an 8 GiB cap on the address space, as a multiple of the
                time at Reddit's size; hub10 is csv10 with one node joined to all others
+  numbers      the CSV edge list with row numbers as ids
+  sparse, sparse10
+               a million nodes with ten edges each in Parquet parts, and ten times that
+  workers      csv10 on a cluster of one one-thread worker on this machine, and then of two
+  dask         our steps beside Dask's own collections, in CPU seconds
 
 The default is all of them, which takes about 25 GB in the folder for a while.
 """
@@ -22,7 +27,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -43,6 +49,7 @@ class Case(NamedTuple):
     """The dataset keys, with file names."""
     smaller: str | None = None
     """The case that this one is ten times the size of."""
+    size: tuple[int, int] = NODES, EDGES
 
 
 def edge_blocks(nodes: int, edges: int) -> list[Callable[[], np.ndarray]]:
@@ -95,6 +102,28 @@ def write_csv(folder: Path, nodes: int, edges: int, table: bool = False, hub: bo
                 pyarrow.csv.write_csv(rows, file, plain)
 
 
+def write_numbers(folder: Path, nodes: int, edges: int) -> None:
+    ends = np.concatenate([draw() for draw in edge_blocks(nodes, edges)], axis=1)
+    pyarrow.csv.write_csv(pa.table([*ends], ["source", "target"]), folder / "edges.csv")
+
+
+def write_parts(folder: Path, nodes: int, edges: int) -> None:
+    import pyarrow.parquet as pq
+
+    (folder / "edges").mkdir()
+    for number, draw in enumerate(edge_blocks(nodes, edges)):
+        pq.write_table(
+            pa.table([*draw()], ["source", "target"]), folder / f"edges/{number}.parquet"
+        )
+
+
+def write_both(folder: Path, nodes: int, edges: int) -> None:
+    write_csv(folder, nodes, edges)
+    starts = range(0, nodes, ROWS_PER_BLOCK)
+    np.save(folder / "feats.npy", np.concatenate([attribute_block(at, nodes) for at in starts]))
+
+
+SPARSE = 1_000_000, 10_000_000
 SAINT, CSV = {"path": ""}, {"edges": "edges.csv"}
 CASES = {
     "graphsaint": Case(write_graphsaint, SAINT),
@@ -103,6 +132,11 @@ CASES = {
     "csv10": Case(write_csv, CSV, "csv"),
     "hub10": Case(partial(write_csv, hub=True), CSV, "csv"),
     "csv_table": Case(partial(write_csv, table=True), {**CSV, "attributes": "nodes.csv"}),
+    "numbers": Case(write_numbers, CSV),
+    "sparse": Case(write_parts, {"edges": "edges"}, size=SPARSE),
+    "sparse10": Case(write_parts, {"edges": "edges"}, "sparse", SPARSE),
+    "workers": Case(write_csv, CSV, size=(10 * NODES, 10 * EDGES)),
+    "dask": Case(write_both, CSV),
 }
 
 
@@ -117,7 +151,12 @@ def script(folder: Path, out: Path) -> None:
     else:
         import pandas as pd
 
-        edges = pd.read_csv(folder / "edges.csv", dtype=str, keep_default_na=False)
+        if (folder / "edges").exists():
+            edges = pd.read_parquet(folder / "edges")
+        else:
+            is_numbered = pd.read_csv(folder / "edges.csv", nrows=9)["source"].dtype.kind == "i"
+            kind = np.int32 if is_numbered else str
+            edges = pd.read_csv(folder / "edges.csv", dtype=kind, keep_default_na=False)
         codes, ids = pd.factorize(pd.concat([edges["source"], edges["target"]]))
         ends = codes.astype(np.int32).reshape(2, -1)
         adjacency = sp.csr_array((np.ones(len(edges), bool), tuple(ends)), (len(ids), len(ids)))
@@ -155,9 +194,54 @@ def measure(arguments: list[str], out: Path, capped: bool = False) -> tuple[floa
     return seconds, usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
 
 
+SERVE = """
+import asyncio, sys, distributed
+
+async def serve(role, **keys):
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    async with role(scheduler_file="scheduler.json", **local, **keys) as server:
+        await server.finished()
+
+if sys.argv[1] == "scheduler":
+    asyncio.run(serve(distributed.Scheduler, port=0, dashboard=False))
+else:
+    asyncio.run(serve(distributed.Worker, nthreads=1, local_directory="."))
+"""
+
+
+@contextmanager
+def cluster(folder: Path, workers: int) -> Iterator[tuple[str, list[subprocess.Popen]]]:
+    """A scheduler's address on loopback, and its process before those of its one-thread workers."""
+    import distributed
+
+    path = os.pathsep.join([str(Path(__file__).resolve().parent.parent), *sys.path])
+    quiet = {"cwd": folder, "env": os.environ | {"PYTHONPATH": path}, "stderr": subprocess.DEVNULL}
+    roles = ["scheduler", *["worker"] * workers]
+    jobs = [subprocess.Popen([sys.executable, "-c", SERVE, role], **quiet) for role in roles]
+    file = folder / "scheduler.json"
+    try:
+        with distributed.Client(scheduler_file=str(file), set_as_default=False) as client:
+            client.wait_for_workers(workers, timeout=120)
+            address = client.scheduler.address
+        yield address, jobs
+    finally:
+        for job in jobs:
+            job.kill()
+            job.wait()
+        file.unlink(missing_ok=True)
+
+
+def on_workers(command: list[str], folder: Path, workers: int) -> float:
+    """The whole command, on workers that have imported bigs2v for a small graph before."""
+    with cluster(folder, workers) as (address, _):
+        keys = [command[-1], f"dataset.scheduler={address}"]
+        measure([command[0], "dataset=reddit_like", "dataset.scale=0.1", *keys], folder / "out")
+        return measure([*command, keys[1]], folder / "out")[0]
+
+
 def run_case(name: str, scale: float, folder: Path, earlier: dict[str, float]) -> float:
     case = CASES[name]
-    nodes, edges = (round(count * scale * (10 if case.smaller else 1)) for count in (NODES, EDGES))
+    nodes, edges = (round(count * scale * (10 if case.smaller else 1)) for count in case.size)
     # In a process of its own, as a child's peak memory starts at its parent's.
     writer = multiprocessing.Process(target=case.write, args=(folder, nodes, edges))
     writer.start()
@@ -166,6 +250,17 @@ def run_case(name: str, scale: float, folder: Path, earlier: dict[str, float]) -
     out = folder / "out"
     keys = [f"dataset.{key}={folder / file}" for key, file in case.keys.items()]
     command = ["bigs2v.preprocess", "dataset=files", *keys, f"stores={out}"]
+    if name == "dask":
+        from benchmarks.dask_steps import compare
+
+        for step, own, others in compare(folder):
+            ways = (f"{way} {other:.1f} s ({other / own:.1f}×)" for way, other in others.items())
+            print(f"dask: {step}: ours {own:.1f} s; {', '.join(ways)}", flush=True)
+        return 0
+    if name == "workers":
+        one, two = (on_workers(command, folder, workers) for workers in (1, 2))
+        print(f"workers: {edges:,} edges: one {one:.1f} s, two {two:.1f} s; ratio {one / two:.2f}")
+        return two
     seconds, peak = measure(command, out, capped=case.smaller is not None)
     line = f"{name}: {nodes:,} nodes, {edges:,} edges: {seconds:.1f} s, peak {peak:.2f} GiB; "
     if case.smaller:

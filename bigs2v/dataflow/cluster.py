@@ -22,6 +22,7 @@ from bigs2v.support.errors import UserError
 SECONDS_TO_CONNECT = 10
 SECONDS_FOR_A_WORKER = 60
 SECONDS_BETWEEN_LOOKS = 1
+MOST_ITEMS_IN_A_TASK = 16
 # What all tasks of a step have in common goes with each of them, or from this size to each worker.
 SENT_ONCE_FROM_BYTES = 1 << 20
 
@@ -38,7 +39,7 @@ class Cluster:
         return max(1, sum(self._client.nthreads().values()))
 
     def run(
-        self, task: Callable[[Any], Any], items: Sequence[Any], done: Callable[[], None]
+        self, task: Callable[[Any], Any], items: Sequence[Any], done: Callable[[int], None]
     ) -> list[Any]:
         common: Any = cloudpickle.dumps(task)
         with warnings.catch_warnings():
@@ -46,7 +47,7 @@ class Cluster:
             if len(common) >= SENT_ONCE_FROM_BYTES:
                 common = self._client.submit(bytes, common, pure=False)
             # As bytes, the arguments are not searched for the keys of other tasks.
-            packed = [cloudpickle.dumps(item) for item in items]
+            packed = [cloudpickle.dumps(own) for own in _batches(items, self.threads())]
             futures = self._client.map(_call, packed, [common] * len(packed), pure=False)
         # A result is fetched as soon as it exists, as it would be lost with its worker.
         fetched: SimpleQueue[tuple[int, Any]] = SimpleQueue()
@@ -60,14 +61,14 @@ class Cluster:
         assert self._client.loop is not None
         for number in range(len(futures)):
             self._client.loop.add_callback(fetch, number)
-        results: list[Any] = [None] * len(futures)
+        results: list[Sequence[Any]] = [()] * len(futures)
         for _ in futures:
             number, outcome = self._next(fetched)
             if isinstance(outcome, BaseException):
                 raise outcome
             results[number] = pickle.loads(outcome)
-            done()
-        return results
+            done(len(results[number]))
+        return [result for own in results for result in own]
 
     def _next(self, fetched: SimpleQueue[tuple[int, Any]]) -> tuple[int, Any]:
         """Dask itself would wait for ever for a new worker."""
@@ -85,11 +86,20 @@ class Cluster:
         )
 
 
+def _batches(items: Sequence[Any], threads: int) -> Iterator[Sequence[Any]]:
+    """Each task costs the scheduler milliseconds. The last are short, so that all end together."""
+    at = 0
+    while at < len(items):
+        size = min(max(1, (len(items) - at) // (4 * threads)), MOST_ITEMS_IN_A_TASK)
+        yield items[at : at + size]
+        at += size
+
+
 _unpacked = lru_cache(maxsize=1)(pickle.loads)
 
 
-def _call(item: bytes, task: bytes) -> bytes:
-    return cloudpickle.dumps(_unpacked(task)(pickle.loads(item)))
+def _call(items: bytes, task: bytes) -> bytes:
+    return cloudpickle.dumps(list(map(_unpacked(task), pickle.loads(items))))
 
 
 def _forget() -> None:

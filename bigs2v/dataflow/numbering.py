@@ -5,6 +5,7 @@ blocks, with a table small enough for the processor's cache. Where all texts are
 lie close together, they are their own places in one table, and nothing is hashed or moved.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -74,14 +75,20 @@ def _spelled(work: Workspace, block: Scattered) -> Scattered:
     return block if block.buckets else _in_buckets(work, as_texts(pa.array(block.keys[:])))
 
 
-def _buckets(offsets: np.ndarray, utf8: np.ndarray) -> np.ndarray:
-    """From each text's first, middle and last 8 bytes. Only the tasks' balance depends on it."""
+def _words(offsets: np.ndarray, utf8: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The 8 bytes from each place of `utf8` on, and those that each text starts with."""
     padded = np.concatenate([utf8, np.zeros(8, np.uint8)])
     words = np.ndarray(len(utf8) + 1, "<u8", padded, strides=(1,))
-    first, lengths = offsets[:-1], np.diff(offsets)
     masks = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
-    mixed = words[first]
-    mixed &= masks.take(lengths, mode="clip")
+    firsts = words[offsets[:-1]]
+    firsts &= masks.take(np.diff(offsets), mode="clip")
+    return words, firsts
+
+
+def _buckets(offsets: np.ndarray, utf8: np.ndarray) -> np.ndarray:
+    """From each text's first, middle and last 8 bytes. Only the tasks' balance depends on it."""
+    first, lengths = offsets[:-1], np.diff(offsets)
+    words, mixed = _words(offsets, utf8)
     mixed *= MIX
     if lengths.max(initial=0) > 8:
         beyond = np.maximum(lengths - 8, 0)
@@ -126,7 +133,7 @@ class Codes:
         self.work.discard(*self.keys, *(self.found.codes.arrays() if self.found else ()))
 
 
-def number_texts(work: Workspace, parts: list[Scattered], title: str) -> tuple[pa.Array, Codes]:
+def number_texts(work: Workspace, parts: Sequence[Scattered], title: str) -> tuple[pa.Array, Codes]:
     """The distinct texts in natural order, and the place among them of every text."""
     total, size = sum(len(block.keys) for block in parts), 1 + max(own.largest for own in parts)
     if not any(block.buckets for block in parts) and size <= max(total, SHORT_TABLE):
@@ -183,6 +190,19 @@ def _seen(size: int, keys: list[Array]) -> np.ndarray:
 
 def natural_sort(texts: pa.Array) -> np.ndarray:
     """The order that puts whole numbers by size, then all other text by code point."""
-    digits = pc.if_else(pc.ascii_is_decimal(texts), pc.binary_length(texts), 2**31 - 1)
-    keys = pa.table({"digits": digits, "text": texts})
-    return pc.sort_indices(keys, [("digits", "ascending"), ("text", "ascending")]).to_numpy()
+    offsets, utf8 = buffers_of(texts)
+    is_number = pc.ascii_is_decimal(texts).to_numpy(zero_copy_only=False)
+    digits = np.where(is_number, np.diff(offsets), 2**31 - 1)
+    # Integers sort many times faster than texts, and the first 7 bytes settle most places.
+    keys = _words(offsets, utf8)[1].byteswap() >> 8
+    keys[is_number & (digits >= 254)] = 0
+    keys |= np.where(is_number, digits.clip(max=254), 255).astype(np.uint64) << 56
+    order = keys.argsort()
+    keys = keys.take(order)
+    is_same = keys[1:] == keys[:-1]
+    if len(ties := np.flatnonzero(np.r_[is_same, False] | np.r_[False, is_same])):
+        tied = order[ties]
+        rest = pa.table({"key": keys[ties], "digits": digits[tied], "text": texts.take(tied)})
+        by_all = [(name, "ascending") for name in rest.column_names]
+        order[ties] = tied[pc.sort_indices(rest, by_all).to_numpy()]
+    return order

@@ -1,9 +1,11 @@
 """Where a build's steps run as Dask tasks, and where their arrays spill to."""
 
+import ctypes
 import uuid
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,6 +13,7 @@ from threading import RLock
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from bigs2v.dataflow.spill import (
     Array,
@@ -43,7 +46,7 @@ class Runner(Protocol):
     def threads(self) -> int: ...
 
     def run(
-        self, task: Callable[[Item], Result], items: Sequence[Item], done: Callable[[], None]
+        self, task: Callable[[Item], Result], items: Sequence[Item], done: Callable[[int], None]
     ) -> list[Result]: ...
 
 
@@ -58,7 +61,7 @@ class Threads:
         return dask.config.get("num_workers", None) or min(dask.system.CPU_COUNT, MOST_THREADS)
 
     def run(
-        self, task: Callable[[Item], Result], items: Sequence[Item], done: Callable[[], None]
+        self, task: Callable[[Item], Result], items: Sequence[Item], done: Callable[[int], None]
     ) -> list[Result]:
         if len(items) < 2:
             return list(map(task, items))
@@ -68,7 +71,7 @@ class Threads:
 
         def counted(number: int) -> None:
             results[number] = task(items[number])
-            done()
+            done(1)
 
         graph = {("task", number): (counted, number) for number in range(len(items))}
         # Leaving the pool waits for its threads, so none writes after a failed build is removed.
@@ -203,6 +206,13 @@ class Workspace:
 
 
 IN_MEMORY = Workspace()
+
+
+def release_memory() -> None:
+    """Arrow's allocator and glibc's keep what threads have freed, of no use to training."""
+    pa.default_memory_pool().release_unused()
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _remove(paths: list[Path]) -> None:

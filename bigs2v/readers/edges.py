@@ -91,6 +91,7 @@ def _listed_edges(table: Table, options: DatasetOptions, is_new: bool) -> Edges:
             "name them, as in dataset.node_types=[user,item]"
         )
     read = partial(_read_block, table, ends, weight, relation, options.edges_layout == "lists")
+    table.key_columns = () if options.edges_layout == "lists" else ends
     found = table.map(read, [] if weight is None else [weight])
     sources, targets, weights, typed = map(list, zip(*found, strict=True))
     relations = natural_order(pc.unique(pa.concat_arrays([own.names for own in typed])))

@@ -30,7 +30,9 @@ def loosely(texts: pa.Array) -> pa.Array:
 
 def twin_spellings(texts: pa.Array) -> tuple[int, str]:
     """How many of some distinct texts are loosely an earlier one, and the first such pair."""
-    firsts = find(loose := loosely(texts), loose)
+    if (loose := loosely(texts)).equals(texts):
+        return 0, ""
+    firsts = find(loose, loose)
     twins = np.flatnonzero(firsts != np.arange(len(texts)))
     pairs = (f"{texts[firsts[at]].as_py()!a} and {texts[at].as_py()!a}" for at in twins)
     return len(twins), next(pairs, "")

@@ -2,10 +2,12 @@
 
 import json
 import math
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -124,6 +126,13 @@ def _array_metadata(shape: tuple[int, ...], dtype: np.dtype, chunk_rows: int) ->
     }
 
 
+def _start_flushing(file: IO[bytes]) -> None:
+    """Linux starts to write on this advice, and keeps pages that are not on disk yet."""
+    with suppress(AttributeError, OSError):
+        file.flush()
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def _write_chunks(
     store: Path,
     name: str,
@@ -144,4 +153,5 @@ def _write_chunks(
         with chunk_file(store, name, number, chunk.ndim).open("wb") as file:
             file.write(stored.data)
             file.write(checksum(stored).to_bytes(CHECKSUM_BYTES, "little"))
+            _start_flushing(file)
     return measure(values)

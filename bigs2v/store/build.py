@@ -13,7 +13,7 @@ from typing import Any
 import filelock
 import numpy as np
 
-from bigs2v.dataflow.workspace import Workspace
+from bigs2v.dataflow.workspace import Workspace, release_memory
 from bigs2v.readers.attributes.schema import Known, schemas_of
 from bigs2v.readers.edge_list import read_edge_list
 from bigs2v.readers.graph import graph_from_arrays
@@ -144,11 +144,12 @@ def _ensure(
                 if not path.exists():
                     log.info("Building the store %s", path)
                     with replacing(path) as folder, _working(folder, source, scheduler) as work:
-                        # Imported here, so that finding a store does not wait for Dask and Zarr.
+                        # Imported here, as finding a store does not need it.
                         from bigs2v.store.writer import write_store
 
                         write_store(work, folder, source.read(work), name, fingerprints, layout)
                         check_input()
+                    release_memory()
     except OSError as error:
         raise UserError(
             f"cannot write the store {path}: {error.strerror or error}; "

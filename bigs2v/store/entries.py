@@ -30,10 +30,10 @@ class Entries(NamedTuple):
         if is_first.all():
             return self
         if self.weights is None:
-            return Entries(self.keys[is_first], None)
+            return Entries(self.keys.compress(is_first), None)
         with np.errstate(over="ignore"):
             weights = combine.reduceat(self.weights, np.flatnonzero(is_first))
-        return Entries(self.keys[is_first], weights)
+        return Entries(self.keys.compress(is_first), weights)
 
 
 def _run_starts(keys: np.ndarray) -> np.ndarray:
@@ -150,7 +150,7 @@ def _cut_block(
         # Beside relations with weights, 0 stands for none, so that repeats do not add up.
         weights.append(np.zeros(2 * np.count_nonzero(keep)))
     if not keep.all():
-        sources, targets = sources[keep], targets[keep]
+        sources, targets = sources.compress(keep), targets.compress(keep)
     terms = None
     if len(term_starts) > 1:
         codes = block.codes()[keep]

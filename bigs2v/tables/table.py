@@ -60,6 +60,8 @@ class Table(ABC):
         """That of the table which this one continues, or `?` where semicolons hint at a comma."""
         self.declared: dict[int, str] = {}
         """Column types that the format itself records."""
+        self.key_columns: Collection[int] = ()
+        """Those read only by `id_keys`, which a format may parse as integers on the way."""
         self.notes: list[str] = []
         """Complete once `map` has run."""
         self.comments: list[str] = []

@@ -11,7 +11,7 @@ from bigs2v.tables.options import DatasetOptions
 from tests.store.oracle import unshuffled
 
 
-@pytest.mark.parametrize("name", ["graphsaint", "hub10", "csv_table"])
+@pytest.mark.parametrize("name", ["graphsaint", "hub10", "csv_table", "numbers", "sparse"])
 def test_the_script_builds_what_the_store_holds(tmp_path, name):
     CASES[name].write(tmp_path, 50, 2000)
     script(tmp_path, tmp_path / "out")
@@ -21,5 +21,5 @@ def test_the_script_builds_what_the_store_holds(tmp_path, name):
     order = [found["ids"].index(node) for node in ids]
     expected = sp.load_npz("out/m.npz").toarray()
     np.testing.assert_allclose(found["structure"][np.ix_(order, order)], expected, rtol=1e-6)
-    if name != "hub10":
+    if name in ("graphsaint", "csv_table"):
         np.testing.assert_array_equal(found["attributes"][order], np.load("out/z.npy"))

@@ -83,7 +83,7 @@ class LinedTable(Table):
 @contextmanager
 def _text_blocks(work: Workspace, starts: Sequence[tuple[TextFile, int]]) -> Iterator[list[Block]]:
     """The blocks of some files, each from a line on."""
-    files = work.map(partial(_ranges, work), starts, "Opening text")
+    files = work.map(partial(_ranges, work, BLOCK_BYTES), starts, "Opening text")
     # A file of one range is one block, whatever it holds.
     pairs = [
         (own, following)
@@ -102,20 +102,20 @@ def _text_blocks(work: Workspace, starts: Sequence[tuple[TextFile, int]]) -> Ite
     work.discard(*(own for ranges in files for own in ranges))
 
 
-def _ranges(work: Workspace, start: tuple[TextFile, int]) -> list[Array]:
+def _ranges(work: Workspace, step: int, start: tuple[TextFile, int]) -> list[Array]:
     file, line = start
     if is_packed(file.path) or codecs.lookup(file.encoding).name not in ("utf-8", "utf-8-sig"):
         with open_text(file.path, file.encoding) as text:
             for _ in range(line - 1):
                 text.readline()
-            parts = iter(partial(text.read, BLOCK_BYTES), "")
+            parts = iter(partial(text.read, step), "")
             return [work.spill(np.frombuffer(part.encode(), np.uint8)) for part in parts]
     # Latin-1 has a character for each byte.
     with open_bytes(file.path) as stream, io.TextIOWrapper(stream, "latin-1", newline="") as text:
         skipped = sum(map(len, islice(text, line - 1)))
         size = file.path.stat().st_size - skipped
     whole = DiskArray(file.path, np.dtype(np.uint8), (size,), skipped)
-    return [whole.view(span) for span in blocks(size, BLOCK_BYTES)]
+    return [whole.view(span) for span in blocks(size, step)]
 
 
 def _survey(pair: tuple[Array, Array | None]) -> Survey:

@@ -26,6 +26,7 @@ DELIMITERS = ("\t", ";", ",", "::", "|")
 UNIT_SEPARATOR = "\x1f"
 COMMENT_MARKS = ("#", "%")
 BYTE_ORDER_MARK = "\ufeff"
+ZERO, NINE = b"09"
 HEAD_ROWS, HEAD_CHARACTERS, FEWEST_HEAD_ROWS = 1000, 1 << 18, 30
 MOST_HEAD_LINES = 100_000
 MAX_LINES_IN_A_CELL = 20_000
@@ -133,25 +134,11 @@ class TextFile:
             text, delimiter = text.replace(delimiter, UNIT_SEPARATOR), UNIT_SEPARATOR
         if '"' in text and (text.count('"') % 2 or re.search(r'\s"', text.replace('\n"', "\n"))):
             return None
-        types = {str(at): pa.float64() if at in numeric else pa.string() for at in range(fields)}
-        utf8 = text.encode()
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(utf8),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(utf8) + 1, column_names=list(types)
-                ),
-                pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(
-                    column_types=types, null_values=["", "NA"], check_utf8=False
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
+        types = [pa.float64() if at in numeric else pa.string() for at in range(fields)]
+        columns = _parsed(text.encode(), delimiter, types)
         # A quoted line break joins lines.
-        if '"' in text and table.num_rows != text.count("\n"):
+        if columns is None or ('"' in text and len(columns[0]) != text.count("\n")):
             return None
-        columns = [_one_array(column) for column in table.columns]
         if not text.isascii() or any(gap in text for gap in {" ", "\t"} - {self.delimiter}):
             columns = [
                 column if at in numeric else pc.utf8_trim_whitespace(column)
@@ -164,6 +151,29 @@ class TextFile:
         if any(pc.any(pc.starts_with(columns[0], mark)).as_py() for mark in marks):
             return None
         return columns
+
+    def digit_columns(
+        self, text: str, fields: int, numeric: Collection[int], whole: Collection[int]
+    ) -> list[pa.Array] | None:
+        """The same for a block of nothing but plain whole numbers. Those in `whole` are int32."""
+        data = np.frombuffer(utf8 := text.encode(), np.uint8)
+        if len(self.delimiter) > 1 or data.max() > NINE:
+            return None
+        is_mark = data < ZERO
+        # As 007 is not 7, no cell may start with a 0 and go on.
+        is_padded = data[:-1] == ZERO
+        is_padded[1:] &= is_mark[:-2]
+        if np.greater(is_padded, is_mark[1:], out=is_padded).any():
+            return None
+        types = [
+            pa.int32() if at in whole else pa.float64() if at in numeric else pa.string()
+            for at in range(fields)
+        ]
+        columns = _parsed(utf8, self.delimiter, types)
+        if columns is None or any(map(_has_empty_cell, columns)):
+            return None
+        # Any further mark would be a sign, a space or a quote.
+        return columns if np.count_nonzero(is_mark) == fields * len(columns[0]) else None
 
     def long_line(self) -> UserError:
         return UserError(
@@ -234,6 +244,26 @@ class TextFile:
             if len(row) > 1 and (delimiter != "::" or row[0].isdecimal()):
                 lines[len(row)] += 1 + sum(cell.count("\n") for cell in row)
         return max(lines.values(), default=0)
+
+
+def _parsed(utf8: bytes, delimiter: str, types: list[pa.DataType]) -> list[pa.Array] | None:
+    names = list(map(str, range(len(types))))
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(utf8),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(utf8) + 1, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict(zip(names, types, strict=True)),
+                null_values=["", "NA"],
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return [_one_array(column) for column in table.columns]
 
 
 def _has_empty_cell(column: pa.Array) -> bool:

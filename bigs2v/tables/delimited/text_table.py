@@ -91,9 +91,20 @@ class TextTable(LinedTable):
             if self.decimal != "," and is_number(self.sample[column][0] or "0")
         }
         # From the fastest way to the most forgiving one.
+        if rows := self._digit_rows(piece, places):
+            return rows
         rows = self._plain_rows(piece, places) or self._tidied_rows(piece, places)
         rows = rows or self._rows(piece)
         return _without_header(rows, self._repeat) if self._repeat else rows
+
+    def _digit_rows(self, piece: Piece, numeric: Collection[int]) -> Rows | None:
+        own = [column for column in self.key_columns if column < self._fields]
+        is_whole = all(cell.isdecimal() for column in own for cell in self.sample[column])
+        # Such a block repeats no header, as one of numbers alone is never taken for a repeat.
+        if not (own and is_whole) or self._unused:
+            return None
+        columns = piece.file.digit_columns(piece.text, self._fields, numeric, own)
+        return None if columns is None else _on_every_line(piece, columns)
 
     def _plain_rows(self, piece: Piece, numeric: Collection[int]) -> Rows | None:
         columns = piece.file.plain_columns(piece.text, self._fields, numeric)
@@ -101,8 +112,7 @@ class TextTable(LinedTable):
             columns = piece.file.plain_columns(piece.text, self._fields, ())
         if columns is None or any(pc.max(columns[place]).as_py() for place in self._unused):
             return None
-        lines = np.arange(piece.first_line, piece.first_line + len(columns[0]))
-        return Rows([columns[place] for place in self._used], lines, str(piece.file.path))
+        return _on_every_line(piece, [columns[place] for place in self._used])
 
     def _tidied_rows(self, piece: Piece, numeric: Collection[int]) -> Rows | None:
         if '"' in piece.text:  # A line may then be the inside of a cell.
@@ -152,6 +162,11 @@ class TextTable(LinedTable):
             is_clear = record.line < self.first_line or any(map(is_number, record.cells[:1]))
             if not (self._is_numbered and is_clear):
                 file.check_comment(record, self._fields if record.line < self.first_line else None)
+
+
+def _on_every_line(piece: Piece, columns: list[pa.Array]) -> Rows:
+    lines = np.arange(piece.first_line, piece.first_line + len(columns[0]))
+    return Rows(columns, lines, str(piece.file.path))
 
 
 def _first_top(source: Input, role: Role, options: DatasetOptions) -> Top:
