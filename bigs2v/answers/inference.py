@@ -16,6 +16,7 @@ from bigs2v.readers.graph import Graph, find
 from bigs2v.readers.new_nodes import read_new_nodes
 from bigs2v.readers.nodes import node_names, table_of_nodes
 from bigs2v.run.encoder import Encoder
+from bigs2v.run.node_index import NodeIndex
 from bigs2v.store.relations import TermRows
 from bigs2v.store.structure import adjacency_of, term_rows_of
 from bigs2v.support.errors import UserError
@@ -59,8 +60,18 @@ class Inferred:
         )
 
 
-def read_new(encoder: Encoder, edges: Any, attributes: Any, second_attributes: Any = None) -> Graph:
-    graph = read_new_nodes(encoder.dataset, edges, attributes, encoder.columns, second_attributes)
+def read_new(
+    encoder: Encoder,
+    edges: Any,
+    attributes: Any,
+    second_attributes: Any = None,
+    trained: NodeIndex | None = None,
+) -> Graph:
+    """The `trained` nodes serve to find ids of the wrong kind."""
+    dataset, find_trained = encoder.dataset, None if trained is None else trained.find
+    graph = read_new_nodes(
+        dataset, edges, attributes, encoder.columns, second_attributes, find_trained
+    )
     if isinstance(graph.attributes, sp.csr_array) and np.isnan(graph.attributes.data).any():
         fill_unknown(graph.attributes, encoder.scaling)
     for note in graph.notes:

@@ -11,7 +11,7 @@ from bigs2v.answers.classifier import Classifier, chosen
 from bigs2v.answers.served import Served
 from bigs2v.readers.attributes.labels import open_labels, read_labels
 from bigs2v.readers.matrix_files import is_matrix_file
-from bigs2v.readers.new_nodes import as_input
+from bigs2v.readers.new_edges import as_input
 from bigs2v.support.errors import UserError, require
 from bigs2v.support.ranges import blocks
 from bigs2v.tables.options import DatasetOptions

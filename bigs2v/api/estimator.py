@@ -87,6 +87,8 @@ class BigS2V(BaseEstimator):
     def fit(self, graph: Any, attributes: Any = None, *, second_attributes: Any = None) -> Self:
         """Train on a path, an adjacency, a table or pairs of ids, a NetworkX graph or PyG's `Data`.
 
+        For kinds and relations, pass `HeteroData`, or a dict with the `nodes` and `relations` of a
+        dataset's YAML, in which tables may stand for paths.
         `attributes` is a matrix with a row for each node, a table or file with ids, or for
         NetworkX a list of names of node data.
         """

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,12 @@ import scipy.sparse as sp
 from bigs2v.answers.inference import read_new
 from bigs2v.api.objects import Matrices, as_matrices, is_matrix, is_path, plain
 from bigs2v.api.pairs import pairs_as_table
+from bigs2v.api.typed import one_relation
 from bigs2v.readers.graph import Graph, as_csr, graph_from_arrays
-from bigs2v.readers.nodes import node_names
+from bigs2v.readers.new_nodes import put_in_known_order
+from bigs2v.readers.nodes import node_names, table_of_nodes
 from bigs2v.readers.pairs import Pairs, read_typed_pairs, relation_named
-from bigs2v.readers.relations import Relation
+from bigs2v.readers.relations import Relation, TypedEdges
 from bigs2v.readers.sources import holds_whole_graph
 from bigs2v.run.encoder import Encoder
 from bigs2v.run.node_index import NodeIndex
@@ -40,15 +43,21 @@ def store_for(
     kept: Kept,
 ) -> tuple[Path, DatasetOptions, pa.Array | None]:
     """The store, the options with any files in them, and the ids where their order is not its."""
-    graph, order = pairs_as_table(plain(graph)), None
-    if matrices := as_matrices(graph, attributes):
-        adjacency, attributes, ids = matrices
+    if isinstance(graph, Mapping) and isinstance(graph.get("relations"), Mapping):
+        if attributes is not None or second is not None or graph.keys() - {"nodes", "relations"}:
+            raise UserError("a dict of a graph has nodes and relations, and holds its attributes")
+        return *_named_store(graph, options, stores, earlier, kept), None
+    graph, order = pairs_as_table(plain(graph), relation_column=options.relation_column), None
+    if matrices := as_matrices(graph, attributes, options, earlier):
+        adjacency, attributes, ids, types, names = matrices
         if second is not None or len(options.node_types) > 1:
-            raise UserError("a graph with two kinds of node must be a table or a file of edges")
+            raise UserError("dataset.node_types and second_attributes are for tables and files")
         if attributes is None or is_matrix(attributes):
-            store = store_from_arrays(stores, NAME, adjacency, attributes, ids=ids, earlier=earlier)
-            return store, options, None
-        graph, order = matrices.edge_table(), matrices.all_ids()
+            if options.directed and not isinstance(adjacency, TypedEdges):
+                adjacency = one_relation(adjacency, True)
+            keys = {"ids": ids, "types": types, "attribute_names": names, "earlier": earlier}
+            return store_from_arrays(stores, NAME, adjacency, attributes, **keys), options, None
+        graph, order = matrices.edge_table(options.relation_column), matrices.all_ids()
     given = {"edges": graph, "attributes": attributes, "second_attributes": second}
     given = {key: plain(each) for key, each in given.items() if each is not None}
     if all(map(is_path, given.values())):
@@ -68,6 +77,34 @@ def store_for(
         return ensure_store(replace(options, **files), stores, earlier, kept), options, order
 
 
+def _named_store(
+    graph: Mapping[str, Any], options: DatasetOptions, stores: Path, earlier: Any, kept: Kept
+) -> tuple[Path, DatasetOptions]:
+    """From what a dataset's YAML holds, where a table or a matrix may stand for a path."""
+    with tempfile.TemporaryDirectory() as folder:
+        written: dict[int, str] = {}
+
+        def with_files(value: Any, key: str) -> Any:
+            if isinstance(value, Mapping):
+                return {name: with_files(own, str(name)) for name, own in value.items()}
+            if isinstance(value, list):
+                return [with_files(own, key) for own in value]
+            if not (hasattr(value, "columns") or is_matrix(plain(value))):
+                return value
+            # A table that is given twice stays one file.
+            if id(value) not in written:
+                (own := Path(folder, str(len(written)))).mkdir()
+                written[id(value)] = str(_as_file(plain(value), own / key))
+            return written[id(value)]
+
+        # Nodes first, as the index of their table may hold the ids.
+        named = {key: with_files(graph.get(key) or {}, key) for key in ("nodes", "relations")}
+        options = replace(options, **named)
+        path = ensure_store(options, stores, earlier, kept)
+    gone = {key: own.removeprefix(f"{folder}{os.sep}") for key, own in options.paths().items()}
+    return path, options.with_paths(gone)
+
+
 def _as_file(given: Any, stem: Path) -> Path:
     if is_path(given):
         return Path(given)
@@ -84,21 +121,25 @@ def new_graph(
     encoder: Encoder, trained: NodeIndex, graph: Any, attributes: Any, second_attributes: Any
 ) -> tuple[Graph, pa.Array | None]:
     """The graph to embed, and the ids of the rows to return, where the input has rows."""
-    graph, attributes = pairs_as_table(plain(graph), len(trained)), plain(attributes)
+    column = encoder.dataset.relation_column
+    graph, attributes = pairs_as_table(plain(graph), len(trained), column), plain(attributes)
     if graph is None and is_matrix(attributes):
         return _below(encoder, trained, None, attributes)
-    matrices = as_matrices(graph, attributes)
+    matrices = as_matrices(graph, attributes, encoder.dataset)
     if matrices is None:
         if is_matrix(attributes):
             raise UserError("beside an edge list, new nodes' attributes need ids: pass a table")
-        return read_new(encoder, graph, attributes, second_attributes), None
-    adjacency, attributes, ids = matrices
+        return read_new(encoder, graph, attributes, second_attributes, trained), None
+    adjacency, attributes, ids, types, _ = matrices
     if ids is None:
-        rows, columns = adjacency.shape[0], adjacency.shape[-1]
-        if rows != columns or rows < len(trained):
+        is_typed = isinstance(adjacency, TypedEdges)
+        rows = adjacency.nodes if is_typed else adjacency.shape[0]
+        if is_typed and rows < len(trained):
+            raise UserError(f"the Data must begin with the {len(trained):,} trained nodes")
+        if not is_typed and (rows != adjacency.shape[-1] or rows < len(trained)):
             return _below(encoder, trained, adjacency, attributes)
         ids = pa.concat_arrays([node_names(trained.table), _numbered(trained, rows - len(trained))])
-    return _graph_of(encoder, Matrices(adjacency, attributes, ids)), ids
+    return _graph_of(encoder, matrices._replace(ids=ids)), node_names(table_of_nodes(ids, types))
 
 
 def pairs_of(
@@ -160,18 +201,44 @@ def _numbered(trained: NodeIndex, count: int) -> pa.Array:
 
 
 def _graph_of(encoder: Encoder, matrices: Matrices) -> Graph:
-    adjacency, attributes, ids = matrices
+    _, attributes, ids, types, names = matrices
     if attributes is not None and not is_matrix(attributes):
-        return read_new(encoder, matrices.edge_table(), attributes)
-    width = encoder.architecture.attributes
+        return read_new(encoder, matrices.edge_table(encoder.dataset.relation_column), attributes)
+    known, width = encoder.columns, encoder.architecture.attributes
+    if types and (unknown := [kind for kind in types.names if kind not in known.kinds]):
+        raise UserError(f"the graph: the run has no kind of node {unknown[0]!r}")
     if attributes is None:
-        attributes = sp.csr_array((adjacency.shape[0], width), dtype=np.float32)
-    if attributes.shape[1:] != (width,):
+        attributes = sp.csr_array((len(matrices.all_ids()), width), dtype=np.float32)
+    if names is None and attributes.shape[1:] != (width,):
         raise UserError(
             f"the model was trained on {width:,} attributes, "
             f"and these have the shape {attributes.shape}"
         )
-    return graph_from_arrays("the graph", adjacency, attributes if width else None, ids=ids)
+    edges, attributes = (
+        _as_trained(matrices.adjacency, known.relations),
+        attributes if width else None,
+    )
+    graph = graph_from_arrays("the graph", edges, attributes, ids=ids, types=types)
+    graph.relations = known.relations
+    if names is not None:
+        graph.attribute_names = names
+        put_in_known_order(graph, known)
+    return graph
+
+
+def _as_trained(edges: Any, relations: list[Relation]) -> Any:
+    """Numbered as the run's relations, and with weights only where those had any."""
+    if not relations:
+        return edges
+    if not isinstance(edges, TypedEdges):
+        edges = one_relation(edges, relations[0].directed, relations[0].name)
+        if len(relations) > 1 and len(edges.sources):
+            raise UserError(f"the run has {len(relations):,} relations, and these edges name none")
+    edges = edges.numbered_as(relations, "the graph")
+    if edges.weights is None:
+        return edges
+    has_weights = np.array([own.weight_unit is not None for own in relations])[edges.codes]
+    return edges._replace(weights=np.where(has_weights, edges.weights, edges.weights != 0))
 
 
 def label_table(labels: Any) -> Any:

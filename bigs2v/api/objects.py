@@ -10,27 +10,42 @@ import scipy.sparse as sp
 import torch
 
 from bigs2v.api.messages import warn
-from bigs2v.readers.graph import as_csr, checked_ids
+from bigs2v.api.typed import by_relation, hetero_edges, one_relation, side_by_side
+from bigs2v.dataflow.texts import concatenated
+from bigs2v.readers.attributes.schema import Known
+from bigs2v.readers.graph import NodeTypes, checked_ids, row_numbers
+from bigs2v.readers.relations import TypedEdges, in_earlier_order
 from bigs2v.support.errors import UserError
+from bigs2v.tables.options import DatasetOptions
 
 
 class Matrices(NamedTuple):
     adjacency: Any
+    """A matrix, or TypedEdges."""
     attributes: Any
     ids: pa.Array | None = None
     """None where the nodes are known by their row alone."""
+    types: NodeTypes | None = None
+    attribute_names: list[str] | None = None
 
     def all_ids(self) -> pa.Array:
-        return checked_ids(self.ids, self.adjacency.shape[0], "the graph")
+        edges = self.adjacency
+        nodes = edges.nodes if isinstance(edges, TypedEdges) else edges.shape[0]
+        return checked_ids(self.ids, nodes, "the graph", self.types)
 
-    def edge_table(self) -> pa.Table:
+    def edge_table(self, relation_column: str | None) -> pa.Table:
         """For joining a table of attributes by id. A self loop keeps a node without edges."""
-        edges, ids = as_csr(self.adjacency, "the adjacency"), self.all_ids()
-        if edges.shape[0] != edges.shape[1]:
-            raise UserError(f"the adjacency must be square, not {edges.shape}")
-        edges = (edges + sp.diags_array(1.0 * (np.diff(edges.indptr) == 0))).tocoo()
-        columns = {"source": ids.take(edges.row), "target": ids.take(edges.col)}
-        return pa.table(columns if (edges.data == 1).all() else columns | {"weight": edges.data})
+        edges, ids = self.adjacency, self.all_ids()
+        edges = edges if isinstance(edges, TypedEdges) else one_relation(edges, False)
+        alone = np.flatnonzero(np.bincount(edges.sources, minlength=edges.nodes) == 0)
+        sources, targets = np.r_[edges.sources, alone], np.r_[edges.targets, alone]
+        columns = {"source": ids.take(sources), "target": ids.take(targets)}
+        if edges.weights is not None and (edges.weights != 1).any():
+            columns["weight"] = np.r_[edges.weights, np.ones(len(alone))]
+        if relation_column is not None:
+            names = pa.array([own.name for own in edges.relations])
+            columns[relation_column] = names.take(np.r_[edges.codes, np.zeros_like(alone)])
+        return pa.table(columns)
 
 
 def is_path(given: Any) -> bool:
@@ -72,26 +87,58 @@ def as_vectors(given: Any) -> np.ndarray:
         raise UserError(f"vectors must be numbers, in rows of one length: {error}") from error
 
 
-def as_matrices(graph: Any, attributes: Any) -> Matrices | None:
-    """None for an edge list, as a file or a table."""
+def as_matrices(
+    graph: Any, attributes: Any, options: DatasetOptions, earlier: Known = None
+) -> Matrices | None:
+    """None for an edge list, as a file or a table. Kinds keep their `earlier` order."""
     graph, attributes = plain(graph), plain(attributes)
     if is_matrix(graph):
+        if options.relation_column is not None:
+            raise UserError("a matrix has one relation: pass a table with dataset.relation_column")
         return Matrices(graph, attributes)
     if hasattr(graph, "is_multigraph"):
-        return _from_networkx(graph, attributes)
+        return _from_networkx(graph, attributes, options)
     if hasattr(graph, "node_types"):
-        raise UserError("pass HeteroData as tables, with settings={'dataset.node_types': [a, b]}")
+        if attributes is not None:
+            raise UserError("HeteroData holds its attributes: give each kind of node its x")
+        return _from_hetero(graph, in_earlier_order(graph.node_types, earlier), options.directed)
     if hasattr(graph, "edge_index") and hasattr(graph, "num_nodes"):
-        return _from_pyg(graph, plain(graph.x) if attributes is None else attributes)
+        return _from_pyg(graph, plain(graph.x) if attributes is None else attributes, options)
     return None
 
 
-def _from_pyg(data: Any, attributes: Any) -> Matrices:
-    if data.edge_index is None:
-        if not is_matrix(transposed := plain(getattr(data, "adj_t", None))):
+def _from_hetero(data: Any, kinds: list[str], directed: bool) -> Matrices:
+    """A node's id is its row within its kind."""
+    if dotted := [kind for kind in kinds if set(kind) & set(".:")]:
+        raise UserError(f"the name of a kind of node has no dots or colons, unlike {dotted[0]!r}")
+    edges, types = hetero_edges(data, kinds, directed, _pyg_edges)
+    sizes = {kind: data[kind].num_nodes for kind in kinds}
+    attributes, names = side_by_side({kind: plain(data[kind].get("x")) for kind in kinds}, sizes)
+    ids = concatenated([row_numbers(size) for size in sizes.values()])
+    return Matrices(edges, attributes, ids, types, names)
+
+
+def _from_pyg(data: Any, attributes: Any, options: DatasetOptions) -> Matrices:
+    ends, weights = _pyg_edges(data)
+    if (key := options.relation_column) is None:
+        return Matrices(_adjacency(ends, weights, data.num_nodes), attributes)
+    if np.shape(types := plain(getattr(data, key, None))) != ends.shape[1:]:
+        raise UserError(
+            f"dataset.relation_column: the Data has no {key} with a value for each edge"
+        )
+    return Matrices(by_relation(ends, weights, data.num_nodes, types, options.directed), attributes)
+
+
+def _pyg_edges(data: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    ends, transposed, weights, others = (
+        plain(getattr(data, key, None))
+        for key in ("edge_index", "adj_t", "edge_weight", "edge_attr")
+    )
+    if ends is None:
+        if not is_matrix(transposed):
             raise UserError("the Data has no edge_index, and no adj_t that is a torch tensor")
-        return Matrices(transposed.T, attributes)
-    weights, others = plain(data.edge_weight), plain(data.edge_attr)
+        edges = sp.coo_array(transposed)
+        return np.stack([edges.col, edges.row]), None if (edges.data == 1).all() else edges.data
     if others is not None and weights is None and np.shape(others)[1:] in ((), (1,)):
         weights = others
         if not (np.asarray(weights) > 0).all():
@@ -101,12 +148,13 @@ def _from_pyg(data: Any, attributes: Any) -> Matrices:
             )
     elif others is not None:
         warn(f"left out: edge_attr of shape {np.shape(others)}; an edge has only a weight")
-    weights = None if weights is None else np.ravel(weights)
-    return Matrices(_adjacency(plain(data.edge_index), weights, data.num_nodes), attributes)
+    return ends, None if weights is None else np.ravel(weights)
 
 
-def _from_networkx(graph: Any, attributes: Any) -> Matrices:
+def _from_networkx(graph: Any, attributes: Any, options: DatasetOptions) -> Matrices:
     """Node data is read only where `attributes` names it, as it often holds the labels."""
+    if options.directed and not graph.is_directed():
+        raise UserError(f"dataset.directed needs a DiGraph, not a {type(graph).__name__}")
     rows = {node: row for row, node in enumerate(graph)}
     edges = list(graph.edges(data="weight"))
     ends = np.array([(rows[a], rows[b]) for a, b, _ in edges], np.int64).reshape(-1, 2).T
@@ -116,7 +164,15 @@ def _from_networkx(graph: Any, attributes: Any) -> Matrices:
     ids = checked_ids([str(node) for node in graph], len(rows), "as text, the graph's nodes")
     if isinstance(attributes, list):
         attributes = _node_data(graph, ids, attributes)
-    return Matrices(_adjacency(ends, weights, len(rows)), attributes, ids)
+    adjacency = _adjacency(ends, weights, len(rows))
+    if (key := options.relation_column) is not None:
+        is_key = key == "key" and graph.is_multigraph()
+        typed = list(graph.edges(keys=True) if is_key else graph.edges(data=key))
+        for edge in (edge for edge in typed if edge[2] is None):
+            raise UserError(f"dataset.relation_column: the edge {edge[:2]} has no {key!r}")
+        types = [edge[2] for edge in typed]
+        adjacency = by_relation(ends, weights, len(rows), types, options.directed)
+    return Matrices(adjacency, attributes, ids)
 
 
 def _node_data(graph: Any, ids: pa.Array, names: list[str]) -> pa.Table:

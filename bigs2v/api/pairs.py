@@ -10,8 +10,12 @@ from bigs2v.support.errors import UserError
 AS_MATRIX = "pass scipy.sparse.csr_array(it) for a matrix, or a list of pairs for edges"
 
 
-def pairs_as_table(given: Any, trained: int | None = None) -> Any:
+def pairs_as_table(
+    given: Any, trained: int | None = None, relation_column: str | None = None
+) -> Any:
     """Anything else stays as it is. Rows of a matrix may have a column for each `trained` node."""
+    if relation_column is not None and isinstance(given, list | tuple | np.ndarray):
+        return _from_triples(given, relation_column)
     if isinstance(given, list | tuple):
         return _from_lists(given)
     if not isinstance(given, np.ndarray) or given.ndim != 2 or 2 not in given.shape:
@@ -57,7 +61,21 @@ def _from_lists(edges: list[Any] | tuple[Any, ...]) -> pa.Table:
             columns | ({"weight": pa.array(weights[0], pa.float64())} if weights else {})
         )
     except pa.ArrowException as error:
-        raise UserError(f"an edge's third item must be its weight: {error}") from error
+        raise UserError(
+            f"an edge's third item must be its weight: {error}; for (head, relation, tail), "
+            "set dataset.relation_column to 2"
+        ) from error
+
+
+def _from_triples(triples: Any, relation_column: str) -> pa.Table:
+    """The relation stands in the middle, unless its column is given by a number."""
+    rows = triples[:1] if isinstance(triples, np.ndarray) else triples
+    if {len(row) if isinstance(row, list | tuple | np.ndarray) else 0 for row in rows} != {3}:
+        raise UserError("with dataset.relation_column, each edge must be (head, relation, tail)")
+    columns = triples.T if isinstance(triples, np.ndarray) else zip(*triples, strict=False)
+    names = ["source", "target"]
+    names.insert({"1": 0, "3": 2, "-1": 2}.get(relation_column, 1), relation_column)
+    return pa.table(list(map(_ids, columns)), names)
 
 
 def _ids(nodes: Any) -> pa.Array:

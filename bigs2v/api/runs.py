@@ -100,7 +100,8 @@ def saved_parameters(generation: Generation) -> dict[str, Any]:
     """The parameters of BigS2V that would train this run again."""
     saved = build(Settings, generation.config.settings)
     values = saved.result_values()
-    usual, left_out = asdict(DatasetOptions()), {"name", "scale", *FILE_KEYS}
+    usual, left_out = asdict(DatasetOptions()), {"name", "scale", "nodes", "relations", *FILE_KEYS}
+    left_out |= {"node_types"} if saved.dataset.relations else set()
     reading = {
         f"dataset.{key}": value
         for key, value in asdict(saved.dataset).items()

@@ -8,6 +8,8 @@ Embed new nodes in a run's space, from their edges, their attributes or both. Th
   edges=               edges of the new nodes, to old ones or to each other
   attributes=          their attributes, in the form that the run was trained on
   second_attributes=   the same for the second of two kinds of node
+                       with named relations and kinds: edges=bought:a.csv,follows:b.csv
+                       and attributes=user:c.csv,item:d.csv
   out=                 the .parquet file to write
   again=[35,36]        also embed these trained nodes from the given rows, as if they were new
 """
@@ -42,10 +44,11 @@ def execute(options: InferOptions) -> None:
     from bigs2v.distributed.limits import rank_threads
 
     generation = Generation(str(options.run), model=True)
-    inputs = options.new_files
-    out = Outputs(generation, *inputs).named("out", str(options.out))
+    out = Outputs(generation, *options.new_paths).named("out", str(options.out))
     with using_threads(rank_threads(options.threads)):
-        found = infer(Served(generation), read_new(generation.encoder, *inputs), options.again)
+        served = Served(generation)
+        new = read_new(generation.encoder, *options.new_files, trained=served.nodes)
+        found = infer(served, new, options.again)
     found = found.known(log.warning)
     with replacing(out) as draft:
         write_embeddings(draft, found.nodes, found.vectors)

@@ -22,7 +22,7 @@ from bigs2v.distributed.limits import rank_threads
 from bigs2v.run.generation import Generation
 from bigs2v.run.outputs import Outputs
 from bigs2v.support.errors import UserError, require
-from bigs2v.tables.options import FILE_KEYS, DatasetOptions
+from bigs2v.tables.options import DatasetOptions
 
 log = logging.getLogger("bigs2v")
 
@@ -39,7 +39,7 @@ class PredictOptions:
 
     def __post_init__(self) -> None:
         require(bool(self.run), "run", self.run, "a run folder")
-        if given := [key for key in FILE_KEYS if getattr(self.dataset, key)]:
+        if given := list(self.dataset.paths()):
             raise UserError(f"predict reads the run and labels=, and not dataset.{given[0]}")
         require(bool(self.labels), "labels", self.labels, "a table of ids and classes")
         require(str(self.out).endswith(".parquet"), "out", self.out, "a .parquet file")

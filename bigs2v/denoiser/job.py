@@ -29,7 +29,6 @@ from bigs2v.store.reader import Store
 from bigs2v.support.errors import require
 from bigs2v.support.files import expanded
 from bigs2v.support.progress import progress
-from bigs2v.tables.options import FILE_KEYS
 
 log = logging.getLogger(__name__)
 
@@ -76,8 +75,7 @@ def denoise(options: DenoiseOptions, retrained: Retrained) -> Treatment:
 def _has_graph(options: DenoiseOptions) -> bool:
     if options.run:
         return options.retrain or bool(options.validation)
-    given = any(getattr(options.dataset, key) for key in FILE_KEYS)
-    return given or options.dataset.name != NO_DATASET.name
+    return bool(options.dataset.paths()) or options.dataset.name != NO_DATASET.name
 
 
 def _output(options: DenoiseOptions, run: Generation | None, embeddings: Path) -> Path:

@@ -14,6 +14,7 @@ from bigs2v.store.reader import Store
 from bigs2v.support.ranges import blocks
 
 CHUNK_ROWS = 1 << 14
+ROWS_OF_A_KIND = 256
 
 # Each array has an entry for every attribute.
 Scaling = Mapping[str, np.ndarray]
@@ -32,8 +33,8 @@ def fit_scaling(
     store: Store, tf_idf: bool, constants: Constants, holders: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
     """From a sample of the rows, and the `holders`, which are counted here if need be."""
-    sample = store.attribute_rows(0, min(store.nodes, constants.sample_rows))
-    kinds, owners = _kinds(store, sample)
+    sample, kinds = _sample(store, min(store.nodes, constants.sample_rows))
+    kinds, owners = _kinds(kinds, sample)
     filled = sample.any(1) if isinstance(sample, np.ndarray) else np.diff(sample.indptr) > 0
     described = np.bincount(kinds[filled], minlength=owners.max(initial=0) + 1).clip(1)
     scaling = {"unknown": (sample.sum(0, dtype=np.float64) / described[owners]).astype(np.float32)}
@@ -88,11 +89,23 @@ def fill_unknown(rows: sp.csr_array, scaling: Scaling) -> None:
     rows.eliminate_zeros()
 
 
-def _kinds(store: Store, sample: Rows) -> tuple[np.ndarray, np.ndarray]:
+def _sample(store: Store, count: int) -> tuple[Rows, np.ndarray | None]:
+    """The first rows, and their kinds. A kind with few nodes needs later ones too."""
+    sample, types = store.attribute_rows(0, count), store.node_types()
+    if types is None or len(types[1]) <= 2 or not store.attributes:
+        return sample, None if types is None else types[0][:count]
+    codes, names = types
+    firsts = (np.flatnonzero(codes == kind)[:ROWS_OF_A_KIND] for kind in range(len(names)))
+    more = np.sort(np.concatenate([rows[rows >= count] for rows in firsts]))
+    parts = [sample, *(store.attribute_rows(row, row + 1) for row in more.tolist())]
+    whole = np.vstack(parts) if isinstance(sample, np.ndarray) else sp.vstack(parts, "csr")
+    return whole, np.r_[codes[:count], codes[more]]
+
+
+def _kinds(kinds: np.ndarray | None, sample: Rows) -> tuple[np.ndarray, np.ndarray]:
     """The kind of each row, and of each attribute. All are 0 unless each kind has its own."""
-    if types := store.node_types():
-        kinds = types[0][: sample.shape[0]]
-        held = np.stack([abs(sample[kinds == kind]).sum(0) > 0 for kind in range(len(types[1]))])
+    if kinds is not None:
+        held = np.stack([abs(sample[kinds == kind]).sum(0) > 0 for kind in range(kinds.max() + 1)])
         if held.sum(0).max(initial=0) == 1:
             return kinds, held.argmax(0)
     return np.zeros(sample.shape[0], int), np.zeros(sample.shape[1], int)

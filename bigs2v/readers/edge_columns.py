@@ -31,6 +31,10 @@ def edge_columns(
         raise UserError(f"{table.path} has cells cut in brackets; remove those, or quote the ids")
     if options.edges_layout is None and all(re.fullmatch(r"\d+:", c) for c in table.sample[0]):
         raise UserError(f"{table.path} has a colon after each row's first id{OR_NEIGHBOURS}")
+    if options.directed and table.is_directed is False:
+        raise UserError(
+            f"{table.path} says that its edges have no direction; drop dataset.directed"
+        )
     ends, weight, relation = [], None, None
     if options.relation_column is not None:
         relation = table.column(options.relation_column, "relation_column")
@@ -57,7 +61,8 @@ def edge_columns(
     if not ends:
         ends = _named_ends(table, others)
         if len(others) > 2 or options.directed:
-            ends.sort(key=lambda end: names.SOURCE.isdisjoint(names.words(table.name(end))))
+            firsts = names.SOURCE | (names.ARROW_STARTS if options.directed else set())
+            ends.sort(key=lambda end: firsts.isdisjoint(names.words(table.name(end))))
     if len({*ends} - {weight, relation}) != 2:
         raise UserError(
             f"{table.path}: cannot tell which two of the columns {table.listed(table.columns)} "
@@ -133,7 +138,7 @@ def _numbered_ends(
         raise UserError(
             f"{shown}; {reason}, pass dataset.source_column={ends[0] + 1} dataset.target_column="
             f"{ends[1] + 1}{weights}, and otherwise give these keys the right columns"
-            f"{_or_neighbours(table)}"
+            f"{_or_neighbours(table)}{_with_relations(ends)}"
         )
     if options.weight_column is None and len(columns) > 2 and (numeric or not stated):
         extra = (numeric or columns[2:])[0]
@@ -146,6 +151,11 @@ def _numbered_ends(
             f"dataset.source_column and dataset.target_column{kinds}"
         )
     return ends
+
+
+def _with_relations(ends: list[int]) -> str:
+    keys = "dataset.relation_column=2 and dataset.directed=true"
+    return f"; {keys} keep the relations and their direction" * (ends == [0, 2])
 
 
 def _or_neighbours(table: Table) -> str:

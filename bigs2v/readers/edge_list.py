@@ -1,197 +1,190 @@
-"""A graph from an edge list, with optional attribute and label files for each kind of node."""
+"""A graph from edge lists, with optional attribute and label files for each kind of node."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse as sp
 
-from bigs2v.dataflow.spill import starts
 from bigs2v.dataflow.texts import concatenated
 from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.attributes.files import read_attributes
-from bigs2v.readers.attributes.labels import open_labels, read_labels
+from bigs2v.readers.attributes.gaps import fill_gaps
+from bigs2v.readers.attributes.labels import LabelTable, open_labels, read_labels
 from bigs2v.readers.attributes.leaks import check_for_copies
 from bigs2v.readers.attributes.node_attributes import NodeAttributes
-from bigs2v.readers.attributes.node_table import numbered_nodes
-from bigs2v.readers.attributes.schema import Known, TableSchema, schemas_of
+from bigs2v.readers.attributes.node_table import OtherIds, numbered_nodes
+from bigs2v.readers.attributes.schema import Known, schemas_of
 from bigs2v.readers.edges import Edges, read_edges
-from bigs2v.readers.graph import Graph, Labels, NodeTypes, as_labels, find, row_numbers
-from bigs2v.readers.matrices import Part, PartedMatrix
+from bigs2v.readers.graph import Graph, Labels, as_labels, find
+from bigs2v.readers.kinds import Kind, ids_in, joined, united
+from bigs2v.readers.matrices import PartedMatrix
 from bigs2v.readers.matrix_files import is_matrix_file, load_matrix
-from bigs2v.readers.relations import ONLY_RELATION, Relation
+from bigs2v.readers.mistaken_kinds import check_ends
+from bigs2v.readers.outline import KindFiles, OwnOptions, edge_files, kind_files, naming_keys
+from bigs2v.readers.relations import Relation, continued, in_earlier_order
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.options import KIND_PREFIXES, DatasetOptions
 
-
-@dataclass
-class Kind:
-    """The nodes of one kind: those with a row of attributes, then the others."""
-
-    ids: pa.Array
-    attributes: NodeAttributes | None = None
-    labels: Labels | None = None
-    notes: list[str] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, edge_ids: pa.Array, attributes: NodeAttributes | None) -> "Kind":
-        if attributes is None:
-            return cls(edge_ids)
-        others = edge_ids.filter(find(edge_ids, attributes.ids) < 0)
-        return cls(concatenated([attributes.ids, others]), attributes)
+COLUMN_KEYS = ("label_column", "ignore_columns", "column_types")
 
 
 def read_edge_list(
-    inputs: Mapping[str, Input],
-    options: DatasetOptions,
-    earlier: Known,
-    work: Workspace,
+    inputs: Mapping[str, Input], options: DatasetOptions, earlier: Known, work: Workspace
 ) -> Graph:
-    """`inputs` has the edges, and whichever other keys of FILE_KEYS were given."""
+    """`inputs` has the keys of `options.paths()`. What is `earlier` keeps its place."""
     inputs = {key: replace(source, work=work) for key, source in inputs.items()}
-    edges = read_edges(inputs["edges"], options)
-    kinds: list[Kind] = []
-    for prefix, ids in zip(KIND_PREFIXES, edges.ids, strict=False):
-        attributes, labels = inputs.get(f"{prefix}attributes"), inputs.get(f"{prefix}labels")
-        schema = schemas_of(earlier).get(len(kinds))
-        kinds.append(_read_kind(ids, attributes, labels, options, edges, schema))
-        _check_kind(kinds[-1], prefix, inputs, options)
-    if options.label_column is not None and not any(kind.labels for kind in kinds):
-        raise UserError(
-            f"dataset.label_column: no attribute or label table has a column "
-            f"{options.label_column!r}"
+    files = {own.name: own for own in kind_files(options)}
+    lists = []
+    for file in edge_files(options):
+        keys = files[file.kinds()[0]].attributes if file.name else []
+        is_node_table = any(inputs[file.key].same_as(inputs[key]) for key in keys)
+        with naming_keys("relations", file.name):
+            edges = read_edges(inputs[file.key], file.options, is_node_table=is_node_table)
+        lists.append(edges.named(file.name))
+    kinds = []
+    for name in in_earlier_order(list(files), earlier):
+        with naming_keys("nodes", name if options.relations else None):
+            kinds.append(_read_kind(files[name], inputs, lists, earlier))
+        if not options.relations:
+            _check_kind(kinds[-1], inputs, options)
+    if options.relations:
+        tables = {own.name: [table.ids for table in own.tables] for own in kinds if own.tables}
+        known = {name: united(ids) for name, ids in tables.items()}
+        for edges in lists:
+            edges.notes += check_ends(edges, known, known)
+    _check_keys_were_used("dataset", options, kinds, list(inputs))
+    for kind in kinds:
+        keys = options.nodes.get(kind.name, {})
+        own = OwnOptions(**{key: keys[key] for key in COLUMN_KEYS if key in keys})
+        _check_keys_were_used(
+            f"dataset.nodes.{kind.name}", own, [kind], [files[kind.name].labels or ""]
         )
-    stated = {name for kind in kinds if kind.attributes for name in kind.attributes.stated}
-    for name in options.stated_types().keys() - stated - {options.label_column}:
-        if not any(key.endswith("labels") for key in inputs) or name in options.ignore_columns:
-            key = "ignore_columns" if name in options.ignore_columns else "column_types"
-            raise UserError(f"dataset.{key}: no attribute table has a column called {name!r}")
-    origin = " with ".join(str(inputs[key]) for key in ("edges", "attributes") if key in inputs)
-    graph = joined(origin, edges, kinds, options.node_types)
-    ends = options.node_types if len(kinds) > 1 else [None, None]
-    for name in edges.relations or [ONLY_RELATION] * options.directed:
-        graph.relations.append(Relation(name, options.directed, ends[0], ends[1]))
+    shown = [edges.origin for edges in lists] + [str(inputs.get("attributes") or "")]
+    origin = " with ".join(filter(None, dict.fromkeys(shown)))
+    relations = continued(_relations(lists, len(kinds) > 1), earlier, origin)
+    graph = joined(origin, lists, kinds, relations)
+    graph.may_be_directed = len(lists) == 1 and lists[0].may_be_directed
     return graph
 
 
-def _read_kind(
-    edge_ids: pa.Array,
-    attributes: Input | None,
-    labels: Input | None,
-    options: DatasetOptions,
-    edges: Edges,
-    earlier: TableSchema | None,
-) -> Kind:
-    label_table = None
-    if labels is not None and not is_matrix_file(labels):
-        label_table = open_labels(labels, options, edge_ids)
-    elif labels is None and options.label_column and attributes and not is_matrix_file(attributes):
-        label_table = open_labels(attributes, options, edge_ids, optional=True)
+def _relations(lists: list[Edges], has_kinds: bool) -> list[Relation]:
+    found: dict[str, Relation] = {}
+    for edges in lists:
+        source, target = (edges.kinds[0], edges.kinds[-1]) if has_kinds else (None, None)
+        for name in edges.relations:
+            own = Relation(name, edges.directed, source, target)
+            if found.setdefault(name, own) != own:
+                raise UserError(
+                    f"{edges.origin} has the relation {name}, which another file has with other "
+                    "kinds or another direction; rename one of them"
+                )
+    return list(found.values())
 
-    found = None
-    if attributes is not None:
-        found = read_attributes(attributes, options, edge_ids, label_table, earlier)
-    kind = Kind.of(edge_ids, found)
-    if edges.is_numbered:
-        # Matrix Market counts from 1, so a table that goes with it may be one off.
-        numbered_nodes(Input(edges.origin), len(edge_ids), kind.ids)
+
+def _read_kind(
+    files: KindFiles, inputs: Mapping[str, Input], lists: list[Edges], earlier: Known
+) -> Kind:
+    options, edge_ids = files.options, ids_in(lists, files.name)
+    sources, labels = [inputs[key] for key in files.attributes], inputs.get(files.labels or "")
+    label_table = _label_table(labels, sources, options, edge_ids)
+    schemas, tables = (
+        schemas_of(earlier).get(files.name if len(options.node_types) > 1 else "", []),
+        [],
+    )
+    for source, schema in zip(sources, [*schemas, *[None] * len(sources)], strict=False):
+        # A column that gives edges is no attribute, or a held-out edge would still be seen.
+        linked = [
+            c for own in lists if own.source and source.same_as(own.source) for c in own.links
+        ]
+        own = replace(options, ignore_columns=options.ignore_columns + linked)
+        try:
+            tables.append(read_attributes(source, own, edge_ids, label_table, schema))
+        except OtherIds as error:
+            mixed = [e.origin for e in lists if files.name in e.kinds and len(e.kinds) > 1]
+            if not (options.relations and mixed):
+                raise
+            raise UserError(f"{error}; are the source and target of {mixed[0]} swapped?") from error
+    if len(tables) > 1:
+        described = united([table.ids for table in tables])
+        for source, table in zip(sources, tables, strict=True):
+            _add_unknown_rows(table, described, options.empty_numbers or "mean", source.name)
+    kind = Kind.of(files.name, edge_ids, tables)
+    # Matrix Market counts from 1, so a table that goes with it may be one off.
+    numbered = [own for own in lists if own.is_numbered and own.kinds == [kind.name]]
+    for edges in numbered:
+        numbered_nodes(Input(edges.origin), len(edges.ids[0]), kind.ids)
     if label_table is not None:
         kind.labels, kind.notes, listed = read_labels(label_table, kind.ids)
-        if edges.is_numbered:
-            numbered_nodes(Input(edges.origin), len(edge_ids), listed)
+        for edges in numbered:
+            numbered_nodes(Input(edges.origin), len(edges.ids[0]), listed)
     elif labels is not None:
         matrix, classes = as_labels(load_matrix(labels), labels.name)
         rows = find(kind.ids, numbered_nodes(labels, matrix.shape[0], kind.ids))
         kind.labels = Labels(matrix[rows], classes)
-    if found and kind.labels and not options.allow_label_copies:
-        check_for_copies(found, kind.labels, str(attributes), options.ignore_columns)
+    if kind.labels and not options.allow_label_copies:
+        for source, table in zip(sources, tables, strict=True):
+            known = Labels(kind.labels.matrix[kind.rows_of(table)], kind.labels.classes)
+            check_for_copies(table, known, source.name, options.ignore_columns)
     return kind
 
 
-def _check_kind(
-    kind: Kind, prefix: str, inputs: Mapping[str, Input], options: DatasetOptions
+def _label_table(
+    labels: Input | None, attributes: list[Input], options: DatasetOptions, ids: pa.Array
+) -> LabelTable | None:
+    if labels is not None:
+        return None if is_matrix_file(labels) else open_labels(labels, options, ids)
+    tables = [own for own in attributes if options.label_column and not is_matrix_file(own)]
+    return next(
+        filter(None, (open_labels(own, options, ids, optional=True) for own in tables)), None
+    )
+
+
+def _add_unknown_rows(table: NodeAttributes, ids: pa.Array, meaning: str, origin: str) -> None:
+    """A node that only its kind's other tables list has unknown numbers here, and not zeros."""
+    others, numbers = ids.filter(find(ids, table.ids) < 0), np.flatnonzero(~table.symbolic)
+    if table.schema.layout != "wide" or not (len(others) and len(numbers)):
+        return
+    work, (height, width) = table.matrix.work, table.matrix.shape
+    gaps = PartedMatrix.of(work, np.broadcast_to(np.float32("nan"), (len(others), len(numbers))))
+    gaps = gaps.moved(height + np.arange(len(others)), numbers, (height + len(others), width))
+    table.matrix = replace(gaps, parts=table.matrix.parts + gaps.parts)
+    table.ids, table.gaps = concatenated([table.ids, others]), True
+    fill_gaps(table, meaning, origin)
+
+
+def _check_keys_were_used(
+    place: str, options: DatasetOptions, kinds: list[Kind], keys: list[str]
 ) -> None:
+    if options.label_column is not None and not any(kind.labels for kind in kinds):
+        raise UserError(
+            f"{place}.label_column: no attribute or label table has a column "
+            f"{options.label_column!r}"
+        )
+    stated = {name for kind in kinds for table in kind.tables for name in table.stated}
+    for name in options.stated_types().keys() - stated - {options.label_column}:
+        if not any(key.endswith("labels") for key in keys) or name in options.ignore_columns:
+            key = "ignore_columns" if name in options.ignore_columns else "column_types"
+            raise UserError(f"{place}.{key}: no attribute table has a column called {name!r}")
+
+
+def _check_kind(kind: Kind, inputs: Mapping[str, Input], options: DatasetOptions) -> None:
     """Where ids overlap, the items' file would join the users without a fault."""
     if len(options.node_types) < 2:
         return
-    place = KIND_PREFIXES.index(prefix)
-    own, other = options.node_types[place], options.node_types[1 - place]
-    for role, found in (("attributes", kind.attributes), ("labels", kind.labels)):
+    place = options.node_types.index(kind.name)
+    prefix, own, other = KIND_PREFIXES[place], kind.name, options.node_types[1 - place]
+    for role, tables in (("attributes", kind.tables), ("labels", [])):
         if (source := inputs.get(prefix + role)) is None:
             continue
-        clues = [Path(source.name).name]
-        if isinstance(found, NodeAttributes) and found.schema.header:
-            clues.insert(0, found.schema.header[found.schema.id_column])
+        clues = [each.schema.header[each.schema.id_column] for each in tables if each.schema.header]
+        clues.append(Path(source.name).name)
         clue = next((c for c in clues if names.mentions(c, own) or names.mentions(c, other)), "")
         if clue and not names.mentions(clue, own):
             raise UserError(
                 f"dataset.{prefix}{role} is for {own} nodes, but {clue!r} suggests that {source} "
                 f"describes {other} nodes; pass it as dataset.{KIND_PREFIXES[1 - place]}{role}"
             )
-
-
-def joined(origin: str, edges: Edges, kinds: list[Kind], type_names: list[str]) -> Graph:
-    """The nodes of each kind follow those of the one before, and so do their attributes."""
-    firsts = starts([len(kind.ids) for kind in kinds])
-    positions = [
-        first + find(ids, kind.ids)
-        for ids, kind, first in zip(edges.ids, kinds, firsts, strict=False)
-    ]
-    ids = concatenated([kind.ids for kind in kinds])
-    graph = Graph(origin, ids, edges.blocks(positions), notes=list(edges.notes))
-    prefixes = [f"{name}." for name in type_names] if len(kinds) > 1 else [""]
-    if len(kinds) > 1:
-        codes = np.repeat(np.arange(len(kinds), dtype=np.int8), np.diff(firsts))
-        graph.types = NodeTypes(codes, list(type_names))
-    graph.reading = {
-        "edges": edges.reading,
-        "attributes": [kind.attributes and asdict(kind.attributes.schema) for kind in kinds],
-    }
-    for kind, prefix in zip(kinds, prefixes, strict=True):
-        notes = (kind.attributes.notes if kind.attributes else []) + kind.notes
-        graph.notes += [f"{prefix[:-1]} {note}".lstrip() for note in notes]
-    _join_attributes(graph, kinds, prefixes, firsts)
-    _join_labels(graph, kinds, prefixes)
-    return graph
-
-
-def _join_attributes(
-    graph: Graph, kinds: list[Kind], prefixes: list[str], firsts: np.ndarray
-) -> None:
-    found = [(at, kind.attributes) for at, kind in enumerate(kinds) if kind.attributes]
-    if not found:
-        return
-    graph.symbolic = np.concatenate([own.symbolic for _, own in found])
-    shape = len(graph.ids), len(graph.symbolic)
-    if len(kinds) == 1:
-        graph.attributes = replace(found[0][1].matrix, shape=shape)
-        graph.attribute_names = found[0][1].names
-        return
-    parts: list[Part] = []
-    graph.attribute_names = []
-    for at, own in found:
-        rows, columns = map(np.arange, own.matrix.shape)
-        parts += own.matrix.moved(
-            firsts[at] + rows, len(graph.attribute_names) + columns, shape
-        ).parts
-        own_names = row_numbers(len(columns)).to_pylist() if own.names is None else own.names
-        graph.attribute_names += [prefixes[at] + name for name in own_names]
-    graph.attributes = PartedMatrix(shape, parts, found[0][1].matrix.work)
-
-
-def _join_labels(graph: Graph, kinds: list[Kind], prefixes: list[str]) -> None:
-    labelled = sum(kind.labels is not None for kind in kinds)
-    if not labelled:
-        return
-    found = [kind.labels or Labels(sp.csr_array((len(kind.ids), 0)), []) for kind in kinds]
-    classes = [
-        prefix + name if labelled > 1 else name
-        for prefix, labels in zip(prefixes, found, strict=True)
-        for name in labels.classes
-    ]
-    matrix = sp.block_diag([labels.matrix for labels in found], "csr", np.int8)
-    graph.labels = Labels(matrix, classes)

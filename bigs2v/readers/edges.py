@@ -1,7 +1,7 @@
 """Edge lists."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,18 +15,22 @@ from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
 from bigs2v.dataflow.spill import Array
 from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers import edge_columns as columns
+from bigs2v.readers import edge_hints as hints
 from bigs2v.readers.graph import EdgeBlock, adjacency_edges, checked_ids, find, natural_order
 from bigs2v.readers.matrix_files import is_matrix_file, load_adjacency, pairs_table
-from bigs2v.readers.nodes import twin_spellings
+from bigs2v.readers.outline import with_own_keys
+from bigs2v.readers.relations import MOST_RELATIONS, ONLY_RELATION
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
 from bigs2v.tables.delimited.header import Role
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.lists import items_of
+from bigs2v.tables.named import ENDS, ONLY_KIND
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import Rows, Table
 from bigs2v.tables.table_formats import open_table
 
+NO_OUTLINE = {"names": None, "width": 0, "decimal": None}
 NEGATIVE = (
     "is negative; pass dataset.weight_column=none to count every row as an edge, "
     "or remove the rows that are no links"
@@ -39,15 +43,28 @@ class Edges:
 
     ids: list[pa.Array]
     """For each kind of node, in natural order, so that the order of the lines does not matter."""
-    blocks: Callable[[list[np.ndarray]], list[EdgeBlock]]
-    """Takes the position of each of those ids. It can be called once."""
+    blocks: Callable[[list[np.ndarray], np.ndarray], list[EdgeBlock]]
+    """Takes the position of each of those ids, and the number of each relation. Call it once."""
     origin: str = ""
     notes: list[str] = field(default_factory=list)
     reading: dict[str, Any] | None = None
     is_numbered: bool = False
     """Whether the ids are the row numbers of a matrix."""
     relations: list[str] = field(default_factory=list)
-    """The values of its relation column."""
+    """The values of its relation column, or else its name."""
+    kinds: list[str] = field(default_factory=list)
+    """Those of `ids`."""
+    directed: bool = False
+    may_be_directed: bool = False
+    name: str | None = None
+    source: Input | None = None
+    links: list[str] = field(default_factory=list)
+    """In a table of nodes, the numbers of the columns that it has used beside their ids."""
+
+    def named(self, name: str | None) -> "Edges":
+        notes = [with_own_keys("relations", name, note) for note in self.notes]
+        relations = self.relations or [name or ONLY_RELATION]
+        return replace(self, name=name, notes=notes, relations=relations)
 
 
 class BlockRelations(NamedTuple):
@@ -56,10 +73,28 @@ class BlockRelations(NamedTuple):
 
 
 def read_edges(
-    source: Input, options: DatasetOptions, earlier: Mapping[str, Any] | None = None
+    source: Input,
+    options: DatasetOptions,
+    earlier: Mapping[str, Any] | None = None,
+    is_node_table: bool = False,
 ) -> Edges:
-    """`earlier` is the `reading` of the edge list that this one adds to, empty for a matrix."""
-    outline = None if earlier is None else earlier or {"names": None, "width": 0, "decimal": None}
+    """`earlier` is the `reading` of the edge list that this one adds to, empty for a matrix.
+
+    In a table of nodes, a row with an empty target has no edge, and `weight` is the node's own.
+    """
+    if is_node_table:
+        options = replace(options, weight_column=options.weight_column or "none")
+    edges = _read_edges(source, options, earlier, is_node_table)
+    edges.kinds, edges.source = options.node_types or [ONLY_KIND], source
+    edges.directed = options.directed
+    edges.may_be_directed = len(edges.kinds) == 1 and not options.relations
+    return edges
+
+
+def _read_edges(
+    source: Input, options: DatasetOptions, earlier: Mapping[str, Any] | None, is_node_table: bool
+) -> Edges:
+    outline = None if earlier is None else earlier or NO_OUTLINE
     if earlier is not None:
         layout = None if options.edges_layout == "matrix" else options.edges_layout
         options = replace(options, edges_skip=None, edges_layout=layout)
@@ -74,12 +109,19 @@ def read_edges(
         raise UserError(f"dataset.edges_layout=neighbours reads text, and {source} is none")
     if options.edges_layout == "matrix":
         return _written_matrix_edges(source, table, options)
-    if earlier is not None and table.names is None and len(table.columns) == 2:
+    is_plain = {*ENDS} <= {*table.names} if table.names else len(table.columns) == 2
+    if (
+        earlier is not None
+        and is_plain
+        and not (table.names and table.names == earlier.get("names"))
+    ):
         options = replace(options, source_column=None, target_column=None)
-    return _listed_edges(table, options, is_new=earlier is None)
+    return _listed_edges(table, options, earlier is None, is_node_table)
 
 
-def _listed_edges(table: Table, options: DatasetOptions, is_new: bool) -> Edges:
+def _listed_edges(
+    table: Table, options: DatasetOptions, is_new: bool, is_node_table: bool
+) -> Edges:
     ends, weight, relation = columns.edge_columns(table, options)
     if is_new and options.edges_layout is None and not table.has_lone_ids:
         columns.check_single_ids(table, ends)
@@ -90,11 +132,14 @@ def _listed_edges(table: Table, options: DatasetOptions, is_new: bool) -> Edges:
             f"{table.path} says `% bip`, so its two columns number two kinds of node; "
             "name them, as in dataset.node_types=[user,item]"
         )
+    table.has_lone_ids |= is_node_table
     read = partial(_read_block, table, ends, weight, relation, options.edges_layout == "lists")
     table.key_columns = () if options.edges_layout == "lists" else ends
     found = table.map(read, [] if weight is None else [weight])
     sources, targets, weights, typed = map(list, zip(*found, strict=True))
     relations = natural_order(pc.unique(pa.concat_arrays([own.names for own in typed])))
+    count = sum(len(own.codes) for own in typed if own.codes is not None)
+    table.notes += hints.on_relations(table, relation, relations, count)
     groups = [sources, targets] if len(options.node_types) == 2 else [sources + targets]
     numbered = [number_texts(table.work, group, "Numbering nodes") for group in groups]
     ids, codes = [own for own, _ in numbered], [own for _, own in numbered]
@@ -104,10 +149,10 @@ def _listed_edges(table: Table, options: DatasetOptions, is_new: bool) -> Edges:
     if is_open and table.names is None and table.unit == "line" and not table.has_lone_ids:
         columns.check_first_row(table, sum(len(block.keys) for block in targets), ids)
 
-    def blocks(positions: list[np.ndarray]) -> list[EdgeBlock]:
+    def blocks(positions: list[np.ndarray], numbers: np.ndarray) -> list[EdgeBlock]:
         placed = [own.renumbered(new) for own, new in zip(codes, positions, strict=True)]
         items = list(enumerate(zip(weights, typed, strict=True)))
-        place = partial(_place_block, placed, relations, len(items))
+        place = partial(_place_block, placed, relations, numbers, len(items))
         edges = table.work.map(place, items, "Placing edges")
         for own in placed:
             own.discard()
@@ -115,10 +160,14 @@ def _listed_edges(table: Table, options: DatasetOptions, is_new: bool) -> Edges:
 
     used = [column for column in (*ends, weight, relation) if column is not None]
     note = f"edge columns used: {table.listed(used)}"
-    if unused := [column for column in table.columns if column not in used]:
+    if unused := [column for column in table.columns if column not in used and not is_node_table]:
         note += f"; left out: {table.listed(unused)}"
-    notes = [*table.notes, note, *(odd for own in ids for odd in _odd_ids(own, table.path))]
-    return Edges(ids, blocks, table.path, notes, table.outline(), False, relations.to_pylist())
+    notes = [*table.notes, note, *(odd for own in ids for odd in hints.on_ids(own, table.path))]
+    if is_new and not is_node_table:
+        notes += hints.on_keys(table, options, ends, unused)
+    links = [str(column + 1) for column in used[1:] if is_node_table]
+    named = relations.to_pylist()
+    return Edges(ids, blocks, table.path, notes, table.outline(), relations=named, links=links)
 
 
 def _read_block(
@@ -140,13 +189,16 @@ def _read_block(
     weights = None if weight is None else table.work.spill(_weights(table, rows, weight))
     if relation is None:
         return *texts, weights, BlockRelations(pa.array([], pa.string()), None)
-    found = table.ids(rows, relation).dictionary_encode()
+    found = table.texts(rows, relation).dictionary_encode()
+    if "" in found.dictionary.to_pylist()[: MOST_RELATIONS + 1]:
+        is_filled = pc.not_equal(found.dictionary_decode(), "")
+        table.require(rows, relation, is_filled, "names no relation; fill it, or remove the row")
     codes = table.work.spill(found.indices.to_numpy().astype(np.int16))
     return *texts, weights, BlockRelations(found.dictionary, codes)
 
 
 def _filled(table: Table, rows: Rows, column: int) -> tuple[np.ndarray, pa.Array]:
-    owners = np.flatnonzero(pc.binary_length(rows.columns[column]))
+    owners = np.flatnonzero(pc.binary_length(table.texts(rows, column)))
     return owners, rows.columns[column].take(owners)
 
 
@@ -162,6 +214,7 @@ def _listed_targets(table: Table, rows: Rows, column: int) -> tuple[np.ndarray, 
 def _place_block(
     codes: list[Codes],
     relations: pa.Array,
+    numbers: np.ndarray,
     count: int,
     block: tuple[int, tuple[Array | None, BlockRelations]],
 ) -> EdgeBlock:
@@ -170,7 +223,7 @@ def _place_block(
     targets = codes[1].of_block(number) if len(codes) == 2 else codes[0].of_block(count + number)
     spill = codes[0].work.spill
     sources, places = codes[0].of_block(number)[: len(targets)], find(typed.names, relations)
-    own = 0 if typed.codes is None else spill(places.astype(np.int16).take(typed.codes[:]))
+    own = int(numbers[0]) if typed.codes is None else spill(numbers[places].take(typed.codes[:]))
     return EdgeBlock(spill(sources), spill(targets), weights, own)
 
 
@@ -191,12 +244,15 @@ def _matrix_edges(
 ) -> Edges:
     if len(options.node_types) == 2:
         raise UserError(f"dataset.node_types needs an edge list, and {source} is a matrix")
+    if options.relation_column is not None:
+        raise UserError(f"dataset.relation_column needs an edge list, and {source} is a matrix")
     work, is_weighted = source.work, (options.weight_column or "").lower() != "none"
     nodes, edges = adjacency_edges(work, matrix, source.name, is_weighted)
 
-    def blocks(positions: list[np.ndarray]) -> list[EdgeBlock]:
+    def blocks(positions: list[np.ndarray], numbers: np.ndarray) -> list[EdgeBlock]:
         move = partial(_move_block, work, work.shared(positions[0]))
-        return work.map(move, edges, "Placing edges")
+        placed = work.map(move, edges, "Placing edges")
+        return [block._replace(relations=int(numbers[0])) for block in placed]
 
     return Edges([checked_ids(ids, nodes, source.name)], blocks, source.name, is_numbered=not ids)
 
@@ -204,18 +260,6 @@ def _matrix_edges(
 def _move_block(work: Workspace, positions: Array, block: EdgeBlock) -> EdgeBlock:
     sources, targets = (work.spill(positions[:][end[:]]) for end in block[:2] if end is not None)
     return EdgeBlock(sources, targets, block.weights)
-
-
-def _odd_ids(ids: pa.Array, origin: str) -> Iterator[str]:
-    """Any text is an id, but a NaN among whole numbers, or `ANN` beside `ann`, is worth a look."""
-    texts = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
-    if 0 < len(texts) < len(ids) / 2:
-        if (example := texts[0].as_py()).lower() in names.SUMS and len(texts) == 1:
-            raise UserError(f"{origin} has a row of sums, {example!r}; remove that row")
-        yield f"check: unlike the rest, {len(texts):,} ids are not numbers, such as {example!r}"
-    twins, pair = twin_spellings(texts)
-    if twins:
-        yield f"check: {twins:,} ids have another spelling, such as {pair}"
 
 
 def _weights(table: Table, rows: Rows, column: int) -> np.ndarray:

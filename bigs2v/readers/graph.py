@@ -1,7 +1,7 @@
 """The graph as every reader returns it: in the input's order, before the graph rules apply."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -81,6 +81,8 @@ class Graph:
     """What the reader used and left out, for the summary."""
     relations: list[Relation] = field(default_factory=list)
     """Empty for a plain graph, which has one relation without a direction."""
+    may_be_directed: bool = False
+    """Whether the summary is to say so, if some pairs are listed both ways and others are not."""
 
     def __post_init__(self) -> None:
         check_nodes(len(self.ids), self.origin)
@@ -111,7 +113,7 @@ def graph_from_arrays(
     relations = []
     if isinstance(adjacency, TypedEdges):
         nodes, edges = adjacency.nodes, _typed_blocks(work, adjacency, origin)
-        relations = [replace(own, edges=0, weight_unit=None) for own in adjacency.relations]
+        relations = [own.bare() for own in adjacency.relations]
     else:
         nodes, edges = adjacency_edges(work, adjacency, origin)
     types = None if types is None else _checked_types(types, nodes, origin)

@@ -1,11 +1,12 @@
 """Reading a few more nodes in the way that an earlier graph's files were read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from bigs2v.dataflow.workspace import IN_MEMORY
@@ -13,15 +14,24 @@ from bigs2v.readers.attributes.files import read_table, resolve
 from bigs2v.readers.attributes.node_attributes import NodeAttributes
 from bigs2v.readers.attributes.node_table import open_node_table
 from bigs2v.readers.attributes.schema import TableSchema, schemas_of
-from bigs2v.readers.edge_list import Kind, joined
-from bigs2v.readers.edges import Edges, read_edges
+from bigs2v.readers.edges import Edges
 from bigs2v.readers.graph import Graph
+from bigs2v.readers.kinds import Kind, ids_in, joined, united
 from bigs2v.readers.matrices import PartedMatrix
 from bigs2v.readers.matrix_files import is_matrix_file
+from bigs2v.readers.mistaken_kinds import check_ends
+from bigs2v.readers.new_edges import NewEdges, as_input, named_files
+from bigs2v.readers.outline import kind_files, own_options
+from bigs2v.readers.relations import relations_of
 from bigs2v.support.errors import UserError
-from bigs2v.tables.inputs import Input, find_input, frame_input
-from bigs2v.tables.options import KIND_PREFIXES, DatasetOptions
+from bigs2v.tables.inputs import Input
+from bigs2v.tables.named import ONLY_KIND
+from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import NAMES_IN_A_MESSAGE, Table
+
+
+class OtherColumns(UserError):
+    """A table that does not continue the one that it was read as."""
 
 
 class KnownColumns:
@@ -29,11 +39,12 @@ class KnownColumns:
 
     def __init__(self, saved: Mapping[str, Any]) -> None:
         self.saved, self.kinds, self.names = saved, saved["node_types"], saved["attribute_names"]
-        self.prefixes = [f"{kind}." for kind in self.kinds] or [""]
-        self.names_by_kind = [
-            [name.removeprefix(prefix) for name in self.names if name.startswith(prefix)]
-            for prefix in self.prefixes
-        ]
+        self.relations = relations_of(saved)
+        prefixes = {kind: f"{kind}." for kind in self.kinds} or {"": ""}
+        self.names_by_kind = {
+            kind: [name.removeprefix(prefix) for name in self.names if name.startswith(prefix)]
+            for kind, prefix in prefixes.items()
+        }
         self._places = {name: place for place, name in reversed(list(enumerate(self.names)))}
 
     def places(self, names: list[str]) -> np.ndarray:
@@ -47,56 +58,122 @@ def read_new_nodes(
     attributes: Any,
     known: KnownColumns,
     second_attributes: Any = None,
+    find_trained: Callable[[pa.Array], np.ndarray] | None = None,
 ) -> Graph:
-    """Every node that the files name, old or new, with the attributes in their known order.
+    """Every node that the files name, old or new, with relations and attributes in the run's order.
 
-    Each file is a path, a table in memory or None. An unknown number is NaN.
+    Each file is a path, a table in memory, several of those by name, or None. An unknown number is
+    NaN. `find_trained` gives the rows of nodes named as `user:17`, or -1.
     """
     if edges is None and attributes is None and second_attributes is None:
         raise UserError("new nodes need edges, attributes or both")
-    type_names, prefixes = known.kinds, known.prefixes
-    options = replace(options, node_types=type_names or ["node"])
-    if second_attributes is not None and not type_names:
-        raise UserError("second_attributes is only for a graph with two kinds of node")
-    found = Edges([pa.array([], pa.string()) for _ in options.node_types], lambda _: [])
-    if edges is not None:
-        found = read_edges(as_input(edges, "edges"), options, known.saved["edges"] or {})
-
-    kinds, origins, schemas = [], [found.origin], schemas_of(known.saved)
-    for at, (ids, given) in enumerate(
-        zip(found.ids, (attributes, second_attributes), strict=False)
-    ):
-        own = None
-        if given is not None:
-            source = as_input(given, f"{KIND_PREFIXES[at]}attributes")
-            own = _read_attributes(source, options, ids, schemas.get(at), known.names_by_kind[at])
-            origins.append(source.name)
-        kinds.append(Kind.of(ids, own))
-    graph = joined(" with ".join(filter(None, origins)), found, kinds, type_names)
-    _put_in_known_order(graph, known)
-    flags = [prefixes[at] + name for at, own in schemas.items() for name in own.flags]
+    reader, schemas = NewEdges(options, known.saved), schemas_of(known.saved)
+    lists, given = list(reader.read(edges)), _by_kind(options, known, attributes, second_attributes)
+    origins, own_keys = [own.origin for own in lists], [own.options for own in kind_files(options)]
+    keys = dict(zip(options.node_types or [""], own_keys, strict=True))
+    tables: dict[str, list[NodeAttributes]] = {
+        name or ONLY_KIND: [] for name in known.kinds or [""]
+    }
+    only = next(iter(keys))
+    for kind, source in given:
+        name, own = kind or ONLY_KIND, keys.get(kind or only, own_options(options))
+        own, wanted = replace(own, node_types=known.kinds[:2]), known.names_by_kind[kind]
+        found = _read_tables(source, own, ids_in(lists, name), schemas.get(kind, []), wanted)
+        tables[name] += found
+        origins.append(source.name)
+        for file in reader.within_tables(kind or only):
+            if file.name and file.options.target_column in (found[0].schema.header or ()):
+                lists.append(reader.of_relation(file.name, source))
+    kinds = [Kind.of(name, ids_in(lists, name), own) for name, own in tables.items()]
+    if find_trained and len(kinds) > 1 and (options.relations or known.relations):
+        _check_kinds(lists, kinds, find_trained, schemas)
+    graph = joined(" with ".join(dict.fromkeys(origins)), lists, kinds, known.relations)
+    put_in_known_order(graph, known)
     if isinstance(matrix := graph.attributes, sp.csr_array):
-        is_zero = np.isin(matrix.indices, known.places(flags)) | (options.empty_numbers == "zero")
-        matrix.data[np.isnan(matrix.data) & is_zero] = 0
+        zeros = []
+        for kind, own_schemas in schemas.items():
+            names = [name for schema in own_schemas for name in schema.flags]
+            if keys.get(kind or only, options).empty_numbers == "zero":
+                names = known.names_by_kind[kind]
+            zeros += [f"{kind}.{name}" if kind else name for name in names]
+        matrix.data[np.isnan(matrix.data) & np.isin(matrix.indices, known.places(zeros))] = 0
         matrix.eliminate_zeros()
     return graph
 
 
-def as_input(given: Any, key: str) -> Input:
-    if isinstance(given, str) or hasattr(given, "__fspath__"):
-        return find_input(str(given), key)
-    return frame_input(given, key)
+def _by_kind(
+    options: DatasetOptions, known: KnownColumns, attributes: Any, second: Any
+) -> list[tuple[str, Input]]:
+    """The only kind of a graph is ""."""
+    kinds, described = known.kinds or [""], list(schemas_of(known.saved))
+    if second is not None and len(kinds) != 2:
+        way = ": name each table's kind, as in attributes=KIND:FILE" * (len(kinds) > 2)
+        raise UserError(f"second_attributes is only for a graph with two kinds of node{way}")
+    found = []
+    for name, table in named_files(attributes):
+        source = as_input(table, "attributes")
+        if name is None and len(described) == 1 and (options.relations or len(kinds) > 2):
+            name = described[0]
+        if name is None and len(kinds) > 2 and described:
+            shown = ",".join(f"{kind}:FILE" for kind in described[:2])
+            raise UserError(f"{source}: name each table's kind of node, as in attributes={shown}")
+        if name is None or (not known.kinds and name in options.node_types):
+            name = kinds[0]
+        if name not in kinds:
+            have = ", ".join(known.kinds) or "only one, without a name"
+            raise UserError(f"{source}: the run has no kind of node {name!r}; it has {have}")
+        found.append((name, source))
+    return found + ([] if second is None else [(kinds[1], as_input(second, "second_attributes"))])
+
+
+def _check_kinds(
+    lists: list[Edges],
+    kinds: list[Kind],
+    find_trained: Callable[[pa.Array], np.ndarray],
+    described: Collection[str],
+) -> None:
+    ids = united([kind.ids for kind in kinds])
+    names = [pc.binary_join_element_wise(kind.name, ids, ":") for kind in kinds]
+    is_trained = find_trained(pa.concat_arrays(names)).reshape(len(kinds), -1) >= 0
+    known = {
+        kind.name: united([ids.filter(trained), *(table.ids for table in kind.tables)])
+        for kind, trained in zip(kinds, is_trained, strict=True)
+    }
+    for edges in lists:
+        edges.notes += check_ends(edges, known, described)
+
+
+def _read_tables(
+    source: Input,
+    options: DatasetOptions,
+    edge_ids: pa.Array,
+    schemas: list[TableSchema],
+    wanted: list[str],
+) -> list[NodeAttributes]:
+    """Where a kind had several tables, a file may hold the columns of any of them."""
+    if not wanted or not schemas:
+        raise UserError(f"{source} cannot be used: these nodes were trained without attributes")
+    found, failures = [], []
+    for schema in schemas:
+        try:
+            found.append(
+                _read_attributes(source, options, edge_ids, schema, wanted, len(schemas) > 1)
+            )
+        except OtherColumns as failure:
+            failures.append(failure)
+    if not found:
+        raise min(failures, key=lambda failure: len(str(failure)))
+    return found
 
 
 def _read_attributes(
     source: Input,
     options: DatasetOptions,
     edge_ids: pa.Array,
-    earlier: TableSchema | None,
+    earlier: TableSchema,
     wanted: list[str],
+    is_one_of_several: bool,
 ) -> NodeAttributes:
-    if not wanted or earlier is None:
-        raise UserError(f"{source} cannot be used: these nodes were trained without attributes")
     if is_matrix_file(source):
         raise UserError(f"{source} has no ids; give new nodes' attributes as a table or as JSON")
     # A matrix has no header, and its columns are numbers.
@@ -105,16 +182,19 @@ def _read_attributes(
     table, id_column = open_node_table(
         source, "attributes", options, edge_ids, earlier, is_whole=False
     )
+    # Any two columns would pass for a long table.
+    if is_one_of_several and table.names and earlier.header:
+        _require_columns(table, list(filter(earlier.uses, earlier.columns)), {*table.names})
     schema = resolve(table, id_column, options, [], earlier, closed=True)
     if schema.layout == "long":
         if earlier.layout == "long" and table.unit != "entry" and schema.values != earlier.values:
             shape = "(node, attribute, value)" if earlier.values else "(node, attribute)"
-            raise UserError(f"{source} needs {shape} rows, as the training graph had")
+            raise OtherColumns(f"{source} needs {shape} rows, as the training graph had")
     elif earlier.layout != "wide":
         return _read_as_matrix(table, schema, wanted)
     # Where the training table had no header, its last columns, such as the class, may be absent.
     elif table.names is None if earlier.header else len(table.columns) > outline["width"]:
-        raise UserError(
+        raise OtherColumns(
             f"{table.path} has {len(table.columns)} columns, and the training table had "
             f"{outline['width']}; without a header in both, they are matched by position"
         )
@@ -143,12 +223,12 @@ def _read_as_matrix(table: Table, schema: TableSchema, wanted: list[str]) -> Nod
 def _require_columns(table: Table, needed: list[str], present: set[str]) -> None:
     if missing := [name for name in needed if name not in present]:
         shown = ", ".join(missing[:NAMES_IN_A_MESSAGE]) or "the lists of a JSON object"
-        raise UserError(
+        raise OtherColumns(
             f"{table.path} lacks {len(missing):,} of the trained attribute columns: {shown}"
         )
 
 
-def _put_in_known_order(graph: Graph, known: KnownColumns) -> None:
+def put_in_known_order(graph: Graph, known: KnownColumns) -> None:
     shape = len(graph.ids), len(known.names)
     matrix, own_names = PartedMatrix(shape, [], IN_MEMORY), graph.attribute_names or []
     if graph.attributes is not None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from bigs2v.dataflow.numbering import concatenated
 from bigs2v.readers.edge_columns import edge_columns
 from bigs2v.readers.graph import find
-from bigs2v.readers.new_nodes import as_input
+from bigs2v.readers.new_edges import as_input
 from bigs2v.readers.relations import Relation
 from bigs2v.support.errors import UserError, require
 from bigs2v.tables.delimited.header import Doubt, Role

@@ -4,21 +4,24 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers import generated
 from bigs2v.readers.attributes.schema import Known
 from bigs2v.readers.edge_list import read_edge_list
 from bigs2v.readers.graph import Graph
+from bigs2v.readers.outline import edge_files
 from bigs2v.readers.published import catalogue as published
 from bigs2v.readers.published import download, layouts
 from bigs2v.readers.published.npz import read_adjacency, read_matlab, read_npz
+from bigs2v.readers.relations import ONLY_RELATION, Relation, continued
 from bigs2v.support.errors import UserError
 from bigs2v.tables.failures import reading
 from bigs2v.tables.inputs import Input, existing, find_input, refuse_pickle
 from bigs2v.tables.limits import COMPRESSIONS, Member, open_archive, plain_suffix
 from bigs2v.tables.networkx_files import GRAPH_FORMATS
-from bigs2v.tables.options import FILE_KEYS, GENERATED, DatasetOptions
+from bigs2v.tables.options import GENERATED, DatasetOptions
 
 FILE_READERS = {".npz": read_npz, ".mat": read_matlab, ".mtx": read_adjacency}
 LINQS = {"edges": ".cites", "attributes": ".content"}
@@ -39,6 +42,22 @@ class Source:
 
 
 def locate(options: DatasetOptions, earlier: Known = None) -> Source:
+    source = _locate(options, earlier)
+    if options.edges or options.relations:
+        return source
+
+    def read(work: Workspace) -> Graph:
+        graph = source.read(work)
+        graph.may_be_directed |= options.name == "files" and not graph.reading
+        graph.relations = continued(
+            [Relation(ONLY_RELATION, options.directed)], earlier, graph.origin
+        )
+        return graph
+
+    return replace(source, read=read)
+
+
+def _locate(options: DatasetOptions, earlier: Known) -> Source:
     if options.name in GENERATED:
         generate = generated.demo if options.name == "demo" else generated.reddit_like
         read = partial(generate, options.scale)
@@ -47,10 +66,9 @@ def locate(options: DatasetOptions, earlier: Known = None) -> Source:
         return _published_graph(options)
     if options.path is not None:
         return _whole_graph(existing(options.path, "dataset.path"), options)
-    if options.edges is None:
+    if options.edges is None and not options.relations:
         raise UserError("dataset=files needs dataset.edges (an edge list) or dataset.path")
-    given = {key: text for key in FILE_KEYS if (text := getattr(options, key)) is not None}
-    inputs = {key: find_input(text, f"dataset.{key}") for key, text in given.items()}
+    inputs = {key: find_input(text, f"dataset.{key}") for key, text in options.paths().items()}
     return _tables(inputs, options, earlier)
 
 
@@ -72,8 +90,10 @@ def _tables(inputs: Mapping[str, Input], options: DatasetOptions, earlier: Known
         for key, source in inputs.items()
         for number, part in enumerate(source.parts)
     }
-    named = Path(inputs["edges"].name).absolute()
-    name = _stem(named if named.exists() else files["edges"].absolute().parent)
+    inputs = dict(sorted(inputs.items())) if options.relations else inputs
+    edges = inputs[edge_files(options)[0].key]
+    named = Path(edges.name).absolute()
+    name = _stem(named if named.exists() else edges.parts[0].absolute().parent)
     forms = {
         key: [source.suffix, source.partitions, [source.same_as(own) for own in inputs.values()]]
         for key, source in inputs.items()
@@ -111,7 +131,10 @@ def _whole_graph(path: Path, options: DatasetOptions) -> Source:
         raise UserError("dataset.node_types is only for dataset.edges and its tables")
     with reading(path):
         if linqs := _linqs_files(path):
-            options = replace(options, name="files", path=None, edges=linqs["edges"].name)
+            paths: dict[str, Any] = {key: source.name for key, source in linqs.items()}
+            options = replace(options, name="files", path=None, **paths)
+            if options.directed:  # The cited paper comes first.
+                options = replace(options, source_column="2", target_column="1")
             return _tables(linqs, replace(options, edges_header=False, attributes_header=False))
         if path.is_dir():
             return _folder(path, options.name)

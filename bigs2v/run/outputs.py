@@ -15,7 +15,7 @@ from bigs2v.store.usage import noted_inputs
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import expanded
 from bigs2v.tables.inputs import find_input
-from bigs2v.tables.options import TABLE_KEYS, DatasetOptions
+from bigs2v.tables.options import DatasetOptions
 
 Input = Generation | Run | DatasetOptions | Path | str | None
 
@@ -80,7 +80,8 @@ def _paths(given: Input) -> Iterator[Path]:
             with suppress(UserError):  # a job may have pruned that generation since
                 yield from _trained_on(given.path, RunConfig.read(file))
     elif isinstance(given, DatasetOptions):
-        yield from (path for key in TABLE_KEYS for path in _paths(getattr(given, key)))
+        tables = (text for key, text in given.paths().items() if key not in ("store", "path"))
+        yield from (path for text in tables for path in _paths(text))
         if given.store:
             yield from (path for both in noted_inputs(expanded(given.store)) for path in both)
         if given.path:

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 from bigs2v.support.errors import UserError, require
 from bigs2v.support.files import expanded
 from bigs2v.support.nested import build, defaults_of, dotted, nested
-from bigs2v.tables.options import FILE_KEYS, DatasetOptions
+from bigs2v.tables.options import DatasetOptions
 
 
 def hash_of(graph: str, values: Mapping[str, Any]) -> str:
@@ -80,11 +80,11 @@ class RunSettings:
 
     def as_dict(self) -> dict[str, Any]:
         """With absolute paths, so that saved settings hold from any working directory."""
-        values = asdict(self)
+        paths = self.dataset.paths() | {"stores": self.stores}
+        paths = {key: str(expanded(path).absolute()) for key, path in paths.items()}
+        values = asdict(self) | {"stores": paths.pop("stores")}
         del values["given"]
-        for holder, keys in ((values, ["stores"]), (values["dataset"], FILE_KEYS)):
-            holder |= {key: str(expanded(holder[key]).absolute()) for key in keys if holder[key]}
-        return values
+        return values | {"dataset": asdict(self.dataset.with_paths(paths))}
 
     def with_values(self, values: Mapping[str, Any]) -> Self:
         """A copy with other values, by dotted key."""

@@ -8,7 +8,6 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from bigs2v.run.folder import Run, RunConfig, runs_in
@@ -17,8 +16,8 @@ from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import expanded
-from bigs2v.support.nested import nested
-from bigs2v.tables.options import FILE_KEYS, DatasetOptions
+from bigs2v.support.nested import dotted, nested
+from bigs2v.tables.options import DatasetOptions
 
 NO_DATASET = DatasetOptions(name="files")
 
@@ -70,7 +69,7 @@ def moved_paths(run: Path, config: RunConfig) -> dict[str, str]:
     moves = [(Path(config.folder), run.absolute())] if config.folder else []
     if store := kept_store(run, config):
         moves.append((Path(config.store.path), store.resolve()))
-    paths = {f"dataset.{key}": config.settings["dataset"].get(key) for key in FILE_KEYS}
+    paths = {f"dataset.{key}": path for key, path in config.dataset.paths().items()}
     moved = {}
     for old, new in ([Path(os.path.normpath(end)) for end in move] for move in moves):
         while old.name == new.name != "":
@@ -84,7 +83,8 @@ def moved_paths(run: Path, config: RunConfig) -> dict[str, str]:
 
 
 def moved_dataset(run: Path, config: RunConfig) -> DatasetOptions:
-    return replace(config.dataset, **nested(moved_paths(run, config)).get("dataset", {}))
+    moved = nested(moved_paths(run, config)).get("dataset", {})
+    return config.dataset.with_paths(dict(dotted(moved)))
 
 
 def _is_there(pattern: str) -> bool:

@@ -17,6 +17,14 @@ from bigs2v.dataflow.workspace import Workspace, release_memory
 from bigs2v.readers.attributes.schema import Known, schemas_of
 from bigs2v.readers.edge_list import read_edge_list
 from bigs2v.readers.graph import graph_from_arrays
+from bigs2v.readers.relations import (
+    ONLY_RELATION,
+    Relation,
+    TypedEdges,
+    continued,
+    in_earlier_order,
+    relations_of,
+)
 from bigs2v.readers.sources import Source, locate
 from bigs2v.store.fingerprint import graph_fingerprint, source_fingerprints, tables_fingerprints
 from bigs2v.store.reader import Store
@@ -76,12 +84,18 @@ def store_from_arrays(
     `labels` is one class a node (negative for none), a 0/1 matrix, or (matrix, class names).
     `types` and the next two are as the methods of `Store` return them.
     """
+    if not isinstance(adjacency, TypedEdges):
+        continued([Relation(ONLY_RELATION, False)], earlier, name)
+    elif relations_of(earlier):
+        relations = [own.bare() for own in adjacency.relations]
+        adjacency = adjacency.numbered_as(continued(relations, earlier, name), name)
     graph = graph_from_arrays(
         name, adjacency, attributes, ids=ids, labels=labels, splits=splits, types=types
     )
     graph.attribute_names = attribute_names
     if numeric_attributes is not None:
         graph.symbolic = ~np.asarray(numeric_attributes, bool)
+    graph.may_be_directed = True
     return _ensure(
         stores, Source(name, lambda _: graph), [graph_fingerprint(graph)], earlier=earlier
     )
@@ -163,15 +177,23 @@ def _ensure(
 
 def _store_path(stores: Path, stem: str, earlier: Known, layout: str | None) -> Path:
     """An earlier model may need the same input read, or laid out, otherwise than a new one."""
-    wanted = {kind: schema for kind, schema in schemas_of(earlier).items() if schema.table}
-    if not (wanted or layout):
+    tables = schemas_of(earlier).items()
+    wanted = {kind: own for kind, own in tables if all(schema.table for schema in own)}
+    relations, kinds = (
+        [own.bare() for own in relations_of(earlier)],
+        (earlier or {}).get("node_types"),
+    )
+    if not (wanted or layout or relations):
         return stores / f"{stem}.zarr"
     for store in map(Store, sorted(stores.glob(f"{stem}*.zarr"))):
-        found = schemas_of(store.known_columns())
-        agrees = all(found[kind].agrees_with(wanted[kind]) for kind in found.keys() & wanted.keys())
+        found = schemas_of(known := store.known_columns())
+        pairs = (zip(found.get(kind, []), own, strict=False) for kind, own in wanted.items())
+        agrees = all(now.agrees_with(before) for own in pairs for now, before in own)
+        agrees &= [own.bare() for own in store.relations[: len(relations)]] == relations
+        agrees &= in_earlier_order(known["node_types"], earlier) == known["node_types"]
         if agrees and layout in (None, store.attribute_layout):
             return store.path
-    return stores / f"{stem}-{json_checksum([repr(wanted), layout]):08x}.zarr"
+    return stores / f"{stem}-{json_checksum([repr((wanted, relations, kinds)), layout]):08x}.zarr"
 
 
 @contextmanager

@@ -49,6 +49,7 @@ def graph_fingerprint(graph: Graph) -> str:
 def _reading_keys(options: DatasetOptions) -> dict[str, object]:
     # Leaving defaults out keeps fingerprints, and so runs, valid when a release adds a key.
     defaults = asdict(DatasetOptions())
+    options = options.with_paths(dict.fromkeys(options.paths(), "anywhere"))
     return {
         key: value
         for key, value in (asdict(options) | {"scale": float(options.scale)}).items()

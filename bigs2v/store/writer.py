@@ -9,6 +9,7 @@ import numpy as np
 
 from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.graph import Graph
+from bigs2v.readers.relations import KEEPS_DIRECTION
 from bigs2v.store.arrays import ArrayWriter
 from bigs2v.store.attributes import Attributes, write_attributes
 from bigs2v.store.format import shuffled_positions
@@ -82,6 +83,8 @@ def _summary(graph: Graph, structure: Structure, attributes: Attributes) -> list
             f"self loops: {counts['self_loops']:,})"
         )
         lines += _relation_lines(structure.relations)
+    elif graph.may_be_directed and 0 < counts["two_way_entries"] < 2 * counts["edges"]:
+        lines.append(f"direction: only some edges are listed both ways; {KEEPS_DIRECTION}")
     if structure.weight_unit is not None:
         unit = "within each relation" if structure.relations else f"{structure.weight_unit:g}"
         lines.append(
@@ -98,13 +101,14 @@ def _summary(graph: Graph, structure: Structure, attributes: Attributes) -> list
     if graph.labels is not None:
         labelled = np.count_nonzero(np.diff(graph.labels.matrix.indptr))
         lines.append(f"labels: {len(graph.labels.classes):,} classes on {labelled:,} nodes")
-    return lines + graph.notes
+    # What the edges show of direction goes before what their file suggests.
+    is_settled = counts["two_way_entries"] and graph.may_be_directed
+    return lines + [note for note in graph.notes if not (is_settled and KEEPS_DIRECTION in note)]
 
 
 def _relation_lines(relations: list[Relation]) -> Iterator[str]:
     for own in sorted(relations, key=lambda own: -own.edges)[:RELATIONS_SHOWN]:
-        ends = f", {own.source} {'to' if own.directed else 'with'} {own.target}" * bool(own.source)
         unit = f", median weight {own.weight_unit:g}" if own.weight_unit else ""
-        yield f"relation {own.name}: {own.edges:,} {'directed ' * own.directed}edges{ends}{unit}"
+        yield f"relation {own.name}: {own.edges:,} edges, {own.describe()}{unit}"
     if len(relations) > RELATIONS_SHOWN:
         yield f"and {len(relations) - RELATIONS_SHOWN:,} smaller relations"

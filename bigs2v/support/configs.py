@@ -45,18 +45,13 @@ def checked(schema: type, values: Mapping[str, Any], given: Mapping[str, Any]) -
     groups = [key for key, kind in types.items() if is_dataclass(kind)]
     config: Any = OmegaConf.structured(schema)
     config.merge_with(OmegaConf.from_dotlist([f"{key}={{}}" for key in groups]))
+    open_ended = tuple(f"{key}." for key, kind in types.items() if kind == dict[str, Any])
     for key, value in values.items():
         if key in groups:
             raise UserError(f"{key} holds other keys, and no value of its own")
-        if key not in types:
+        if key not in types and not key.startswith(open_ended):
             raise unknown(key, types)
-        if types[key] == list[str] and isinstance(value, str):
-            value = items(value)
-        try:
-            OmegaConf.update(config, key, literal(value), merge=False)
-        except OmegaConfBaseException as error:
-            word = f"{key}={'null' if value is None else value}"
-            raise UserError(f"bad value in {word}: {str(error).splitlines()[0]}") from error
+        _set(config, key, types.get(key), value)
     if missing := OmegaConf.missing_keys(config):
         raise UserError(
             f"no config sets {min(missing)}: begin a recipe of your own with defaults: [default], "
@@ -65,6 +60,23 @@ def checked(schema: type, values: Mapping[str, Any], given: Mapping[str, Any]) -
     if GIVEN in config:
         config[GIVEN] = {key: literal(str(value)) for key, value in given.items()}
     return config
+
+
+def typed(schema: type, key: str, value: Any, prefix: str) -> Any:
+    """One value as its key's type. Messages put `prefix` before the key."""
+    config: Any = OmegaConf.structured(schema)
+    _set(config, key, user_keys(schema)[key], value, prefix)
+    return OmegaConf.to_container(config, resolve=True)[key]  # type: ignore[index, call-overload]
+
+
+def _set(config: DictConfig, key: str, kind: Any, value: Any, prefix: str = "") -> None:
+    if kind == list[str] and isinstance(value, str):
+        value = items(value)
+    try:
+        OmegaConf.update(config, key, literal(value), merge=False)
+    except OmegaConfBaseException as error:
+        word = f"{prefix}{key}={'null' if value is None else value}"
+        raise UserError(f"bad value in {word}: {str(error).splitlines()[0]}") from error
 
 
 def built(schema: type[T], config: DictConfig) -> T:
@@ -84,6 +96,8 @@ def literal(value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
         return list(map(literal, value))
+    if isinstance(value, Mapping):
+        return {key: literal(each) for key, each in value.items()}
     if not isinstance(value, str | os.PathLike):
         return value
     text = re.sub(r"(\\*)\$\{", r"\1\1\\${", os.fspath(value))

@@ -26,6 +26,10 @@ ROLES = {
     *("head", "tail", "left", "right", "first", "second", "row", "col", "column", "other"),
     *("subject", "object"),
 }
+# Those of them that only a directed edge has.
+ARROW_STARTS = {"follower", "citing", "sender", "caller", "head", "subject"}
+ARROWS = ARROW_STARTS | {"followee", "cited", "parent", "receiver", "recipient", "callee"}
+RELATION = {"relation", "relationship", "rel", "predicate", "type", "etype", "kind", "label"}
 COMMON = {
     *("user", "item", "group", "category", "community", "person", "author", "paper", "page"),
     *("account", "customer", "product", "movie", "gene", "protein"),
@@ -89,6 +93,11 @@ def mentions(name: str, kind: str) -> bool:
 def is_weight(name: str) -> bool:
     """Neo4j's headers add the type: `weight:float`."""
     return name.lower().partition(":")[0] in WEIGHT
+
+
+def is_relation(name: str) -> bool:
+    found = [word for word in words(name) if word not in ("edge", "link", "id", "name")]
+    return bool(found) and RELATION.issuperset(found)
 
 
 def is_edge_detail(name: str) -> bool:

@@ -33,7 +33,7 @@ def open_graph_file(source: Input, key: str, encoding: str) -> Table:
         for name in dict.fromkeys(name for _, _, data in edges for name in data)
     }
     table = open_frame(source, pa.table([*ends, *columns.values()], ["source", "target", *columns]))
-    table.has_lone_ids = True
+    table.has_lone_ids, table.is_directed = True, graph.is_directed()
     if node_keys:
         table.notes.append(f"node data beside the edges, left out: {', '.join(node_keys)}")
     return table

@@ -2,9 +2,13 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
 
 from bigs2v.support.errors import UserError
+from bigs2v.support.nested import dotted, nested
+from bigs2v.tables.named import KIND_KEYS, OWN_FILE_KEYS, RELATION_KEYS, checked_entries, kinds_of
 
 GENERATED = ("demo", "reddit_like")
 PUBLISHED = (
@@ -48,6 +52,10 @@ class DatasetOptions:
     """With two `node_types`, `attributes` is for the first kind and this for the second."""
     second_labels: str | None = None
     """The same for labels."""
+    nodes: dict[str, Any] = field(default_factory=dict)
+    """For each kind of node, its `attributes`, `labels` and the keys to read them by."""
+    relations: dict[str, Any] = field(default_factory=dict)
+    """For each relation, its `edges`, the kinds at its `source` and `target`, and other keys."""
     store: str | None = None
     """A finished store, in place of the files that it was built from."""
     scheduler: str | None = None
@@ -66,7 +74,8 @@ class DatasetOptions:
     relation_column: str | None = None
     """The edge list's column with each edge's relation."""
     node_types: list[str] = field(default_factory=list)
-    """The kinds of node at the two ends of an edge, or `[node]` if they are of one kind."""
+    """The kinds of node at the two ends of an edge, or `[node]` if they are of one kind.
+    With `relations`, all kinds in their order."""
     id_column: str | None = None
     """The column with the node's id, in the attribute and label tables."""
     label_column: str | None = None
@@ -110,15 +119,43 @@ class DatasetOptions:
             raise UserError(f"dataset.name={self.name} is not one of {', '.join(DATASETS)}")
         if not (math.isfinite(self.scale) and self.scale > 0):
             raise UserError(f"dataset.scale must be above 0, not {self.scale}")
+        if self.nodes or self.relations:
+            self._settle_names()
         self._check_reading()
         self._check_files()
+        self._check_kinds()
         self._check_columns()
+
+    @property
+    def has_many_tables(self) -> bool:
+        """Whether a key may be meant for another table than the one at hand."""
+        return len(self.node_types) > 1 or bool(self.relations)
+
+    def paths(self) -> dict[str, str]:
+        """Every path that is given, by its dotted key."""
+        own = {key: getattr(self, key) for key in FILE_KEYS if getattr(self, key) is not None}
+        named = dotted({"relations": self.relations, "nodes": self.nodes})
+        return own | {key: path for key, path in named if key.split(".")[2] in OWN_FILE_KEYS}
+
+    def with_paths(self, paths: Mapping[str, str]) -> Self:
+        return type(self)(**nested({**dict(dotted(asdict(self))), **paths}))
 
     def stated_types(self) -> dict[str, str]:
         """What the keys say about columns, by name or number."""
         pairs = (entry.rpartition(":") for entry in self.column_types)
         typed = {name: kind for name, _, kind in pairs}
         return typed | dict.fromkeys(self.ignore_columns, "ignored")
+
+    def _settle_names(self) -> None:
+        if given := [key for key in FILE_KEYS if getattr(self, key) is not None]:
+            raise UserError(
+                f"dataset.{given[0]} cannot go with dataset.nodes and dataset.relations, "
+                "which name the files of each kind and relation"
+            )
+        nodes = checked_entries("nodes", self.nodes, KIND_KEYS, DatasetOptions)
+        self.relations = checked_entries("relations", self.relations, RELATION_KEYS, DatasetOptions)
+        self.node_types = kinds_of(nodes, self.relations, self.node_types)
+        self.nodes = {name: keys for name, keys in nodes.items() if keys}
 
     def _check_columns(self) -> None:
         for entry in self.column_types:
@@ -128,14 +165,19 @@ class DatasetOptions:
                     f"dataset.column_types takes entries such as [zip:category,bio:text], not "
                     f"{entry}; the types are {', '.join(COLUMN_TYPES)}"
                 )
+
+    def _check_kinds(self) -> None:
         kinds = self.node_types
         if (
-            len(kinds) > 2
+            (len(kinds) > 2 and not self.relations)
             or len(set(kinds)) < len(kinds)
             or not all(kinds)
             or "." in "".join(kinds)
         ):
-            raise UserError("dataset.node_types takes one name or two different ones, without dots")
+            raise UserError(
+                "dataset.node_types takes one name or two different ones, without dots; "
+                "more kinds need dataset.relations"
+            )
         if len(kinds) < 2 and (self.second_attributes or self.second_labels):
             raise UserError(
                 "dataset.second_attributes and dataset.second_labels need two dataset.node_types"
@@ -151,6 +193,8 @@ class DatasetOptions:
                 raise UserError(
                     f"dataset={self.name} does not read dataset.{key}; pass dataset=files"
                 )
+        if self.relations and self.name != "files":
+            raise UserError(f"dataset={self.name} does not read dataset.relations")
         if (self.store or self.path) and len(given) > 1:
             raise UserError(
                 f"dataset.{given[0]} holds a whole graph, so it cannot go with dataset.{given[1]}"

@@ -44,6 +44,8 @@ class Table(ABC):
     is_all_sampled = False
     has_lone_ids = False
     """Whether a row with an empty second cell only names a node."""
+    is_directed: bool | None = None
+    """What the format says of its edges."""
 
     def __init__(self, source: Input, names: list[str] | None, sample: list[list[str]]) -> None:
         check_columns(len(sample), source)

@@ -72,11 +72,10 @@ def check_losses(earlier: Encoder, store: Store) -> None:
         if left < (1 - MOST_LOST) * had
     ]
     schemas = schemas_of(store.known_columns())
-    for kind, schema in schemas_of(earlier.about["columns"]).items():
-        gone = (
-            name for name in schema.columns if kind not in schemas or not schemas[kind].uses(name)
-        )
-        losses += [f"the attribute column {name!r}" for name in gone if schema.uses(name)]
+    for kind, tables in schemas_of(earlier.about["columns"]).items():
+        used = (name for schema in tables for name in schema.columns if schema.uses(name))
+        gone = (name for name in used if not any(now.uses(name) for now in schemas.get(kind, [])))
+        losses += [f"the attribute column {name!r}" for name in gone]
     if losses:
         raise UserError(
             f"the update would lose {', '.join(losses[:6])}: check the input files, "

@@ -15,6 +15,7 @@ from torch_geometric.transforms import ToSparseTensor
 from bigs2v import UserError
 from bigs2v.api.objects import as_matrices
 from bigs2v.api.pairs import pairs_as_table
+from bigs2v.tables.options import DatasetOptions
 from tests.api.test_estimator import model
 
 PAIRS = [(0, 1), (1, 2), (2, 3), (3, 0), (3, 4)]
@@ -32,7 +33,7 @@ ENDS, WEIGHTS = torch.tensor(PAIRS).T, torch.tensor([1.0, 2, 3, 4, 5])
 )
 def test_the_weights_of_a_data_object(data):
     expected = sp.coo_array((WEIGHTS.numpy(), ENDS.numpy()), (6, 6)).toarray()
-    assert np.array_equal(as_matrices(data, None).adjacency.toarray(), expected)
+    assert np.array_equal(as_matrices(data, None, DatasetOptions()).adjacency.toarray(), expected)
 
 
 def test_a_data_object_is_left_as_it_was_and_what_is_unused_is_named():
@@ -79,7 +80,7 @@ def test_pairs_train_and_bring_new_nodes():
 @pytest.mark.parametrize(
     ("graph", "message"),
     [
-        (HeteroData(), "pass HeteroData as tables"),
+        (HeteroData(), "the HeteroData has no edges"),
         (Data(x=torch.ones(3, 2)), "no edge_index"),
         (Data(edge_index=ENDS, edge_attr=torch.arange(5), num_nodes=5), "set edge_weight"),
         (np.array([[0, 1], [1, 2]]), "could be pairs of ids or weights"),

@@ -104,12 +104,14 @@ RELATION = "relations: {r: {edges: e.csv, source: a, target: b}}\n"
         ("edges: ???", "dataset.edges is ???"),
         ("edges: [a.csv, b.csv]", "bad value in dataset.edges"),
         ("- e.csv", "own"),
-        ("relations: {r: {edges: e.csv}, s: {edges: f.csv}}", "one relation"),
-        ("relations: {r: {edges: e.csv, directed: true}}", "cannot be directed"),
+        ("relations: {r: {edgs: e.csv}}", "dataset.relations.r.edgs: did you mean edges?"),
+        ("relation: {r: {edges: e.csv}}", "unknown key dataset.relation.r.edges"),
+        ("relations: {r: e.csv}", "dataset.relations takes names"),
+        ("relations: {r: {edges: own.yaml}}", "did you mean mine/dataset/own.yaml?"),
         ("relations: [e.csv]", "dataset.relations takes names"),
-        (RELATION + "nodes: {a: {}, b: {}, c: {}}", "one kind or two"),
-        (RELATION + "nodes: {a: {attributes: [a.csv, b.csv]}}", "takes one table"),
-        (RELATION + "nodes: {a: {id_column: key}}", "holds for both kinds"),
+        (RELATION + "nodes: {a: {}, b: {}, c: {}}", "no relation has the kind c"),
+        (RELATION + "nodes: {a: {labels: [a.csv, b.csv]}}", "must be one path"),
+        (RELATION + "edges: e.csv", "cannot go with dataset.nodes"),
         ("# @package _global_\nepocs: 3", "did you mean epochs?"),
     ],
 )
@@ -204,7 +206,8 @@ def test_a_config_inherits_anothers_keys_and_groups(typed, base):
     )
     found = shown(typed, "-cn exp dataset.nodes.a.labels=null")
     assert (found["seed"], found["beta"], found["dimensions"]) == (3, 4, 128)
-    assert (found["dataset"]["edges"], found["dataset"]["labels"]) == ("e.csv", None)
+    assert found["dataset"]["relations"] == {"r": {"edges": "e.csv"}}
+    assert found["dataset"]["nodes"] == {"a": {"labels": None}}
     assert found["run"] == str(Path("own").absolute())
 
 

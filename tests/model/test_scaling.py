@@ -11,7 +11,8 @@ from bigs2v.answers.inference import read_new
 from bigs2v.model.constants import Constants
 from bigs2v.model.scaling import fill_unknown, fit_scaling, scale
 from bigs2v.run.encoder import Encoder
-from bigs2v.store.build import store_from_tables
+from bigs2v.store.build import store_from_arrays, store_from_tables
+from bigs2v.store.format import shuffled_positions
 from bigs2v.store.reader import Store
 from bigs2v.tables.options import DatasetOptions
 from tests.graphs import train_here
@@ -70,3 +71,14 @@ def test_each_kind_is_scaled_by_its_own_rows(tmp_path):
 def test_a_lone_flag_still_tells_nodes_apart(tmp_path):
     _, rows = scaled(tmp_path, pd.DataFrame({"id": IDS, "paid": IDS % 4 > 0}))
     assert rows[1, 0] > rows[0, 0] + 0.5
+
+
+def test_a_kind_that_the_first_rows_lack_is_scaled_by_its_own():
+    kinds = np.arange(300) % 2
+    kinds[shuffled_positions(300)[-3:]] = 2
+    values = np.zeros((300, 3), np.float32)
+    values[np.arange(300), kinds] = np.random.default_rng(0).uniform(1, 2, 300) * 1000.0**kinds
+    types = kinds, ["user", "item", "brand"]
+    store = Store(store_from_arrays("stores", "shop", sp.eye_array(300), values, types=types))
+    scaling = fit_scaling(store, False, Constants(sample_rows=100))
+    assert scaling["unknown"][2] == pytest.approx(values[kinds == 2, 2].mean())

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from bigs2v.readers.nodes import node_names
+from bigs2v.store.relations import terms_of
+
 
 def contents(graph):
     """The nodes, and the edges as sorted (end, end, weight). With kinds, an id is `kind:id`."""
@@ -16,6 +19,24 @@ def contents(graph):
         weights = np.ones(len(sources)) if weights is None else weights[:]
         edges += zip(sources[:], targets[:], weights.tolist(), strict=True)
     return set(ids), {(*sorted((ids[a], ids[b])), w) for a, b, w in edges}
+
+
+def arrows(rows, relations, names):
+    """The weight of each `source relation target`. An undirected edge comes once."""
+    names, terms, found = names.to_pylist(), terms_of(relations), {}
+    owners = np.repeat(names, np.diff(rows.indptr))
+    for source, target, term, weight in zip(owners, *rows[1:4], strict=True):
+        relation, side, target = relations[terms[term].relation], terms[term].side, names[target]
+        is_first = source < target
+        if relation.source != relation.target:
+            is_first = source.startswith(f"{relation.source}:")
+        if side == "out" or (side == "both" and is_first):
+            found[f"{source} {relation.name} {target}"] = weight
+    return found
+
+
+def stored_arrows(store):
+    return arrows(store.term_rows(0, store.nodes), store.relations, node_names(store.node_table()))
 
 
 def expected(text):

@@ -73,7 +73,7 @@ def test_a_released_schema_loads(sample):
         archive.extractall(filter="data")
     schemas = schemas_of(Store(next(Path().rglob("*.zarr"))).known_columns())
     assert len(schemas) == 1 + (sample == "two-kinds")
-    for schema in schemas.values():
+    for (schema,) in schemas.values():
         assert schema.layout != "wide" or any(map(schema.uses, schema.columns))
 
 

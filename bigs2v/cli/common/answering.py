@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from bigs2v.answers.served import Served
 from bigs2v.evaluation.tables import Table
 from bigs2v.readers.graph import Graph
+from bigs2v.readers.new_edges import named_files
 from bigs2v.run.generation import Generation
 from bigs2v.run.outputs import Outputs
 from bigs2v.run.vectors.files import read_ids
@@ -38,19 +39,24 @@ class AskingOptions:
         require(self.threads is None or self.threads > 0, "threads", self.threads, "above 0")
 
     @property
-    def new_files(self) -> tuple[str | None, ...]:
+    def new_files(self) -> tuple[str | None, str | None, str | None]:
         return self.edges, self.attributes, self.second_attributes
+
+    @property
+    def new_paths(self) -> list[str]:
+        return [path for given in self.new_files for _, path in named_files(given)]
 
     def opened(self, *other_inputs: str | None) -> tuple[Served, Graph | None, Path | None]:
         """The run, its new nodes, and where to write."""
         generation, new = Generation(str(self.run), model=any(self.new_files)), None
-        outputs = Outputs(generation, *other_inputs, *self.new_files)
+        outputs = Outputs(generation, *other_inputs, *self.new_paths)
         out = outputs.named("out", self.out) if self.out else None
+        served = Served(generation)
         if any(self.new_files):
             from bigs2v.answers.inference import read_new
 
-            new = read_new(generation.encoder, *self.new_files)
-        return Served(generation), new, out
+            new = read_new(generation.encoder, *self.new_files, trained=served.nodes)
+        return served, new, out
 
 
 def wanted_ids(one: str | None, file: str | None) -> list[str] | None:

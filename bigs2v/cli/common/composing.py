@@ -1,5 +1,6 @@
 """Key=value words and the user's own configs, through Hydra, to the config of each job."""
 
+import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
@@ -18,7 +19,6 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from bigs2v.cli.common.relations import flattened
 from bigs2v.support.configs import (
     CONF,
     GROUPS,
@@ -170,7 +170,26 @@ class Composer:
         if not isinstance(dataset := plain["dataset"], dict):
             raise UserError(f"dataset must be a name or hold keys, not {dataset}")
         rest = {k: v for k, v in values.items() if not re.match(r"dataset\.(nodes|relations)", k)}
-        return given, flattened(dataset.get("nodes"), dataset.get("relations")) | rest
+        # Whole, as a kind without keys has no dotted one.
+        named = {key: dataset[key] for key in ("nodes", "relations") if dataset.get(key)}
+        for key, entries in named.items():
+            if not isinstance(entries, dict):
+                raise UserError(f"dataset.{key} takes names, each with its keys, not {entries}")
+        self._check_paths(values)
+        return given, rest | {f"dataset.{key}": entries for key, entries in named.items()}
+
+    def _check_paths(self, values: Mapping[str, Any]) -> None:
+        """A path in a config is often written as if it began at that file."""
+        for key, value in values.items() if self.folder != CONF else ():
+            if not re.fullmatch(r"dataset\.(.+[._])?(edges|attributes|labels|path)", key):
+                continue
+            for path in map(str, value if isinstance(value, list) else [value]):
+                near = (folder / path for folder in (self.folder / "dataset", self.folder))
+                if not os.path.exists(path) and (found := next(filter(os.path.exists, near), None)):  # noqa: PTH110
+                    raise UserError(
+                        f"{key}: {path} is not in the working directory, where paths begin; "
+                        f"did you mean {os.path.relpath(found)}?"
+                    )
 
 
 def _quoted(text: str) -> str:

@@ -46,7 +46,7 @@ def open_labels(
     )
     others = [column for column in table.columns if column != id_column]
     name = options.label_column
-    if optional and len(options.node_types) > 1 and not table.find(name or ""):
+    if optional and options.has_many_tables and not table.find(name or ""):
         return None
     # The key may be there only to keep a column of the attribute table out.
     is_meant = optional or len(others) > 1 or not options.attributes

@@ -39,6 +39,10 @@ HEADER_TYPES = {
 Lines: TypeAlias = tuple[str, Array]
 
 
+class OtherIds(UserError):
+    """A table whose ids are not those of the graph."""
+
+
 def open_node_table(
     source: Input,
     key: str,
@@ -61,7 +65,7 @@ def open_node_table(
         return table, 0
     typed_ids = _take_header_types(table)
     # One key serves several files, which may call their ids something else.
-    is_shared = (key == "labels" and options.attributes) or len(options.node_types) > 1 or earlier
+    is_shared = (key == "labels" and options.attributes) or options.has_many_tables or earlier
     if options.id_column is not None and (table.find(options.id_column) or not is_shared):
         return table, table.column(options.id_column, "id_column")
     if earlier and earlier.layout != "matrix":
@@ -151,7 +155,7 @@ def check_overlap(table: Table, column: int, own_ids: pa.Array, graph_ids: pa.Ar
     advice += f"{graph_ids[0].as_py()!r}"
     if matches > len(table.sample[best]) / 2:
         advice = f"column {table.name(best)} does match: pass dataset.id_column={table.name(best)}"
-    raise UserError(
+    raise OtherIds(
         f"{table.path}: only {shared:,} of the {len(own_ids):,} ids in column "
         f"{table.name(column)} are in the edge list; {advice}"
     )

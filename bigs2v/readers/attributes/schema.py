@@ -67,7 +67,11 @@ class TableSchema:
         ]
 
 
-def schemas_of(known: Known) -> dict[int, TableSchema]:
-    """For each kind of node with attributes."""
-    saved = known["attributes"] if known else []
-    return {kind: TableSchema(**schema) for kind, schema in enumerate(saved) if schema}
+def schemas_of(known: Known) -> dict[str, list[TableSchema]]:
+    """Those of the tables of each kind that has any. The only kind of a graph is ""."""
+    saved = zip(known["node_types"] or [""], known["attributes"], strict=False) if known else ()
+    return {
+        kind: [TableSchema(**schema) for schema in (own if isinstance(own, list) else [own])]
+        for kind, own in saved
+        if own
+    }
