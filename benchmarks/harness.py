@@ -19,7 +19,7 @@ from bigs2v.cli.common.command import load
 from bigs2v.evaluation.classification import classify
 from bigs2v.run.vectors.files import aligned
 from bigs2v.store.build import ensure_store
-from bigs2v.store.holdout import edges_of
+from bigs2v.store.pairs import edges_of
 from bigs2v.store.reader import Store
 from bigs2v.training.settings import Settings
 

@@ -25,7 +25,8 @@ from benchmarks.harness import CHECKOUT, PEERS, ours, row, store_of, timed
 from bigs2v import BigS2V
 from bigs2v.evaluation.recommending import Trial, score_recommending
 from bigs2v.store.build import store_from_arrays
-from bigs2v.store.holdout import Holdout, edges_of
+from bigs2v.store.holdout import Holdout
+from bigs2v.store.pairs import edges_of
 
 ALS, STORES = CHECKOUT / "benchmarks/als.py", Path("stores")
 KINDS = {"dataset.node_types": ["user", "item"]}

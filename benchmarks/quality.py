@@ -2,7 +2,7 @@
 
 Score the default recipe on labelled graphs, each a whole graph or an edge list.
 
-  scores     micro-F1 with 10% and 50% labelled, and link AUC, beside the controls
+  scores     micro-F1 with 10% and 50% labelled, link AUC, and the lead over the best control
   ablation   the same without each ingredient, all from one training without the held-out edges
   noise      the same with useless attributes against none, and with random edges against none
   depth      topology=deep against shallow, both at 64 dimensions
@@ -32,13 +32,15 @@ from bigs2v.evaluation.classification import classify
 from bigs2v.evaluation.controls import control_vectors
 from bigs2v.evaluation.links import predict_links
 from bigs2v.evaluation.residual import write_residual
+from bigs2v.evaluation.start import settled
 from bigs2v.evaluation.tables import Table
-from bigs2v.model.recipe.choices import POPULARITY
+from bigs2v.model.recipe import Recipe
 from bigs2v.readers.sources import holds_whole_graph
 from bigs2v.run.metrics import read_metrics
 from bigs2v.run.vectors.files import aligned
 from bigs2v.store.build import store_from_arrays
-from bigs2v.store.holdout import Holdout, edges_of
+from bigs2v.store.holdout import Holdout
+from bigs2v.store.pairs import edges_of
 from bigs2v.store.reader import Store
 from bigs2v.training.job import joined, train
 from bigs2v.training.settings import Settings
@@ -75,10 +77,15 @@ class Trial:
         return Store(self.holdout.residual_store(self.store.path.parent))
 
     def trained(self, store: Store, *more: str) -> Tensor:
+        return self.trained_with(store, *more)[0]
+
+    def trained_with(self, store: Store, *more: str) -> tuple[Tensor, Recipe]:
+        """The vectors, and the recipe with what the run chose."""
         with tempfile.TemporaryDirectory() as folder:
             settings = load(Settings, [*self.keys, *more, f"run={folder}"])
             with joined(settings.device, settings.threads) as world:
-                return aligned(train(settings, world, store).embeddings, self.store)
+                run = train(settings, world, store)
+            return aligned(run.embeddings, self.store), settled(run.config).recipe
 
     def f1(self, vectors: Tensor) -> dict[str, float]:
         trials = classify(vectors, self.store.labels()[0], None, REPEATS, 0, (10, 50))
@@ -99,11 +106,19 @@ class Trial:
 
 def scores(trial: Trial) -> Rows:
     stores = trial.store, trial.residual
-    yield "bigs2v", trial.score(*map(trial.trained, stores))
-    recipe = load(Settings, [f"recipe.popularity={POPULARITY}"]).recipe
-    whole, unseen = (control_vectors(store, 128, 0, recipe) for store in stores)
-    for name in whole:
-        yield name, trial.score(whole[name], unseen[name])
+    vectors, recipes = zip(*map(trial.trained_with, stores), strict=True)
+    yield "bigs2v", (ours := trial.score(*vectors))
+    whole, unseen = (
+        control_vectors(store, vectors[0].shape[1], 0, recipe)
+        | {"untrained start": trial.trained(store, "epochs=0")}
+        for store, recipe in zip(stores, recipes, strict=True)
+    )
+    controls = {name: trial.score(whole[name], unseen[name]) for name in whole}
+    yield from controls.items()
+    # For each graph and score, so that the mean is not over a control that is weak on some.
+    best = {key: max(row[key] for row in controls.values()) for key in ours}
+    yield "the strongest control", best
+    yield "lead over it", {key: ours[key] - best[key] for key in ours}
 
 
 def ablation(trial: Trial) -> Rows:

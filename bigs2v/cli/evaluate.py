@@ -14,7 +14,7 @@ Score vectors beside training-free controls. Prints a verdict, and writes report
   residual_embeddings=  predict links with what that tool made of them
   out=                  the report (report.html in the run, or beside the embeddings)
   repeats= seed=        the random splits (10, and fewer with many labelled nodes)
-  exact=true            rank all pairs in reconstruction, where a large graph gets an estimate
+  exact=true            score all nodes and pairs, where a large graph gets a fair sample
 """
 
 from bigs2v.cli.common.command import command

@@ -17,7 +17,8 @@ from bigs2v.readers.nodes import match, node_names
 from bigs2v.run.generation import Generation
 from bigs2v.run.vectors.files import aligned
 from bigs2v.store.build import ensure_store
-from bigs2v.store.holdout import Holdout, edges_of, non_edges
+from bigs2v.store.holdout import Holdout
+from bigs2v.store.pairs import edges_of, non_edges
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import expanded
@@ -27,7 +28,7 @@ from bigs2v.tables.options import DatasetOptions
 log = logging.getLogger(__name__)
 
 # The embeddings that a run's settings give on another store, for the hold-out of a seed.
-Retrained = Callable[[Generation, Store, int], Path]
+Retrained = Callable[[Generation, Store, int], Generation]
 
 
 class NoUnseenLinks(Exception):
@@ -49,6 +50,7 @@ def held_out_links(
         raise NoUnseenLinks(error) from error
     if len(holdout.present) < FEWEST_LINKS:
         raise NoUnseenLinks(f"fewer than {FEWEST_LINKS} edges can be held out")
+    path: Generation | Path
     if run:
         log.info("Training again without some edges, to choose by them (retrain=false skips this)")
         path = retrained(run, Store(holdout.residual_store(store.path.parent)), options.seed)
@@ -65,10 +67,9 @@ def listed_links(
     store: Store | None,
 ) -> Links:
     """The links in `validation` that are not the graph's, between nodes that have a vector."""
-    names, types = [], None
+    kinds = None
     if "type" in nodes.column_names:
-        names = nodes["type"].unique().to_pylist()
-        types = (np.asarray(nodes["type"]) == names[-1]).astype(np.int8), names
+        kinds = nodes["type"].combine_chunks().dictionary_encode().indices.to_numpy()
     reading = run.config.dataset if run else None
     dataset = _edges_alone(reading or options.dataset, str(options.validation))
     with tempfile.TemporaryDirectory() as folder:
@@ -83,9 +84,7 @@ def listed_links(
             f"vectors' like {node_names(nodes)[0]}"
         )
     rng = generator(options.seed, "validation")
-    return Links(
-        present, non_edges(links + seen, types[0] if types else None, len(present), rng, known)
-    )
+    return Links(present, non_edges(links + seen, kinds, present, rng, known))
 
 
 def _edges_alone(dataset: DatasetOptions, edges: str) -> DatasetOptions:

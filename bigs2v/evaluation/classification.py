@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 
 from bigs2v.answers.logistic import fit_logistic
 from bigs2v.distributed import hardware
-from bigs2v.store.reader import Store
+from bigs2v.store.reader import ALL, Store
 from bigs2v.support.progress import progress
 from bigs2v.support.ranges import blocks
 from bigs2v.support.seeds import generator
@@ -24,6 +24,7 @@ FOLDS = 3
 SELECTION_NODES = 3000
 TRAIN, TEST = 1, 3
 FEWEST_LABELLED, MOST_CLASSES = 10, 500
+MOST_LABELLED = 250_000
 # By default the splits together cover about this many pairs of a labelled node and a class.
 MOST_REPEATS, REPEATED_PAIRS = 10, 1 << 23
 THREADED_PAIRS = 1 << 16
@@ -31,13 +32,25 @@ THREADED_PAIRS = 1 << 16
 BLOCK_PAIRS = 1 << 25
 
 
+def labelled_rows(store: Store, exact: bool) -> tuple[np.ndarray, int]:
+    """The rows to score on, which are a fair sample if there are many, and how many there are."""
+    found = store.labels()
+    rows = np.flatnonzero(np.diff(found[0].indptr)) if found else np.empty(0, int)
+    return rows[: None if exact else MOST_LABELLED], len(rows)
+
+
 def score_classes(
-    methods: Mapping[str, Tensor], store: Store, repeats: int | None, seed: int
+    methods: Mapping[str, Tensor],
+    store: Store,
+    repeats: int | None,
+    seed: int,
+    rows: np.ndarray | slice = ALL,
 ) -> dict[str, Any]:
-    """The report's part on classes, which is empty where the labels allow no test."""
+    """The report's part on classes, from vectors of `rows`. Empty if the labels allow no test."""
     if not (found := store.labels()):
         return {}
-    labels, names = found
+    labels, names, splits = found[0][rows], found[1], store.splits()
+    splits = None if splits is None else splits[rows]
     sizes = np.bincount(labels.indices, minlength=len(names))
     common = np.argsort(-sizes, kind="stable")[:MOST_CLASSES]
     common = common[sizes[common] > (len(names) > MOST_CLASSES)]
@@ -50,12 +63,12 @@ def score_classes(
     repeats = repeats or min(MOST_REPEATS, max(1, affordable))
     scores, by_class = {}, {}
     # With nothing to read, the probe gives every node the commonest classes.
-    methods = {**methods, GUESSING: torch.zeros(store.nodes, 1)}
+    methods = {**methods, GUESSING: torch.zeros(labels.shape[0], 1)}
     # Small fits spend longer in handing work to threads than they gain.
     threads = 1 if labelled * len(common) < THREADED_PAIRS else torch.get_num_threads()
     with progress("Classifying nodes", len(methods)) as work, hardware.using_threads(threads):
         for method, vectors in methods.items():
-            scores[method] = classify(vectors, labels, store.splits(), repeats, seed)
+            scores[method] = classify(vectors, labels, splits, repeats, seed)
             *_, by_class[method] = [trial.pop("by_class") for trial in scores[method].values()]
             work.advance()
     classes = {

@@ -28,7 +28,7 @@ class EvaluateOptions:
     repeats: int | None = None
     """Random splits of the labelled nodes. By default 10, falling to 1 as they grow many."""
     exact: bool = False
-    """Rank all pairs in reconstruction, however many."""
+    """However large the graph, sample no nodes or pairs, and build the untrained start."""
     retrain: bool = False
     """Predict links, by training the run again without 10% of the edges."""
     test_edges: str | None = None

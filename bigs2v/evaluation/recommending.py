@@ -1,6 +1,7 @@
 """Recommending: how many of each node's test edges are among its best candidates."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +15,16 @@ from bigs2v.answers.links.fitting import fit_links
 from bigs2v.answers.links.model import BLOCK_QUERIES, CANDIDATES, Found, LinkModel, in_blocks
 from bigs2v.answers.links.queries import Lists
 from bigs2v.answers.links.questions import Question
-from bigs2v.answers.links.wiring import Wiring
+from bigs2v.answers.links.wiring import Wiring, has_edges
+from bigs2v.evaluation.links import RECALL, main_relations
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names, table_of_nodes
-from bigs2v.readers.pairs import read_pairs
-from bigs2v.store.holdout import Holdout, kinds_of
+from bigs2v.readers.pairs import kinds_of_ends, read_typed_pairs
+from bigs2v.run.node_index import NodeIndex, index_arrays
+from bigs2v.store.holdout import Holdout
+from bigs2v.store.pairs import kinds_of
 from bigs2v.store.reader import Store
+from bigs2v.store.relations import TypedEdges
 from bigs2v.support.errors import UserError
 from bigs2v.tables.options import DatasetOptions
 
@@ -32,64 +37,151 @@ CONTROLS = {
     "paths of 2": "two edges",
     "paths of 3": "share through rare",
 }
-MOST_QUERIES = 50_000
+MOST_QUERIES, MOST_ARROWS = 50_000, 10_000
+
+Table = dict[str, dict[str, float]]
 
 
 @dataclass(frozen=True)
 class Trial:
     """The graph's edges, and those to find. A node that it lacks is numbered on from its own."""
 
-    edges: Lists
-    pairs: np.ndarray
+    wiring: Wiring
+    test: TypedEdges
+    """The code -1 stands for any relation."""
     kinds: np.ndarray | None
 
     @classmethod
     def held_out(cls, holdout: Holdout) -> "Trial":
-        edges, pairs = Lists.of_rows((holdout.kept + holdout.kept.T).tocsr()), holdout.present
-        if types := holdout.store.node_types():
-            pairs = np.where(types[0][pairs[:, :1]], pairs[:, ::-1], pairs)
-        return cls(edges, pairs, holdout.kinds)
+        wiring = Wiring.of(holdout.store).without(holdout.present)
+        return cls(wiring, holdout.held_edges, holdout.kinds)
 
     @classmethod
     def read(cls, path: str, store: Store, dataset: DatasetOptions) -> "Trial":
-        ends, types = read_pairs(path, "test_edges", dataset), store.node_types()
-        count, kinds = len(ends[0]), np.repeat([0, 1], len(ends[0]))
-        names = node_names(table_of_nodes(pa.concat_arrays(ends), types and (kinds, types[1])))
-        known = node_names(store.node_table())
-        pairs = find(names, pa.concat_arrays([known, names])).astype(np.int64).reshape(2, -1).T
-        if (pairs >= store.nodes).all():
-            raise UserError(
-                f"no id of {path} is in the graph: they look like {names[0].as_py()!r}, "
-                f"and the graph's like {known[0].as_py()!r}"
-            )
-        matrix, old = store.structure_rows(0, store.nodes), np.zeros(count, bool)
-        inside = (pairs < store.nodes).all(1)
-        old[inside] = matrix[pairs[inside, 0], pairs[inside, 1]] != 0 if inside.any() else False
+        test, wiring = _read_edges(path, store, dataset), Wiring.of(store)
+        old, inside = np.zeros(len(test.codes), bool), np.maximum(*test[2:4]) < store.nodes
+        for code in np.unique(test.codes).tolist():
+            mask, own = np.zeros((1, len(store.terms) or 1), bool), inside & (test.codes == code)
+            mask[0, list(_question(wiring, code).terms)] = True
+            edges = tuple(wiring.views(mask)[0])
+            old[own] = has_edges(edges, test.sources[own], test.targets[own])
+        old |= inside & (test.sources == test.targets)
         if old.all():
             raise UserError(f"every edge of {path} is in the graph: train without the test edges")
         if old.any():
-            log.warning(f"Left out: {old.sum():,} of {count:,} test edges, which the graph has")
-        return cls(Lists.of_rows(matrix), pairs[~old], kinds_of(store, matrix))
+            log.warning(f"Left out: {old.sum():,} of {len(old):,} test edges, which the graph has")
+        return cls(wiring, test.take(~old), kinds_of(store))
 
 
-def score_recommending(test: Trial, store: Store, with_attributes: bool = True) -> dict[str, Any]:
-    """The report's part. With two named kinds, nodes of the first get links to the second."""
-    types, count = store.node_types(), store.nodes
-    codes, names = types or (None, [])
-    wiring, question = Wiring(*test.edges, None, [], codes, names), Question.all_of([], names)[0]
-    model, _ = fit_links(wiring, question, store if with_attributes else None)
-    pairs = test.pairs if types else np.r_[test.pairs, test.pairs[:, ::-1]]
-    size = max(count, pairs.max() + 1)
-    held = sp.csr_array((np.ones(len(pairs), bool), pairs.T), (size, size))
-    sources = np.random.default_rng(0).permutation(np.flatnonzero(np.diff(held.indptr)))
-    sources = sources[:MOST_QUERIES]
-    ranked = _ranked(model, np.where(sources < count, sources, -1), None if types else test.kinds)
-    held = Lists.of_rows(held[sources])
-    return {
-        "test_edges": len(test.pairs),
-        "test_nodes": len(sources),
-        "recommending": {name: recall_and_ndcg(found, held) for name, found in ranked.items()},
+def _read_edges(path: str, store: Store, dataset: DatasetOptions) -> TypedEdges:
+    relations, nodes = store.relations, NodeIndex(index_arrays(store.node_table()), store.path)
+    given = read_typed_pairs(path, "test_edges", dataset, relations)
+    ends, strangers = np.empty((2, len(given.relations)), np.int64), []
+    for code in np.unique(given.relations).tolist():
+        meant = relations if code < 0 else [relations[code]]
+        kinds = kinds_of_ends(meant, dataset) if nodes.kind_names else (None, None)
+        if kinds is None:
+            raise UserError(
+                f"{path}: the graph's relations join different kinds of node, so add a column "
+                f"relation, with {' or '.join(own.name for own in relations)}"
+            )
+        places = np.flatnonzero(given.relations == code)
+        for rows, all_ids, kind in zip(ends, given[:2], kinds, strict=True):
+            ids = all_ids.take(places)
+            names = node_names(table_of_nodes(ids, (0 * places, [kind]) if kind else None))
+            rows[places] = nodes.find(names)
+            if kind:
+                nodes.check_kind(ids.filter(rows[places] < 0).unique(), kind, path)
+            strangers.append((rows, places[rows[places] < 0], names.filter(rows[places] < 0)))
+    if (ends < 0).all():
+        raise UserError(
+            f"no id of {path} is in the graph: they look like {strangers[0][2][0].as_py()!r}, "
+            f"and the graph's like {nodes.name(0)!r}"
+        )
+    unknown = pa.concat_arrays([names for _, _, names in strangers])
+    for rows, places, names in strangers:
+        rows[places] = store.nodes + find(names, unknown)
+    return TypedEdges(store.nodes, relations, ends[0], ends[1], given.relations)
+
+
+def _question(wiring: Wiring, code: int) -> Question:
+    """A relation's source asks, or in a plain graph the first kind."""
+    name = wiring.relations[code].name if code >= 0 and wiring.relations else None
+    return Question.all_of(wiring.relations, wiring.kind_names, name)[0]
+
+
+def score_recommending(trial: Trial, store: Store, with_attributes: bool = True) -> dict[str, Any]:
+    """The report's part. Each main relation has a model of its own, and all are then pooled."""
+    test, ranked, directions, edges = trial.test, {}, {}, 0
+    for code in main_relations(test) or [int(test.codes[0])]:
+        question, own = _question(trial.wiring, code), test.take(test.codes == code)
+        relations = test.relations if code < 0 else test.relations[code : code + 1]
+        name = relations[0].name if len(relations) == 1 else "any"
+        model, _ = fit_links(trial.wiring, question, store if with_attributes else None)
+        pairs, is_directed = np.c_[own.sources, own.targets], any(r.directed for r in relations)
+        is_mutual, edges = question.kind in question.among, edges + len(pairs)
+        if is_mutual and not is_directed:
+            pairs = np.r_[pairs, pairs[:, ::-1]]
+        size = max(store.nodes, pairs.max() + 1)
+        held = sp.csr_array((np.ones(len(pairs), bool), pairs.T), (size, size))
+        sources = np.random.default_rng(0).permutation(np.flatnonzero(np.diff(held.indptr)))
+        sources = sources[:MOST_QUERIES]
+        rows = np.where(sources < store.nodes, sources, -1)
+        found = _ranked(model, rows, None if trial.wiring.kind_names else trial.kinds)
+        wanted = Lists.of_rows(held[sources])
+        ranked[name] = len(rows), {key: recall_and_ndcg(found[key], wanted) for key in found}
+        if is_mutual and is_directed and len(arrows := _one_way(model, held)):
+            directions[name] = len(arrows), dict(_directions(model, arrows))
+        del model
+    scores = {"test_edges": edges, "test_edges_unscored": len(test.codes) - edges}
+    queries, pooled = _pooled(ranked)
+    parts: dict[str, Any] = {"test_nodes": queries, "recommending": pooled}
+    if len(ranked) > 1:
+        parts["recommending_by_relation"] = _by_relation(ranked, RECALL)
+    if directions:
+        count, overall = _pooled(directions)
+        apart = _by_relation(directions, "all") if len(directions) > 1 else {}
+        parts["direction"] = {key: row | apart.get(key, {}) for key, row in overall.items()}
+        parts["one_way_edges"] = count
+    return scores | parts
+
+
+def _pooled(tables: dict[str, tuple[int, Table]]) -> tuple[int, Table]:
+    """Each relation's table is a mean over so many nodes or edges."""
+    total, first = sum(count for count, _ in tables.values()), next(iter(tables.values()))[1]
+    return total, {
+        method: {
+            key: sum(n / total * own[method][key] for n, own in tables.values()) for key in row
+        }
+        for method, row in first.items()
     }
+
+
+def _by_relation(tables: dict[str, tuple[int, Table]], key: str) -> Table:
+    methods = next(iter(tables.values()))[1]
+    return {each: {name: own[each][key] for name, (_, own) in tables.items()} for each in methods}
+
+
+def _one_way(model: LinkModel, held: sp.csr_array) -> np.ndarray:
+    """Some test edges between known nodes, whose reverse is no edge."""
+    pairs = np.column_stack((held > held.T).nonzero()).astype(np.int64)
+    pairs = pairs[pairs.max(1, initial=0) < len(model.evidence.slots)]
+    pairs = pairs[~has_edges(tuple(model.evidence.wanted), pairs[:, 1], pairs[:, 0])]
+    return np.random.default_rng(0).permutation(pairs)[:MOST_ARROWS]
+
+
+def _directions(model: LinkModel, arrows: np.ndarray) -> Iterator[tuple[str, dict[str, float]]]:
+    """How often an edge scores above its reverse, in percent. A tie counts half."""
+    (sources, targets), wanted = np.r_[arrows, arrows[:, ::-1]].T, model.evidence.wanted
+    asked = Lists(np.arange(len(targets) + 1), targets.astype(np.int32))
+    ins = 1 + np.bincount(wanted.nodes, minlength=len(model.evidence.slots))[targets]
+    for name, scores in {
+        LINK_MODEL: model.score(model.evidence.known(sources), asked, torch.get_num_threads()),
+        "popularity": ins,
+        "both degrees": ins * (1 + np.diff(wanted.indptr)[sources]),
+    }.items():
+        lead = np.sign(scores[: len(arrows)] - scores[len(arrows) :])
+        yield name, {"all": 50 + 50 * float(lead.mean())}
 
 
 def _ranked(model: LinkModel, rows: np.ndarray, kinds: np.ndarray | None) -> dict[str, Found]:

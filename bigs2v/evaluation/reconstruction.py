@@ -1,87 +1,119 @@
 """Network reconstruction: are the pairs with the largest dot products edges?"""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
 from bigs2v.model.kernels import kernels_for
-from bigs2v.store.holdout import kinds_of
+from bigs2v.store.pairs import by_kinds, kinds_of, pair_blocks, row_blocks
 from bigs2v.store.reader import Store
 from bigs2v.support.progress import progress
 from bigs2v.support.ranges import blocks
 
 CUTOFFS = 100, 1000, 3000, 5000, 10_000
 BLOCK_ROWS = 1024
-# Where there are more pairs than both of these, a sample of them is ranked.
-EXACT_PAIRS, PAIRS_PER_NODE = 10**9, 8192
+# Where there are more pairs or nodes than these, a sample of the pairs is ranked.
+EXACT_PAIRS, MOST_NODES = 10**9, 1 << 18
+
+
+class Pairs:
+    """The pairs that could be edges, or one in 10, 100... of them: those among the first rows.
+
+    A store's first rows are a fair sample. With kinds, a pair has two that are `joined`.
+    """
+
+    def __init__(
+        self,
+        kinds: np.ndarray,
+        joined: Collection[tuple[int, int]] = ((0, 0),),
+        exact: bool = False,
+    ) -> None:
+        members = {kind: np.flatnonzero(kinds == kind) for both in joined for kind in both}
+        sides = [sorted((members[kind] for kind in set(both)), key=len) for both in joined]
+        self.across, self.one_in = any(len(own) > 1 for own in sides), 1
+        self.total = sum(map(_count, sides))
+        while True:
+            sampled = [_sampled(own, self.one_in) for own in sides]
+            self.rows = np.unique(np.concatenate([rows for own in sampled for rows in own]))
+            """The store's rows that are in a pair."""
+            if exact or (self.total <= self.one_in * EXACT_PAIRS and len(self.rows) <= MOST_NODES):
+                break
+            self.one_in *= 10
+        self.groups = [[self.rows.searchsorted(rows) for rows in own] for own in sampled]
+        """Places in `rows`: one list, for the pairs within it, or two."""
+
+    @classmethod
+    def of(cls, store: Store, exact: bool = False) -> "Pairs":
+        if (kinds := kinds_of(store)) is None:
+            return cls(np.zeros(store.nodes, np.int8), exact=exact)
+        found = {both for a, b, _ in pair_blocks(store) for both in by_kinds(np.c_[a, b], kinds)}
+        return cls(kinds, sorted(found) or [(0, 0)], exact)
+
+
+def _count(sides: list[np.ndarray]) -> int:
+    size = len(sides[0])
+    return size * len(sides[1]) if len(sides) > 1 else size * (size - 1) // 2
+
+
+def _sampled(sides: list[np.ndarray], one_in: int) -> list[np.ndarray]:
+    """The fewest first rows that have that share of the pairs. The smaller side comes first."""
+    if len(sides) == 1:
+        return [sides[0][: round(len(sides[0]) / one_in**0.5)]]
+    wanted = _count(sides) / one_in
+    fewer = sides[0][: max(1, round(wanted**0.5))]
+    return [fewer, sides[1][: round(wanted / len(fewer))]]
 
 
 def score_reconstruction(
-    methods: Mapping[str, Tensor], store: Store, exact: bool
+    methods: Mapping[str, Tensor], store: Store, pairs: Pairs
 ) -> dict[str, Any]:
-    """The report's part on reconstruction."""
-    scores = {}
+    """The report's part on reconstruction. The vectors are those of `pairs.rows`."""
     with progress("Reconstructing the network", len(methods)) as work:
-        structure = store.structure_rows(0, store.nodes)
-        kinds = kinds_of(store, structure)
-        pairs = Pairs(store.nodes, kinds, exact)
+        ranked = {}
         for name, vectors in methods.items():
-            scores[name] = reconstruct(vectors, structure, pairs)
+            ranked[name] = pairs.rows[best_pairs(vectors, max(CUTOFFS), pairs)]
             work.advance()
+        is_edge = _are_edges(store, np.stack(list(ranked.values())))
+    # The k best of one pair in n stand for the k · n best of all.
+    scores = {
+        name: {str(k * pairs.one_in): 100 * float(own[:k].mean()) for k in CUTOFFS if k <= len(own)}
+        for name, own in zip(ranked, is_edge, strict=True)
+    }
     edges = (store.nonzeros - store.nodes) // 2
     return {
         "reconstruction": scores,
         "reconstruction_pairs": {
             "one_in": pairs.one_in,
-            "across_kinds": kinds is not None,
+            "across_kinds": pairs.across,
             "percent_linked": 100 * edges / max(1, pairs.total),
         },
     }
 
 
-class Pairs:
-    """The pairs that could be edges, or one in 10, 100... of them: those of the first few rows.
-
-    A store's first rows are a fair sample. With two kinds, a pair has a node of each.
-    """
-
-    def __init__(self, nodes: int, kinds: np.ndarray | None = None, exact: bool = False) -> None:
-        self.across = kinds is not None
-        self.firsts = self.seconds = np.arange(nodes)
-        partners = nodes - 1 - self.firsts
-        if kinds is not None:
-            ends = (np.flatnonzero(kinds == kind) for kind in (0, 1))
-            self.seconds, self.firsts = sorted(ends, key=len)
-            partners = np.full(len(self.firsts), len(self.seconds))
-        self.total, self.one_in = int(partners.sum()), 1
-        while not exact and self.total > self.one_in * max(EXACT_PAIRS, PAIRS_PER_NODE * nodes):
-            self.one_in *= 10
-        self.firsts = self.firsts[: partners.cumsum().searchsorted(self.total / self.one_in) + 1]
-
-
-def reconstruct(vectors: Tensor, structure: sp.csr_array, pairs: Pairs) -> dict[str, float]:
-    """Precision@K in percent. The k best of one pair in n stand for the k · n best of all."""
-    best = best_pairs(vectors, max(CUTOFFS), pairs)
-    linked = structure[best[:, 0], best[:, 1]] != 0 if len(best) else np.empty(0)
-    return {
-        str(k * pairs.one_in): 100 * float(linked[:k].mean()) for k in CUTOFFS if k <= len(best)
-    }
+def _are_edges(store: Store, pairs: np.ndarray) -> np.ndarray:
+    first, second, found = pairs.min(-1), pairs.max(-1), np.zeros(pairs.shape[:-1], bool)
+    for rows in row_blocks(store):
+        if (own := (first >= rows.start) & (first < rows.stop)).any():
+            matrix = store.structure_rows(rows.start, rows.stop)
+            found[own] = matrix[first[own] - rows.start, second[own]] != 0
+    return found
 
 
 def best_pairs(vectors: Tensor, count: int, among: Pairs) -> np.ndarray:
     """Block by block. Nearly every block is dismissed by its largest product alone."""
-    firsts, seconds = vectors[among.firsts], vectors[among.seconds] if among.across else vectors
     scores, pairs, bar = torch.empty(0), torch.empty(0, 2, dtype=torch.int64), -torch.inf
-    for rows in blocks(len(firsts), BLOCK_ROWS):
-        for columns in blocks(len(seconds), BLOCK_ROWS):
-            if not among.across and columns.start < rows.start:
+    for sides in among.groups:
+        places = torch.from_numpy(sides[0]), torch.from_numpy(sides[-1])
+        firsts, seconds, within = vectors[places[0]], vectors[places[1]], len(sides) == 1
+        for rows, columns in product(*(blocks(len(own), BLOCK_ROWS) for own in places)):
+            if within and columns.start < rows.start:
                 continue
             products = kernels_for(vectors.device).matmul(firsts[rows], seconds[columns].T)
-            if not among.across and columns.start == rows.start:
+            if within and columns.start == rows.start:
                 repeated = torch.ones_like(products, dtype=torch.bool).tril()
                 products.masked_fill_(repeated, -torch.inf)
             promising = (products.amax(1) > bar).nonzero()[:, 0]
@@ -89,10 +121,9 @@ def best_pairs(vectors: Tensor, count: int, among: Pairs) -> np.ndarray:
                 continue
             row, column = (products[promising] > bar).nonzero().T
             row = promising[row]
-            scores = torch.cat([scores, products[row, column]])
-            pairs = torch.cat([pairs, torch.stack([row + rows.start, column + columns.start], 1)])
+            found = torch.stack([places[0][rows][row], places[1][columns][column]], 1)
+            scores, pairs = torch.cat([scores, products[row, column]]), torch.cat([pairs, found])
             if len(scores) >= 2 * count:
                 scores, best = scores.topk(count)
                 pairs, bar = pairs[best], float(scores[-1])
-    first, second = pairs[scores.topk(min(count, len(scores))).indices].numpy().T
-    return np.column_stack([among.firsts[first], among.seconds[second]])
+    return pairs[scores.topk(min(count, len(scores))).indices].numpy()

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from jinja2 import Environment
-from torch import Tensor
-from torch.nn.functional import normalize
 
+from bigs2v.answers.served import unit
 from bigs2v.evaluation.tables import Table, class_table, tables
 from bigs2v.readers.nodes import node_names
+from bigs2v.run.vectors.mapped import Vectors
 from bigs2v.store.reader import Store
 from bigs2v.training.metrics import Record
 
@@ -25,7 +25,7 @@ GREY = "#b4b4b4"
 def render_report(
     scores: Mapping[str, Any],
     steps: Sequence[Record],
-    vectors: Tensor | None,
+    vectors: Vectors | None,
     store: Store,
     with_map: bool,
 ) -> str:
@@ -69,14 +69,17 @@ class Nodes:
         return [names[n] for n in labels.indices[labels.indptr[row] : labels.indptr[row + 1]]]
 
 
-def _neighbours(vectors: Tensor, nodes: Nodes) -> list[list[dict[str, Any]]]:
+def _neighbours(vectors: Vectors, nodes: Nodes) -> list[list[dict[str, Any]]]:
     """A few nodes at random, each followed by its nearest of the same kind."""
-    vectors, types, rows = normalize(vectors, dim=1), nodes.store.node_types(), []
-    for row in vectors.any(1).nonzero()[:EXAMPLES, 0].tolist():
-        cosines = (vectors @ vectors[row]).numpy()
+    examples, types, rows = np.flatnonzero(vectors[:MAP_NODES].any(1)), nodes.store.node_types(), []
+    queries = unit(vectors[examples[:EXAMPLES]])
+    products = np.hstack([queries @ unit(part).T for part in vectors.parts()])
+    for row, cosines in zip(examples.tolist(), products, strict=False):
         alike = np.flatnonzero(types[0] == types[0][row]) if types else np.arange(len(vectors))
         alike = alike[alike != row]
-        nearest = alike[np.argsort(-cosines[alike], kind="stable")[:NEIGHBOURS]].tolist()
+        if len(alike) > NEIGHBOURS:
+            alike = alike[cosines[alike].argpartition(-NEIGHBOURS)[-NEIGHBOURS:]]
+        nearest = alike[np.argsort(-cosines[alike], kind="stable")].tolist()
         rows.append(
             [
                 {"name": nodes.name(n), "classes": nodes.classes(n), "cosine": cosines[n]}
@@ -110,12 +113,12 @@ def _curves(steps: Sequence[Record]) -> dict[str, Any]:
     return {"lines": lines, "steps": last, "ticks": [(r, r / top) for r in (0, 0.25, 0.5, 0.75, 1)]}
 
 
-def _map(vectors: Tensor, nodes: Nodes) -> dict[str, Any]:
+def _map(vectors: Vectors, nodes: Nodes) -> dict[str, Any]:
     from sklearn.manifold import TSNE
 
     count = min(MAP_NODES, len(vectors))  # the first rows of a store are a fair sample
     layout = TSNE(perplexity=min(30, (count - 1) / 3), max_iter=500, init="random", random_state=0)
-    places = layout.fit_transform(normalize(vectors[:count], dim=1).numpy())
+    places = layout.fit_transform(unit(vectors[:count]))
     places = (places - places.min(0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
     names = [nodes.classes(row) for row in range(count)]
     common = Counter(name for own in names for name in own).most_common(COLOURED_CLASSES)

@@ -1,6 +1,8 @@
 """The edges that a hold-out keeps, as an edge list for another tool to train on."""
 
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,8 @@ import pyarrow.parquet as pq
 from bigs2v.readers.nodes import node_names
 from bigs2v.run.vectors.exports import FORMULA
 from bigs2v.store.holdout import Holdout
+from bigs2v.store.reader import Store
+from bigs2v.store.relations import Relation, TypedEdges
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import replacing
 
@@ -19,22 +23,33 @@ NEEDS_QUOTES = r'^[#%]|[",;|\s\p{Z}]'
 
 
 def write_residual(holdout: Holdout, path: Path) -> None:
-    """Parquet by that suffix, or else CSV. With two kinds of node, each has its own column."""
-    store, kept = holdout.store, holdout.kept
-    names, sources, targets = node_names(store.node_table()), kept.row, kept.col
-    if types := store.node_types():
-        sources, targets = np.where(types[0][sources], kept.coords[::-1], kept.coords)
-    columns = {"source": names.take(sources), "target": names.take(targets)}
-    if store.weight_unit is not None:
-        columns["weight"] = kept.data * store.weight_unit
-    with replacing(path) as draft:
+    """Parquet by that suffix, or else CSV. Edges keep their direction, and name their relation."""
+    names = node_names(holdout.store.node_table())
+    tables = (_table(edges, names, holdout.store) for edges in holdout.kept_edges())
+    first = next(tables)
+    with replacing(path) as draft, draft.open("wb") as file:
         if path.suffix.lower() == ".parquet":
-            pq.write_table(pa.table(columns), draft)
+            writer = pq.ParquetWriter(file, first.schema)
         else:
-            _write_csv(pa.table(columns), names, draft)
+            relations = pa.array([own.name for own in holdout.store.relations], names.type)
+            writer = _csv_writer(file, first.schema, pa.concat_arrays([names, relations]))
+        with writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
 
 
-def _write_csv(edges: pa.Table, names: pa.Array, path: Path) -> None:
+def _table(edges: TypedEdges, names: pa.Array, store: Store) -> pa.Table:
+    relations = edges.relations or [Relation("", False)]
+    columns = {"source": names.take(edges.sources), "target": names.take(edges.targets)}
+    if len(relations) > 1:
+        columns["relation"] = pa.array([own.name for own in relations]).take(edges.codes)
+    if edges.weights is not None:
+        units = [own.weight_unit or store.weight_unit for own in relations]
+        columns["weight"] = edges.weights * np.array(units)[edges.codes]
+    return pa.table(columns)
+
+
+def _csv_writer(file: BinaryIO, schema: pa.Schema, names: pa.Array) -> pyarrow.csv.CSVWriter:
     # Quotes do not stop a spreadsheet, and an escape would make it another id.
     pattern, reason = FORMULA
     if len(barred := names.filter(pc.match_substring_regex(names, pattern))):
@@ -45,7 +60,6 @@ def _write_csv(edges: pa.Table, names: pa.Array, path: Path) -> None:
     # Many tools would take needless quotes for a part of the id.
     quoted = pc.any(pc.match_substring_regex(names, NEEDS_QUOTES)).as_py()
     style = "needed" if quoted else "none"
-    with path.open("wb") as file:
-        file.write(f"{','.join(edges.column_names)}\n".encode())
-        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=style)
-        pyarrow.csv.write_csv(edges, file, options)
+    file.write(f"{','.join(schema.names)}\n".encode())
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=style)
+    return pyarrow.csv.CSVWriter(file, schema, write_options=options)

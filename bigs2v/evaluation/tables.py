@@ -34,6 +34,11 @@ def tables(scores: Mapping[str, Any]) -> Iterator[Table]:
                 f"Only the {len(scores['classes'])} commonest classes and their "
                 f"{scores['labelled_nodes']:,} nodes: {left_out:,} classes are left out."
             )
+        if total := scores.get("sampled_from"):
+            note += " " * bool(note) + (
+                f"On a random {scores['labelled_nodes']:,} of the {total:,} labelled nodes, with "
+                "vectors of the whole graph. exact=true takes them all."
+            )
         for average in ("micro", "macro"):
             cells = {
                 name: {trial: (f1[average], f1[f"{average}_sd"]) for trial, f1 in trials.items()}
@@ -45,14 +50,23 @@ def tables(scores: Mapping[str, Any]) -> Iterator[Table]:
         title = f"Link prediction on {scores['held_out_edges']:,} held-out edges"
         note = "Matched auc is against non-edges whose ends are as popular as the edges' are."
         yield _table(title, _without_spreads(methods), note)
+    if methods := scores.get("links_by_relation"):
+        yield _table("Link prediction: matched auc by relation", _without_spreads(methods), "")
     if methods := scores.get("recommending"):
         title = f"Recommending: {scores['test_edges']:,} test edges"
         note = f"Means over {scores['test_nodes']:,} nodes that have one."
+        if unscored := scores.get("test_edges_unscored"):
+            note += f" {unscored:,} more edges, of rarer relations, are left out."
         yield _table(title, _without_spreads(methods), note)
+    if methods := scores.get("recommending_by_relation"):
+        yield _table("Recommending: recall@10 by relation", _without_spreads(methods), "")
+    if methods := scores.get("direction"):
+        title = f"Direction: {scores['one_way_edges']:,} one-way test edges"
+        yield _table(title, _without_spreads(methods), "The share that score above their reverse.")
     if methods := scores.get("reconstruction"):
         pairs = scores["reconstruction_pairs"]
         title = "Network reconstruction: precision among the K best pairs"
-        title += " of two kinds" * pairs["across_kinds"]
+        title += " of linked kinds" * pairs["across_kinds"]
         note = f"Estimated from one pair in {pairs['one_in']:,}. exact=true ranks them all."
         yield _table(title, _without_spreads(methods), note * (pairs["one_in"] > 1))
 

@@ -55,14 +55,15 @@ class Measure:
 
 
 def verdict(scores: Mapping[str, Any]) -> list[str]:
-    """A headline on the vectors, its grounds, and a line on the link model."""
+    """A headline on the vectors, its grounds, and lines on the link model."""
     lines = _on_vectors(scores)
-    if methods := scores.get("recommending"):
-        found = {
-            MODEL if name == LINK_MODEL else name: row[RECALL] for name, row in methods.items()
-        }
-        line = Measure(f"The link model, by {RECALL}", found, 0, scores["test_edges"])
-        return [*lines, str(line)]
+    for part, key, name, chance, count in (
+        ("recommending", RECALL, RECALL, 0, "test_edges"),
+        ("direction", "all", "direction", 50, "one_way_edges"),
+    ):
+        if methods := scores.get(part):
+            found = {MODEL if own == LINK_MODEL else own: row[key] for own, row in methods.items()}
+            lines.append(str(Measure(f"The link model, by {name}", found, chance, scores[count])))
     return lines or ["Nothing was scored."]
 
 
@@ -88,6 +89,8 @@ def _on_vectors(scores: Mapping[str, Any]) -> list[str]:
     if gains and 1 not in gains:
         effect = "made its start worse" if -1 in gains else "added nothing measurable to its start"
         lines.append(f"Training {effect}.")
+    if reason := scores.get("start_left_out"):
+        lines.append(f"The untrained start is not among the controls: {reason}")
     if lacking := scores.get("without_vector"):
         lines.append(f"Nodes without a vector count against the model: {lacking:,}.")
     if not unseen:

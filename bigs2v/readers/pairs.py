@@ -43,10 +43,6 @@ def kinds_of_ends(relations: Sequence[Relation], trained: DatasetOptions) -> tup
     return ends.pop() if len(ends) == 1 else None
 
 
-def read_pairs(given: Any, key: str, trained: DatasetOptions) -> tuple[pa.Array, pa.Array]:
-    return read_typed_pairs(given, key, trained, [])[:2]
-
-
 def read_typed_pairs(
     given: Any,
     key: str,

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bigs2v.dataflow.texts import as_texts, buffers_of, from_buffers
 from bigs2v.readers.graph import find
 from bigs2v.readers.nodes import node_names, table_of_nodes
 from bigs2v.run.kept import Arrays
@@ -17,15 +18,13 @@ from bigs2v.support.errors import UserError
 
 # One binary search costs about as much as hashing this many of the nodes' names.
 NODES_PER_SEARCH = 200
+# Two kinds have ids of their own if so many ids of one are none of the other.
+SAMPLED_IDS = 1000
 
 
 def index_arrays(nodes: pa.Table) -> Arrays:
-    ids, kinds = nodes["id"].combine_chunks(), []
-    _, offsets, utf8 = pa.concat_arrays([ids]).buffers()
-    arrays: Arrays = {
-        "offsets": np.frombuffer(offsets, np.int32, len(ids) + 1),
-        "utf8": np.frombuffer(utf8, np.uint8),
-    }
+    offsets, utf8 = buffers_of(as_texts(nodes["id"]))
+    arrays, kinds = {"offsets": offsets, "utf8": utf8}, []
     if "type" in nodes.column_names:
         types = nodes["type"].combine_chunks().dictionary_encode()
         arrays["kinds"] = types.indices.to_numpy().astype(np.int8)
@@ -40,8 +39,7 @@ class NodeIndex:
         self._run, self._count = run, len(arrays["offsets"]) - 1
         self.order: np.ndarray | None = None
         """What `sorted` gives. With it, a few names are found without a pass over all."""
-        buffers = pa.py_buffer(arrays["offsets"]), pa.py_buffer(arrays["utf8"])
-        self.ids = pa.StringArray.from_buffers(len(self), *buffers)
+        self.ids = from_buffers(arrays["offsets"], arrays["utf8"])
         self.kinds = arrays.get("kinds")
         """Each row's place in `kind_names`, or None in a graph with one kind."""
         self.kind_names: list[str] = json.loads(arrays["kind_names"].tobytes())
@@ -110,6 +108,23 @@ class NodeIndex:
             raise UserError(f"{key}= is for a run with kinds of node, and {self._run} has one kind")
         elif kind not in self.kind_names:
             raise UserError(f"{self._run} has no kind {kind!r}: {key} must be {choices}")
+
+    def check_kind(self, strangers: pa.Array, kind: str, origin: str) -> None:
+        """Where users and items are both numbered, an item's number may well be a new user's."""
+
+        def are(ids: pa.Array, name: str) -> np.ndarray:
+            return (
+                self.find(node_names(table_of_nodes(ids, (np.zeros(len(ids), int), [name])))) >= 0
+            )
+
+        for other in self.kind_names:
+            if other != kind and (wrong := are(strangers, other)).any():
+                sample = self.of_kind("type", other)[:SAMPLED_IDS]
+                if not are(self.ids.take(sample), kind).any():
+                    raise UserError(
+                        f"{origin}: {strangers[wrong.argmax()].as_py()!r} is of the kind {other}, "
+                        f"where one of the kind {kind} belongs"
+                    )
 
     def _search(self, name: str, order: np.ndarray) -> int:
         place = bisect_left(order, name, hi=len(self) - 1, key=self.name)

@@ -3,7 +3,7 @@
 import logging
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -12,11 +12,12 @@ from typing import Any
 
 import filelock
 import numpy as np
+import xxhash
 
 from bigs2v.dataflow.workspace import Workspace, release_memory
 from bigs2v.readers.attributes.schema import Known, schemas_of
 from bigs2v.readers.edge_list import read_edge_list
-from bigs2v.readers.graph import graph_from_arrays
+from bigs2v.readers.graph import Graph, graph_from_arrays
 from bigs2v.readers.relations import (
     ONLY_RELATION,
     Relation,
@@ -99,6 +100,20 @@ def store_from_arrays(
     return _ensure(
         stores, Source(name, lambda _: graph), [graph_fingerprint(graph)], earlier=earlier
     )
+
+
+def derived_store(
+    stores: Path,
+    name: str,
+    origin: Store,
+    key: Iterable[np.ndarray],
+    read: Callable[[Workspace], Graph],
+) -> Path:
+    """The same for a graph that `read` makes of another store and of the `key` arrays alone."""
+    digest = xxhash.xxh3_128(origin.contents.encode())
+    for array in key:
+        digest.update(np.ascontiguousarray(array).data)
+    return _ensure(stores, Source(name, read), [digest.hexdigest()])
 
 
 def store_from_tables(

@@ -87,10 +87,11 @@ class Store:
             weights = self._read("terms/weights", *span)
         return TermRows(indptr - span[0], neighbours, terms, weights, self.nodes)
 
-    def typed_edges(self) -> TypedEdges:
-        """Each edge of a graph with relations once, in memory."""
-        indptr, targets, terms, weights, _ = self.term_rows(0, self.nodes)
-        sources = np.repeat(np.arange(self.nodes, dtype=np.int32), np.diff(indptr))
+    def typed_edges(self, rows: slice = ALL) -> TypedEdges:
+        """Each edge of a graph with relations once, in memory: those whose source is in `rows`."""
+        start, stop, _ = rows.indices(self.nodes)
+        indptr, targets, terms, weights, _ = self.term_rows(start, stop)
+        sources = np.repeat(np.arange(start, stop, dtype=np.int32), np.diff(indptr))
         sides = np.array([term.side for term in self.terms])
         is_first = (sides == "out")[terms] | ((sides == "both")[terms] & (sources < targets))
         codes = np.array([term.relation for term in self.terms], np.int16)[terms]

@@ -1,8 +1,9 @@
 """A method's sentences, made a block at a time and the same whenever they are asked for."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 
@@ -11,8 +12,13 @@ from bigs2v.walks.sentences import Adjacency, Sentences, neighbourhoods, walks
 from bigs2v.walks.settings import WalkSettings
 
 
-def adapted(settings: WalkSettings, mean_degree: float) -> WalkSettings:
-    """With the keys that were left open set by how much the corpus says of each node."""
+def adapted(
+    settings: WalkSettings, mean_degree: float, lengths: Collection[int] = ()
+) -> WalkSettings:
+    """With the keys that were left open set by how much the corpus says of each node.
+
+    `lengths` are those of some walks, where they may end early.
+    """
     rule = settings.constants
     if settings.k:
         neighbours = min(settings.k, round(mean_degree))
@@ -20,7 +26,9 @@ def adapted(settings: WalkSettings, mean_degree: float) -> WalkSettings:
         enough = max(rule.fewest_permutations, math.ceil(rule.fewest_pairs / pairs_per_round))
         settings = replace(settings, permutations=settings.permutations or enough)
     else:
-        pairs_per_round = _pairs_in(settings.length or 0, settings.reach)
+        pairs_per_round = fmean(
+            _pairs_in(n, settings.reach) for n in lengths or [settings.length or 0]
+        )
     pairs = pairs_per_round * settings.rounds
     alpha = rule.alpha_at_fewest_pairs * math.sqrt(rule.fewest_pairs / pairs)
     alpha = round(min(max(alpha, rule.lowest_alpha), rule.highest_alpha), 3)
@@ -34,16 +42,25 @@ def _pairs_in(words: int, window: int) -> float:
 
 
 class Corpus:
-    """Each round starts once from every node that has an edge. A block is part of a round."""
+    """Each round starts once from every node that has an edge. A block is part of a round.
 
-    def __init__(self, graph: Adjacency, settings: WalkSettings) -> None:
+    A node with no way out starts on the `ways_in`, so that no node depends on being reached.
+    """
+
+    def __init__(
+        self, graph: Adjacency, settings: WalkSettings, ways_in: Adjacency | None = None
+    ) -> None:
         degrees = np.diff(graph.indptr)
+        if ways_in:
+            degrees = np.where(degrees, degrees, np.diff(ways_in.indptr))
         self.nodes, linked = len(degrees), np.flatnonzero(degrees)
-        self.graph, self.settings = graph, adapted(settings, len(graph.indices) / len(linked))
-        words = len(linked) * settings.length if settings.length else len(graph.indices)
+        self.graph, self._ways_in, self.settings = graph, ways_in, settings
+        words = len(linked) * settings.length if settings.length else int(degrees.sum())
         # A store's rows are shuffled, so every block is a fair sample.
         self.blocks_per_round = min(len(linked), -(-words // settings.constants.block_words))
         self._starts = np.array_split(linked, self.blocks_per_round)
+        lengths = np.diff(self.block(0).offsets).tolist() if ways_in and settings.length else []
+        self.settings = adapted(settings, int(degrees.sum()) / len(linked), lengths)
         self.rounds = self.settings.rounds
 
     def __len__(self) -> int:
@@ -55,10 +72,18 @@ class Corpus:
     def block(self, number: int) -> Sentences:
         settings, rng = self.settings, generator(self.settings.seed, "sentences", number)
         starts = rng.permutation(self._starts[number % self.blocks_per_round])
-        if settings.method == "nbne":
-            return neighbourhoods(self.graph, starts, settings.k, rng)
-        p, q = float(settings.p or 1), float(settings.q or 1)
-        return walks(self.graph, starts, settings.length, p, q, rng)
+
+        def sentences(graph: Adjacency, starts: np.ndarray) -> Sentences:
+            if settings.method == "nbne":
+                return neighbourhoods(graph, starts, settings.k, rng)
+            p, q = float(settings.p or 1), float(settings.q or 1)
+            return walks(graph, starts, settings.length, p, q, rng)
+
+        if not self._ways_in:
+            return sentences(self.graph, starts)
+        is_end = self.graph.indptr[starts] == self.graph.indptr[starts + 1]
+        arriving = sentences(self._ways_in, starts[is_end]).backwards()
+        return sentences(self.graph, starts[~is_end]).then(arriving)
 
     def counts(self) -> np.ndarray:
         """How often each row occurs in the first round, which stands for all of them."""

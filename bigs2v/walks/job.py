@@ -11,7 +11,6 @@ from bigs2v.distributed.limits import free_host_bytes, rank_threads, require_roo
 from bigs2v.run.folder import Run
 from bigs2v.run.placing import place
 from bigs2v.run.vectors.embeddings import write_embeddings
-from bigs2v.store.holdout import edges_of
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import Diverged, UserError
 from bigs2v.support.files import replacing
@@ -42,7 +41,8 @@ def walk(settings: WalkSettings, store: Store | None = None) -> Run:
     with run.locked():
         config = placement.claim(placement.begins_anew())
         log.info(f"Training {settings.method} in {run.path}")
-        corpus = Corpus(Adjacency.of(edges_of(store)), settings)
+        ways_out, ways_in = Adjacency.of_store(store)
+        corpus = Corpus(ways_out, settings, ways_in)
         asked, settled = settings.result_values(), corpus.settings.result_values()
         if chosen := {key: value for key, value in settled.items() if asked[key] != value}:
             log.info("For this corpus: " + " ".join(f"{key}={chosen[key]}" for key in chosen))

@@ -6,6 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.random import Generator
 
+from bigs2v.store.pairs import edges_of
+from bigs2v.store.reader import Store
 from bigs2v.support.compiling import compiled
 
 
@@ -21,12 +23,27 @@ class Adjacency(NamedTuple):
     def of(cls, edges: sp.coo_array) -> "Adjacency":
         """`edges` has each edge once."""
         upper = edges.tocsr()
-        both = upper + upper.T
-        both.sort_indices()
-        indptr, running = both.indptr.astype(np.int64), np.empty(0)
-        if both.nnz and np.ptp(both.data):
-            running = _accumulate(indptr, both.data.astype(np.float64))
-        return cls(indptr, both.indices.astype(np.int32, copy=False), running)
+        return cls.of_rows(upper + upper.T)
+
+    @classmethod
+    def of_rows(cls, matrix: sp.csr_array) -> "Adjacency":
+        matrix.sum_duplicates()
+        indptr, running = matrix.indptr.astype(np.int64), np.empty(0)
+        if matrix.nnz and np.ptp(matrix.data):
+            running = _accumulate(indptr, matrix.data.astype(np.float64))
+        return cls(indptr, matrix.indices.astype(np.int32, copy=False), running)
+
+    @classmethod
+    def of_store(cls, store: Store) -> tuple["Adjacency", "Adjacency | None"]:
+        """The ways out of each node, and where some edges have a direction the ways in."""
+        if not store.relations:
+            return cls.of(edges_of(store)), None
+        _, relations, *ends, codes, weights = store.typed_edges()
+        weights = np.ones(len(codes), np.float32) if weights is None else weights
+        both = ~np.array([own.directed for own in relations])[codes]
+        places = np.r_[ends[0], ends[1][both]], np.r_[ends[1], ends[0][both]]
+        out = sp.csr_array((np.r_[weights, weights[both]], places), (store.nodes,) * 2)
+        return cls.of_rows(out), None if both.all() else cls.of_rows(out.T.tocsr())
 
 
 class Sentences(NamedTuple):
@@ -35,25 +52,39 @@ class Sentences(NamedTuple):
     rows: np.ndarray
     offsets: np.ndarray
 
+    def backwards(self) -> "Sentences":
+        return Sentences(self.rows[::-1], len(self.rows) - self.offsets[::-1])
+
+    def then(self, more: "Sentences") -> "Sentences":
+        offsets = np.r_[self.offsets, len(self.rows) + more.offsets[1:]]
+        return Sentences(np.r_[self.rows, more.rows], offsets)
+
 
 @compiled
 def walks(
     graph: Adjacency, starts: np.ndarray, length: int, p: float, q: float, rng: Generator
 ) -> Sentences:
-    """A walk from each start, which must have an edge."""
+    """A walk from each start. It ends early at a node with no way out."""
     indptr, indices, running = graph
-    rows = np.empty((len(starts), length), np.int32)
+    rows, lengths = np.empty((len(starts), length), np.int32), np.ones(len(starts), np.int64)
     rows[:, 0] = starts
+    places = np.empty(len(starts), np.int64)
     # All walks advance together, so that their waits for memory overlap.
     for step in range(1, length):
         for walk in range(len(starts)):
             here = rows[walk, step - 1]
+            if lengths[walk] < step or indptr[here] == indptr[here + 1]:
+                continue
+            lengths[walk] += 1
             if step == 1 or p == q == 1:
-                place = _place_at(running, indptr[here], indptr[here + 1], 0.0, rng.random())
+                places[walk] = _place_at(running, indptr[here], indptr[here + 1], 0.0, rng.random())
             else:
-                place = _biased_step(graph, rows[walk, step - 2], here, p, q, rng)
-            rows[walk, step] = indices[place]
-    return Sentences(rows.ravel(), np.arange(0, rows.size + 1, length))
+                places[walk] = _biased_step(graph, rows[walk, step - 2], here, p, q, rng)
+        for walk in range(len(starts)):
+            if lengths[walk] > step:
+                rows[walk, step] = indices[places[walk]]
+    taken = np.arange(length) < lengths.reshape(-1, 1)
+    return Sentences(rows.ravel()[taken.ravel()], np.append(0, lengths.cumsum()))
 
 
 @compiled
@@ -118,7 +149,8 @@ def _biased_step(
     first, stop = indptr[here], indptr[here + 1]
     near_first, near_stop = indptr[previous], indptr[previous + 1]
     back = _search(indices, first, stop, previous)
-    below, upto = _weight_before(running, first, back), _weight_before(running, first, back + 1)
+    after = back + (indices[back] == previous)  # an arrow may have no way back
+    below, upto = _weight_before(running, first, back), _weight_before(running, first, after)
     above = _weight_before(running, first, stop) - upto
     highest, lowest = max(1.0, 1 / q), min(1.0, 1 / q)
     # The way back has its exact share, so p causes no rejection.
@@ -128,8 +160,8 @@ def _biased_step(
         lot = rng.random() * total
         if lot < below:
             place = _place_at(running, first, back, 0.0, lot / below)
-        elif lot < below + above:
-            place = _place_at(running, back + 1, stop, upto, (lot - below) / above)
+        elif lot < below + above or after == back:
+            place = _place_at(running, after, stop, upto, (lot - below) / above)
         else:
             return back
         lot, there = rng.random() * highest, indices[place]

@@ -12,7 +12,8 @@ from benchmarks.denoising import VALIDATION_PERCENT, embed, fold_errors, splits,
 from bigs2v.denoiser.options import Search
 from bigs2v.distributed.world import World
 from bigs2v.store.build import store_from_arrays
-from bigs2v.store.holdout import Holdout, edges_of
+from bigs2v.store.holdout import Holdout
+from bigs2v.store.pairs import edges_of
 from bigs2v.store.reader import Store
 from tests.graphs import random_graph
 from tests.walks.communities import NODES, planted_edges

@@ -81,8 +81,7 @@ def test_a_run_is_scored_under_torchrun_beside_its_controls():
         found["50%"]["micro"] for found in scores["classification"].values()
     )
     assert min(model, structure, both) > 95 and guessing + 15 < alone < 80
-    assert all(line in shown for line in scores["verdict"]) and ".start-" not in shown
-    assert not list(Path("mine").glob(".start-*"))
+    assert all(line in shown for line in scores["verdict"])
     assert scores["links"]["model"]["auc"] > 75
     assert shown.count("Link prediction") == 1
     assert f"{scores['links']['model']['auc']:.1f}" in shown
@@ -107,6 +106,21 @@ def test_the_start_is_the_run_without_epochs_and_with_its_choices():
     assert ours["reconstruction"]["untrained start"] == start["reconstruction"]["model"]
     assert "untrained start" not in start["reconstruction"]
     assert {"What the run chose", "recipe.hops"} <= set(Page("mine/report.html").texts)
+
+
+def test_a_large_graph_is_scored_on_a_sample_that_the_report_names(monkeypatch):
+    train_here(*DATASET, "dimensions=8", "run=mine")
+    exact = evaluate_here("run=mine", "tasks=[classification,reconstruction]")
+    monkeypatch.setattr("bigs2v.evaluation.classification.MOST_LABELLED", 80)
+    monkeypatch.setattr("bigs2v.evaluation.reconstruction.EXACT_PAIRS", 1000)
+    monkeypatch.setattr("bigs2v.evaluation.subjects.MOST_NODES_TO_START", 100)
+    scores = evaluate_here("run=mine", "tasks=[classification,reconstruction]")
+    assert list(scores["classification"]) == ["model", *METHODS[2:], "guessing"]
+    assert all(scores["classification"][name]["50%"]["micro"] > 95 for name in METHODS[::2])
+    page = Path("mine/report.html").read_text()
+    for words in ("random 80 of the 110 labelled", "one pair in 10.", "start is not among the"):
+        assert words in page
+    assert evaluate_here("run=mine", "tasks=[classification,reconstruction]", "exact=true") == exact
 
 
 def test_a_start_that_does_not_fit_is_left_out(monkeypatch, caplog):
@@ -142,7 +156,14 @@ def test_the_report_shows_each_examples_nearest_nodes():
 def test_no_step_is_silent(monkeypatch):
     """Work that is open reports itself from a thread, so one that spans every step is enough."""
     spoken = {}
-    for name in ("graph_store", "retrained", "aligned", "score_classes", "render_report", "_write"):
+    for name in (
+        "graph_store",
+        "retrained",
+        "in_store_order",
+        "score_links",
+        "render_report",
+        "_write",
+    ):
 
         def step(*arguments, name=name, real=getattr(job, name)):  # noqa: B008
             spoken[name] = bool(progress._open)
@@ -192,7 +213,7 @@ def test_another_tool_trains_on_the_residual_graph():
     assert whole - kept == scores["held_out_edges"] == whole // 10
     ours = train_here(*DATASET, "dimensions=16")
     retrained = evaluate_here(f"run={ours.path}", "retrain=true", "tasks=[]")
-    assert retrained["links"]["model"] == scores["links"]["model"]
+    assert all(retrained["links"][name] == found for name, found in scores["links"].items())
     assert json.loads(Path("a/b.json").read_text()) == scores
 
 

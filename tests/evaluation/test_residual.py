@@ -13,7 +13,8 @@ from bigs2v.readers.nodes import node_names
 from bigs2v.run.vectors.embeddings import write_embeddings
 from bigs2v.run.vectors.files import aligned
 from bigs2v.store.build import ensure_store
-from bigs2v.store.holdout import Holdout, edges_of
+from bigs2v.store.holdout import Holdout
+from bigs2v.store.pairs import edges_of
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from bigs2v.training.settings import Settings

@@ -4,19 +4,21 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
 from bigs2v.answers.logistic import fit_logistic
 from bigs2v.evaluation import classification, links, reconstruction
 from bigs2v.evaluation.classification import classify, score_classes
-from bigs2v.evaluation.reconstruction import Pairs, reconstruct, score_reconstruction
+from bigs2v.evaluation.reconstruction import Pairs, score_reconstruction
 from bigs2v.evaluation.tables import class_table, tables
 from bigs2v.store.build import store_from_arrays
-from bigs2v.store.holdout import Holdout, edges_of, kinds_of
+from bigs2v.store.holdout import Holdout
+from bigs2v.store.pairs import edges_of, kinds_of
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
+from bigs2v.support.seeds import generator
 from tests import oracle
 from tests.graphs import random_graph
 
@@ -105,12 +107,19 @@ def test_best_pairs_are_those_of_the_whole_matrix(count, monkeypatch):
     pairs = torch.triu_indices(70, 70, 1).T
     products = (vectors[pairs[:, 0]] * vectors[pairs[:, 1]]).sum(1)
     expected = pairs[products.argsort(descending=True)[:count]]
-    assert np.array_equal(reconstruction.best_pairs(vectors, count, Pairs(70)), expected)
+    assert np.array_equal(reconstruction.best_pairs(vectors, count, Pairs(np.zeros(70))), expected)
 
 
-def test_precision_counts_each_pair_once():
+def reconstructed(vectors, store, exact=False):
+    pairs = Pairs.of(store, exact)
+    return score_reconstruction({"model": vectors[pairs.rows]}, store, pairs)
+
+
+def test_precision_counts_each_pair_once(tmp_path):
     cliques = np.kron(np.eye(10), np.ones((10, 10)))  # 450 edges among 4,950 pairs
-    scores = reconstruct(torch.from_numpy(cliques).float(), sp.csr_array(cliques), Pairs(100))
+    store = Store(store_from_arrays(tmp_path, "graph", sp.csr_array(cliques)))
+    vectors = torch.from_numpy(cliques[store.positions()]).float()
+    scores = reconstructed(vectors, store)["reconstruction"]["model"]
     assert scores == pytest.approx({"100": 100, "1000": 45, "3000": 15})
 
 
@@ -140,8 +149,7 @@ def test_a_graph_without_links_to_predict_says_so(tmp_path, adjacency, message):
         Holdout.draw(Store(store_from_arrays(tmp_path, "graph", sp.csr_array(adjacency))), 0)
 
 
-def test_link_scores_match_their_definitions(tmp_path, monkeypatch):
-    monkeypatch.setattr(links, "BLOCK_SCORES", 1000)
+def test_link_scores_match_their_definitions(tmp_path):
     store = store_of(tmp_path)
     holdout = Holdout.draw(store, 0)
     vectors = torch.from_numpy(store.structure_rows(0, 200).toarray()) + draw(200, 200) / 40
@@ -176,9 +184,9 @@ def test_recall_and_reconstruction_rank_the_other_kind(tmp_path):
     recall = np.mean([(cosines[u] > cosines[u, v]).sum() < 10 for u, v in both_ways])
     assert recall > 0.6
     assert links.predict_links(vectors, holdout)["recall@10"] == pytest.approx(100 * recall)
-    matched = links.matched_non_edges(holdout)
+    matched = links.LinkTest(holdout).matched
     assert len(matched) > 200 and (kinds[matched].sum(1) == 1).all()
-    found = score_reconstruction({"model": vectors}, store, False)["reconstruction"]["model"]
+    found = reconstructed(vectors, store)["reconstruction"]["model"]
     assert found["3000"] == pytest.approx(60, abs=3)
 
 
@@ -187,13 +195,13 @@ def test_two_kinds_are_known_by_their_edges(tmp_path):
     liked = sp.csr_array(np.pad(rng.random((60, 40)) < 0.2, [(0, 40), (60, 0)]) * 1.0)
     store = Store(store_from_arrays(tmp_path, "graph", liked))
     holdout, is_item = Holdout.draw(store, 0), store.positions() >= 60
-    for kinds in (holdout.kinds, kinds_of(store, store.structure_rows(0, 100))):
+    for kinds in (holdout.kinds, kinds_of(store)):
         assert np.array_equal(kinds == kinds[0], is_item == is_item[0])
     assert (is_item[holdout.absent].sum(1) == 1).all()
     odd_ring = np.eye(9, k=1) + np.eye(9, k=8)
     for one_kind in (odd_ring, np.eye(9, k=1), np.ones((9, 9))):
         store = Store(store_from_arrays(tmp_path, "graph", sp.csr_array(one_kind)))
-        assert kinds_of(store, store.structure_rows(0, 9)) is None
+        assert kinds_of(store) is None
 
 
 def test_degree_alone_wins_against_uniform_non_edges_and_not_against_matched(tmp_path):
@@ -207,17 +215,16 @@ def test_degree_alone_wins_against_uniform_non_edges_and_not_against_matched(tmp
     vectors = torch.cat([popularity * 10, draw(3000, 512)], 1)
     found = links.predict_links(vectors, holdout)
     assert found["auc"] > 80 and found["matched auc"] == pytest.approx(50, abs=3)
-    assert not edges_of(store).tocsr()[*links.matched_non_edges(holdout).T].any()
+    assert not edges_of(store).tocsr()[*links.LinkTest(holdout).matched.T].any()
 
 
 def test_a_large_graphs_reconstruction_is_an_estimate_that_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(reconstruction, "EXACT_PAIRS", 500_000)
-    monkeypatch.setattr(reconstruction, "PAIRS_PER_NODE", 1)
     rng, group = np.random.default_rng(0), np.arange(2000) % 200  # 9,000 pairs within groups
     linked = np.triu((group[:, None] == group) & (rng.random((2000, 2000)) < 0.6), 1)
     store = Store(store_from_arrays(tmp_path, "graph", sp.csr_array(linked)))
-    methods = {"model": torch.eye(200)[group[store.positions()]] + draw(2000, 200) / 1000}
-    exact, estimated = (score_reconstruction(methods, store, flag) for flag in (True, False))
+    vectors = torch.eye(200)[group[store.positions()]] + draw(2000, 200) / 1000
+    exact, estimated = (reconstructed(vectors, store, flag) for flag in (True, False))
     truth, estimate = (each["reconstruction"]["model"] for each in (exact, estimated))
     assert list(estimate) == ["1000", "10000", "30000", "50000", "100000"]
     assert estimate["10000"] == pytest.approx(truth["10000"], abs=4)
@@ -227,9 +234,20 @@ def test_a_large_graphs_reconstruction_is_an_estimate_that_says_so(tmp_path, mon
 
 
 @pytest.mark.parametrize("nodes", [232_965, 2_449_029])
-@pytest.mark.parametrize("two_kinds", [False, True])
-def test_the_pairs_that_are_ranked_grow_with_the_nodes_and_no_faster(nodes, two_kinds):
-    pairs = Pairs(nodes, np.arange(nodes) % 2 if two_kinds else None)
-    ranked = len(pairs.firsts) * len(pairs.seconds)
+@pytest.mark.parametrize("items", [0, 30, 100_000])
+def test_the_pairs_that_are_ranked_are_bounded_and_the_share_that_is_said(nodes, items):
+    pairs = Pairs(np.arange(nodes) < items, [(0, 1), (1, 1)] if items else [(0, 0)])
+    ranked = sum(map(reconstruction._count, pairs.groups))
     assert ranked == pytest.approx(pairs.total / pairs.one_in, rel=0.03)
-    assert ranked < 8500 * nodes
+    assert ranked <= 1e9 and len(pairs.rows) <= reconstruction.MOST_NODES
+
+
+def test_a_seed_holds_out_what_it_did_in_the_release(tmp_path):
+    """A file from `residual=` may be older than the command that scores its vectors."""
+    store = store_of(tmp_path)
+    edges, rng = edges_of(store), generator(3, "held-out edges")
+    order = rng.permutation(edges.nnz)
+    forest = minimum_spanning_tree(sp.csr_array((order.argsort() + 1.0, edges.coords), edges.shape))
+    spare = np.delete(order, forest.data.astype(np.int64) - 1)
+    held = np.sort(rng.choice(spare, edges.nnz // 10, replace=False))
+    assert np.array_equal(Holdout.draw(store, 3).present, np.c_[edges.coords][held])

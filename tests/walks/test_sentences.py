@@ -1,6 +1,7 @@
 """Sentences have the distribution that each method defines."""
 
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,9 @@ import scipy.sparse as sp
 from scipy.stats import binom
 
 from bigs2v.cli.common.command import load
+from bigs2v.store.build import store_from_arrays
+from bigs2v.store.reader import Store
+from bigs2v.store.relations import Relation, TypedEdges
 from bigs2v.walks.corpus import Corpus, adapted
 from bigs2v.walks.sentences import Adjacency, walks
 from bigs2v.walks.settings import WalkSettings
@@ -65,6 +69,54 @@ def test_a_step_at_a_hub_takes_a_few_draws(weighted, p, q, shared_leaves):
     rng = np.random.Generator(counted := np.random.Philox(0))
     steps = len(walks(Adjacency.of(edges), np.arange(3002), 20, p, float(q), rng).rows)
     assert 4 * counted.state["state"]["counter"][0] < 12 * steps
+
+
+def arrows(weighted):
+    """Node 12 has no way out, and 13 no edge. Some edges have no direction."""
+    rng = np.random.default_rng(0)
+    codes = rng.choice([-1, 0, 1], (14, 14), p=[0.6, 0.35, 0.05])
+    codes[np.eye(14, dtype=bool)] = codes[12:] = codes[:, 12:] = -1
+    codes[0, 12], codes[np.tril(codes == 1)] = 0, -1
+    weights = (codes >= 0) * (rng.choice([0.5, 1, 1, 1, 3], codes.shape) if weighted else 1.0)
+    ends, relations = weights.nonzero(), [Relation("to", True), Relation("with", False)]
+    edges = TypedEdges(14, relations, *ends, codes[ends], weights[ends])
+    store = Store(store_from_arrays(Path("stores"), "arrows", edges))
+    assert {own.weight_unit for own in store.relations} <= {1, None}
+    order = store.positions()
+    return store, (weights + (weights * (codes == 1)).T)[order][:, order], order.argsort()[12]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("p", "q"), [(1, 1), (0.25, 4), (4, 0.25), (1e3, 1e2), (50, 1e-3)])
+def test_walks_follow_arrows_with_the_exact_probabilities(weighted, p, q):
+    store, weights, end = arrows(weighted)
+    keys = "method=node2vec", f"p={p}", f"q={q}", "walks=500", "length=30"
+    ways_out, ways_in = Adjacency.of_store(store)
+    found = walks(
+        ways_out, np.arange(14).repeat(1500), 30, float(p), float(q), np.random.default_rng(0)
+    )
+    later = np.zeros((14, 14, 14), int)
+    for walk in np.split(found.rows, found.offsets[1:-1]):
+        assert len(walk) == 30 or not weights[walk[-1]].any()
+        np.add.at(later, (walk[:-2], walk[1:-1], walk[2:]), 1)
+    bias = np.where(np.eye(14), 1 / p, np.where(weights > 0, 1, 1 / q))
+    assert later.sum() > 50_000
+    assert_frequencies(later, bias[:, None, :] * weights)
+
+    corpus = Corpus(ways_out, load(WalkSettings, list(keys)), ways_in)
+    sentences = sentences_of(corpus)
+    assert len(sentences) == 13 * 500 and min(map(len, sentences)) > 1
+    assert all(weights[walk[:-1], walk[1:]].all() for walk in sentences)
+    assert sum(walk[-1] == end for walk in sentences) >= 500
+
+
+@pytest.mark.parametrize("method", ["deepwalk", "nbne"])
+def test_an_end_that_no_walk_reaches_is_in_every_round(method):
+    star = sp.csr_array((np.ones(99), (np.zeros(99, int), np.arange(1, 100))), (100, 100))
+    settings = load(WalkSettings, [f"method={method}"])
+    corpus = Corpus(Adjacency.of_rows(star), settings, Adjacency.of_rows(star.T.tocsr()))
+    assert corpus.counts().min() > 0
+    assert method == "nbne" or corpus.settings.alpha == 0.2  # as the walks are so short
 
 
 def test_deepwalk_is_node2vec_without_a_bias():

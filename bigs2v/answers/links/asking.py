@@ -32,8 +32,6 @@ log = logging.getLogger(__name__)
 
 # Queries hold a copy of their edges and attributes, so they are made so many at a time.
 GROUP_QUERIES = 1 << 18
-# Two kinds have ids of their own if so many ids of one are none of the other.
-SAMPLED_IDS = 1000
 
 
 @dataclass(frozen=True)
@@ -207,23 +205,10 @@ class Links:
         rows = self.nodes.find(node_names(nodes))
         places = added.places(nodes) if added else np.full(len(rows), -1)
         if self.nodes.kind_names and (strange := (rows < 0) & (places < 0)).any():
-            self._check_kind(nodes["id"].filter(strange).unique(), nodes["type"][0].as_py(), origin)
+            self.nodes.check_kind(
+                nodes["id"].filter(strange).unique(), nodes["type"][0].as_py(), origin
+            )
         return np.stack([rows, places])
-
-    def _check_kind(self, strangers: pa.Array, kind: str, origin: str) -> None:
-        """Where users and items are both numbered, an item's number may well be a new user's."""
-
-        def are(ids: pa.Array, name: str) -> np.ndarray:
-            return self.nodes.find(node_names(self._table(ids, name))) >= 0
-
-        for other in self.nodes.kind_names:
-            if other != kind and (wrong := are(strangers, other)).any():
-                sample = self.nodes.of_kind("type", other)[:SAMPLED_IDS]
-                if not are(self.nodes.ids.take(sample), kind).any():
-                    raise UserError(
-                        f"{origin}: {strangers[wrong.argmax()].as_py()!r} is of the kind {other}, "
-                        f"where one of the kind {kind} belongs"
-                    )
 
     def _table(self, ids: pa.Array, kind: str | None) -> pa.Table:
         return table_of_nodes(ids, (np.zeros(len(ids), int), [kind]) if kind else None)

@@ -1,6 +1,7 @@
 """Reading finished embeddings, whichever tool wrote them: Parquet, CSV, NumPy or word2vec."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 from zipfile import BadZipFile
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 
 from bigs2v.readers.nodes import match, node_names, table_of_nodes
 from bigs2v.run.generation import Generation
+from bigs2v.run.vectors.mapped import Vectors
 from bigs2v.run.vectors.tables import read_vector_table
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
@@ -66,13 +68,22 @@ def require_a_row_for_each_node(path: Path | Generation, rows: int, store: Store
 
 
 def aligned(path: Path | Generation, store: Store) -> "Tensor":
-    """A file's vectors in the store's order. A node that the file lacks gets zeros."""
     import torch  # on demand: exports and searches do without it
 
-    nodes, vectors = read_embeddings(path)
+    return torch.from_numpy(in_store_order(path, store)[:])
+
+
+def in_store_order(path: Path | Generation, store: Store) -> Vectors:
+    """A run's stay in its file. A node that the file lacks gets zeros."""
+    nodes: pa.Table | None
+    if isinstance(path, Generation):
+        nodes, vectors = path.read_nodes(), path.vectors()
+    else:
+        nodes, array = read_embeddings(path)
+        vectors = Vectors.of(array)
     if nodes is None:
         require_a_row_for_each_node(path, len(vectors), store)
-        return torch.from_numpy(vectors[store.positions()])
+        return vectors.only(store.positions())
     rows = match(store.node_table(), nodes)
     if (rows < 0).all():  # The ids of `residual=` name their kinds already.
         rows = match(store.node_table(), nodes.select(["id"]))
@@ -84,7 +95,7 @@ def aligned(path: Path | Generation, store: Store) -> "Tensor":
             first = node_names(nodes)[0]
             raise UserError(f"{lack}: its ids look like {first}, so is it this graph's?")
         log.warning(f"{lack}: they are scored as zero vectors")
-    return torch.from_numpy(np.where(missing[:, None], 0, vectors[rows]))
+    return replace(vectors.only(rows), scales=~missing[:, None] if missing.any() else None)
 
 
 def _parquet(path: Path) -> tuple[pa.Table | None, np.ndarray]:
