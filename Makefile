@@ -4,17 +4,23 @@ VENV ?= .venv
 TORCH ?= auto
 DATASET ?= reddit
 ARGS ?=
+# An S3 server for tests, and what installs it: micromamba, mamba or conda
+MINIO ?= .venv-s3/bin/minio
+CONDA ?= micromamba
 
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test chaos lint setup preprocess train reproduce reproduce-denoising bench bench-epoch
+.PHONY: demo test test-s3 chaos lint setup preprocess train reproduce reproduce-denoising bench bench-epoch bench-s3
 
 demo: $(READY)
 	$(BIN)/bigs2v train dataset=demo $(value ARGS)
 
 test: lint
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(value ARGS)
+
+test-s3: $(READY) $(MINIO)
+	MINIO=$(abspath $(MINIO)) $(BIN)/python -m pytest tests/remote $(value ARGS)
 
 chaos: $(READY)
 	$(BIN)/python -m pytest -m "" tests/training/test_chaos.py tests/training/test_hosts.py
@@ -40,9 +46,15 @@ bench: $(READY) .venv-peers/.ready
 bench-epoch: $(READY)
 	$(BIN)/python -m benchmarks.epoch $(value ARGS)
 
+bench-s3: $(READY) $(MINIO)
+	MINIO=$(abspath $(MINIO)) $(BIN)/python -m benchmarks.object_storage $(value ARGS)
+
 setup:
 	sh scripts/setup.sh "$(PYTHON)" "$(VENV)" "$(TORCH)"
 	touch $(READY)
+
+.venv-s3/bin/minio:
+	$(CONDA) create --yes --quiet --prefix ./.venv-s3 --override-channels -c conda-forge minio-server
 
 .venv-peers/.ready: benchmarks/peers.txt | $(READY)
 	$(PYTHON) -m venv .venv-peers

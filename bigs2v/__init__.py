@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from bigs2v.support.errors import UserError
+from bigs2v.support.errors import StorageError, UserError
 from bigs2v.support.version import __version__
 
 if TYPE_CHECKING:
     from bigs2v.api.estimator import BigS2V
 
-__all__ = ["BigS2V", "UserError", "__version__"]
+__all__ = ["BigS2V", "StorageError", "UserError", "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,6 +8,8 @@ import pytest
 os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 # On tiny graphs a second thread only doubles the work. Tests of threads ask for them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# No test may ask a cloud's metadata service for credentials.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # Other processes start in a test's folder, and must find this checkout.
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(Path(__file__).parent.parent), os.environ.get("PYTHONPATH")])

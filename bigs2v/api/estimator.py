@@ -280,7 +280,7 @@ class BigS2V(BaseEstimator):
     @classmethod
     def load(cls, folder: Folder) -> Self:
         """Open a finished run, whether `save` or `bigs2v train` wrote it."""
-        generation = open_trained(Path(folder))
+        generation = open_trained(expanded(folder))
         model = cls(run=folder, **saved_parameters(generation))._adopt(generation)
         with model._working():
             model._served.prepare()
@@ -365,7 +365,7 @@ def _texts(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 
 def _fit(settings: Settings, world: World, graph: Any, attributes: Any, second: Any) -> Run:
-    stores, earlier = Path(settings.stores), earlier_columns(settings)
+    stores, earlier = expanded(settings.stores), earlier_columns(settings)
     kept = partial(own_store, settings)
     found = world.on_each(
         lambda: store_for(graph, attributes, second, settings.dataset, stores, earlier, kept)

@@ -26,7 +26,7 @@ from bigs2v.run.encoder import Encoder
 from bigs2v.run.node_index import NodeIndex
 from bigs2v.store.build import Kept, ensure_store, store_from_arrays, store_from_tables
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import expanded
+from bigs2v.support.files import as_text, expanded
 from bigs2v.tables.inputs import frame_input
 from bigs2v.tables.options import DatasetOptions
 
@@ -61,7 +61,7 @@ def store_for(
     given = {"edges": graph, "attributes": attributes, "second_attributes": second}
     given = {key: plain(each) for key, each in given.items() if each is not None}
     if all(map(is_path, given.values())):
-        files: dict[str, Any] = {key: os.fspath(path) for key, path in given.items()}
+        files: dict[str, Any] = {key: as_text(path) for key, path in given.items()}
         if list(files) == ["edges"] and holds_whole_graph(expanded(files["edges"])):
             files = {"path": files["edges"]}
         options = replace(options, **files)
@@ -107,7 +107,7 @@ def _named_store(
 
 def _as_file(given: Any, stem: Path) -> Path:
     if is_path(given):
-        return Path(given)
+        return expanded(given)
     if sp.issparse(given):
         sp.save_npz(path := stem.with_suffix(".npz"), sp.csr_array(given), compressed=False)
     elif is_matrix(given):

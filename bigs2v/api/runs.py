@@ -16,7 +16,15 @@ from bigs2v.run.generation import Generation, roll_back
 from bigs2v.run.stores import note_user, users_of
 from bigs2v.run.vectors.embeddings import source_of, write_embeddings
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import DRAFTS, replacing
+from bigs2v.support.files import (
+    DRAFTS,
+    discard,
+    expanded,
+    for_each,
+    is_inside,
+    is_remote,
+    replacing,
+)
 from bigs2v.support.nested import build
 from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 from bigs2v.training.settings import Settings
@@ -51,32 +59,61 @@ def copy_run(generation: Generation, folder: Path, overwrite: bool) -> None:
     source, folder = generation.location.resolve(), folder.resolve()
     if folder == source:
         return
-    if folder.is_relative_to(source) or source.is_relative_to(folder):
+    if is_inside(folder, source) or is_inside(source, folder):
         raise UserError(f"cannot save {source} to {folder}: one is inside the other")
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         if not overwrite:
             raise UserError(f"{folder} is not empty: name another folder, or pass overwrite=True")
         RunConfig.read(Run(folder).config_file)  # only a run may be replaced
-    stood = folder.exists()
+    stood, stale = folder.exists(), []
     try:
         with Run(folder).locked(), replacing(folder) as draft:
-            copy = Run(shutil.copytree(source, draft, ignore=shutil.ignore_patterns(DRAFTS)))
+            _copy_tree(source, draft)
+            copy = Run(draft)
             if copy.config.source != generation.source == copy.config.previous:
                 roll_back(copy)
             if source_of(copy.embeddings) != generation.source:
                 raise UserError(f"{source} has been trained on since it was loaded: load it again")
             config = copy.config
             config.folder = config.settings["run"] = str(folder)
-            store = Path(config.store.path)
+            store = expanded(config.store.path)
             if (source / "stores" / store.name).exists():
                 store = folder / "stores" / store.name
                 config.store.path, config.settings["stores"] = str(store), str(store.parent)
             copy.write_config(config)
-            _carry_over(folder, draft)
+            if is_remote(folder):  # the user's objects stay where they are
+                stale = [
+                    path
+                    for path in _made(folder)
+                    if not (draft / path.relative_to(folder)).exists()
+                ]
+            else:
+                _carry_over(folder, draft)
+        for_each(lambda path: path.unlink(), stale)
     finally:
         if not (stood or Run(folder).exists()):
-            shutil.rmtree(folder, ignore_errors=True)
+            discard(folder)
     note_user(store, folder)
+
+
+def _copy_tree(source: Path, draft: Path) -> None:
+    if not is_remote(source):
+        shutil.copytree(source, draft, ignore=shutil.ignore_patterns(DRAFTS, ".lock"))
+        return
+
+    def copy(file: Path) -> None:
+        (target := draft / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        with file.open("rb") as stream, target.open("wb") as written:
+            shutil.copyfileobj(stream, written, 1 << 24)
+
+    for_each(copy, (file for file in source.rglob("*") if not file.parent.name.endswith(".lease")))
+
+
+def _made(run: Path) -> list[Path]:
+    def is_made(inner: Path) -> bool:
+        return any(MADE.fullmatch(path.as_posix()) for path in (inner, *inner.parents))
+
+    return [file for file in run.rglob("*") if is_made(file.relative_to(run))]
 
 
 def _carry_over(replaced: Path, draft: Path) -> None:

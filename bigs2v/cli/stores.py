@@ -17,7 +17,7 @@ from bigs2v.run.stores import users_of
 from bigs2v.store.format import read_manifest
 from bigs2v.store.usage import noted_inputs, unheld
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import expanded, remove
+from bigs2v.support.files import expanded, for_each, is_there, remove
 
 
 @dataclass
@@ -39,11 +39,11 @@ def _tend(path: Path, remove_unused: bool) -> str:
         nodes = read_manifest(path)["nodes"]
     except UserError as error:  # it may be someone else's Zarr data
         return f"left alone ({error})"
-    size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
+    size = sum(for_each(lambda file: file.stat().st_size * file.is_file(), path.rglob("*")))
     described, users = f"{nodes:,} nodes, {size / 2**20:,.1f} MiB", users_of(path)
     if users:
         return f"{described}, used by" + "".join(f"\n  {run}" for run in users)
-    if lost := [places[0] for places in noted_inputs(path) if not any(map(Path.exists, places))]:
+    if lost := [places[0] for places in noted_inputs(path) if not any(map(is_there, places))]:
         return f"{described}, unused, and only to be deleted by hand, since {lost[0]} is gone"
     if not remove_unused:
         return f"{described}, unused"

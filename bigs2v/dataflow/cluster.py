@@ -1,7 +1,6 @@
 """Running a build's tasks on an existing Dask cluster."""
 
 import importlib.util
-import os
 import pickle
 import time
 import warnings
@@ -138,8 +137,11 @@ def attached(address: str, shared: Iterable[Path]) -> Iterator[Cluster]:
 def _check_workers(client: distributed.Client, key: str, paths: list[str]) -> None:
     # A nested function travels by value, so it runs on a worker that lacks bigs2v.
     def look() -> tuple[bool, list[str]]:
-        unseen = [path for path in paths if not os.access(path, os.R_OK)]
-        return importlib.util.find_spec("bigs2v") is not None, unseen
+        if importlib.util.find_spec("bigs2v") is None:
+            return False, []
+        from bigs2v.support.files import expanded, is_readable
+
+        return True, [path for path in paths if not is_readable(expanded(path))]
 
     for worker, (is_installed, unseen) in client.run(look).items():
         if not is_installed:
@@ -147,5 +149,6 @@ def _check_workers(client: distributed.Client, key: str, paths: list[str]) -> No
         if unseen:
             raise UserError(
                 f"{key}: the worker {worker} does not see {unseen[0]}; the input and `stores` "
-                "must be on a file system that all workers have at the same path"
+                "must be on a file system that all workers have at the same path, or be URLs that "
+                "they have the packages and credentials for"
             )

@@ -1,11 +1,9 @@
 """Checking that all ranks see the same store and run folder."""
 
+import secrets
 import socket
 from collections.abc import Callable
-from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 from bigs2v.distributed.world import World
 from bigs2v.store.reader import Store
@@ -21,15 +19,19 @@ def open_store(world: World, find: Callable[[], Path]) -> Store:
 
 def check_shared(folder: Path, world: World) -> None:
     """A folder of the same name may be on each host's own disk, so look for a fresh file in it."""
-    with ExitStack() as stack:
-        fresh = partial(NamedTemporaryFile, dir=folder, prefix=".shared-")
-        token = world.on_first(lambda: Path(stack.enter_context(fresh()).name).name)
-        world.on_each(lambda: _look_for(folder / token, folder, world))
+    if world.size > 1:
+        token = folder / world.on_first(lambda: f".shared-{secrets.token_hex(6)}")
+        world.on_first(token.touch)
+        try:
+            world.on_each(lambda: _look_for(token, folder, world))
+        finally:
+            if world.rank == 0:
+                token.unlink(missing_ok=True)
 
 
 def _look_for(path: Path, folder: Path, world: World) -> None:
     if not path.exists():
         raise UserError(
             f"rank {world.rank} on {socket.gethostname()} does not see the same {folder} as "
-            "rank 0: stores= and run= must be on a file system that all hosts share"
+            "rank 0: stores= and run= must be on a file system that all hosts share, or be URLs"
         )

@@ -22,7 +22,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from bigs2v.support.background import in_background
-from bigs2v.support.errors import UserError, explain
+from bigs2v.support.errors import StorageError, UserError, explain
 from bigs2v.support.ranges import cut, length
 
 T = TypeVar("T")
@@ -125,12 +125,12 @@ class World:
         """Run `job` everywhere, for as long as it takes. All ranks get all results, or an error."""
         if not self.distributed:
             return [job()]
-        outcome: T | UserError
+        outcome: T | UserError | StorageError
         finished = Event()
         all_finished = in_background(self._keep_in_touch, finished)
         try:
             outcome = job()
-        except UserError as error:
+        except (UserError, StorageError) as error:
             outcome = error
         except OSError as error:
             outcome = UserError(explain(error))
@@ -140,7 +140,7 @@ class World:
         with _contact():
             dist.all_gather_object(outcomes, outcome, group=self.control)
         for outcome in outcomes:
-            if isinstance(outcome, UserError):
+            if isinstance(outcome, UserError | StorageError):
                 raise outcome
         return outcomes
 

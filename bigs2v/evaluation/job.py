@@ -137,7 +137,7 @@ def _outputs(options: EvaluateOptions, run: Generation | None) -> tuple[Path | N
     if options.out:
         report = outputs.named("out", options.out)
     else:
-        default = run.run.path / "report.html" if run else Path(f"{files[0]}.report.html")
+        default = run.run.path / "report.html" if run else expanded(f"{files[0]}.report.html")
         report = outputs.implied(
             default, lambda page: b"bigs2v report</title>" in page.read_bytes()
         )

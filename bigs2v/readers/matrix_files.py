@@ -1,5 +1,6 @@
 """Files that hold one matrix: NumPy's .npy, SciPy's .npz and Matrix Market's .mtx."""
 
+import os
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -38,7 +39,7 @@ def is_matrix_file(source: Input) -> bool:
 
 def load_array(work: Workspace, file: Member) -> Array:
     """A large array stays on disk, or goes there from its archive."""
-    if isinstance(file, Path) and file.suffix.lower() == ".npy":
+    if isinstance(file, os.PathLike) and file.suffix.lower() == ".npy":
         return _array_at(file.absolute(), file)
     if copy := _copied(work, file):
         return _array_at(copy, file)
@@ -98,7 +99,7 @@ class Arrays:
 @contextmanager
 def open_arrays(work: Workspace, file: Member) -> Iterator[Arrays]:
     # An archive is read out of order, and each step back in a member of another inflates it again.
-    copy = None if isinstance(file, Path) else _copied(work, file)
+    copy = None if isinstance(file, os.PathLike) else _copied(work, file)
     with open_archive(file, copy) as archive:
         yield Arrays(work, archive)
     if copy:
@@ -172,7 +173,7 @@ def in_memory(matrix: Any, origin: object) -> Any:
 def _matrix_market(file: Member) -> Any:
     import scipy.io
 
-    assert isinstance(file, Path)
+    assert isinstance(file, os.PathLike)
     with reading(file):
         try:
             entries = scipy.io.mminfo(file)[2]

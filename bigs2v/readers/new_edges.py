@@ -15,7 +15,7 @@ from bigs2v.readers.outline import EdgeFile, edge_files, own_options
 from bigs2v.readers.relations import ONLY_RELATION, Relation, places_of, relations_of
 from bigs2v.support.configs import items
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import expanded
+from bigs2v.support.files import expanded, is_remote, is_there
 from bigs2v.tables.delimited.header import Role
 from bigs2v.tables.inputs import Input, find_input, frame_input
 from bigs2v.tables.named import ONLY_KIND
@@ -34,7 +34,7 @@ def as_input(given: Any, key: str) -> Input:
 
 def named_files(given: Any) -> list[tuple[str | None, Any]]:
     """Each file or table with its relation or kind, from `a:one.csv,b:two.csv` or from a dict."""
-    if isinstance(given, str) and not os.path.exists(expanded(given)):  # noqa: PTH110
+    if isinstance(given, str) and not (is_remote(path := expanded(given)) or is_there(path)):
         entries = [NAMED_PATH.fullmatch(entry) for entry in items(given)]
         if entries and all(entries):
             return [(entry[1], entry[2]) for entry in entries if entry]
@@ -52,7 +52,9 @@ def _holds_files(value: Any) -> bool:
 
 
 def _is_path(value: Any) -> bool:
-    return isinstance(value, os.PathLike) or (isinstance(value, str) and os.path.isfile(value))  # noqa: PTH113
+    if isinstance(value, str):
+        return "://" in value or os.path.isfile(value)  # noqa: PTH113
+    return isinstance(value, os.PathLike)
 
 
 class NewEdges:

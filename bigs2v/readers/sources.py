@@ -17,6 +17,7 @@ from bigs2v.readers.published import download, layouts
 from bigs2v.readers.published.npz import read_adjacency, read_matlab, read_npz
 from bigs2v.readers.relations import ONLY_RELATION, Relation, continued
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import expanded
 from bigs2v.tables.failures import reading
 from bigs2v.tables.inputs import Input, existing, find_input, refuse_pickle
 from bigs2v.tables.limits import COMPRESSIONS, Member, open_archive, plain_suffix
@@ -92,7 +93,7 @@ def _tables(inputs: Mapping[str, Input], options: DatasetOptions, earlier: Known
     }
     inputs = dict(sorted(inputs.items())) if options.relations else inputs
     edges = inputs[edge_files(options)[0].key]
-    named = Path(edges.name).absolute()
+    named = expanded(edges.name).absolute()
     name = _stem(named if named.exists() else edges.parts[0].absolute().parent)
     forms = {
         key: [source.suffix, source.partitions, [source.same_as(own) for own in inputs.values()]]
@@ -163,7 +164,7 @@ def _folder(path: Path, dataset: str) -> Source:
         refuse_pickle(planetoid[0])
     layout, folder = layouts.find_layout(path, folders, dataset)
     members = [*layout.members, *layout.optional_members(folder)]
-    files = {member: Path(str(folder), member) for member in members}
+    files = {member: expanded(str(folder)) / member for member in members}
     name = "reddit_full" if layout in layouts.FULL_REDDIT else path.resolve().name
     return Source(name, partial(layout.read, folder), files)
 

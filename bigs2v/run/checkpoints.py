@@ -5,7 +5,6 @@ docs/run-format.md specifies the files.
 
 import json
 import logging
-import shutil
 from collections.abc import Callable, Container, Mapping
 from concurrent.futures import wait
 from contextlib import suppress
@@ -40,7 +39,7 @@ from bigs2v.run.pieces import (
 from bigs2v.support.background import in_background
 from bigs2v.support.checksums import checksum, json_checksum
 from bigs2v.support.errors import Diverged, UserError
-from bigs2v.support.files import flush, remove, replacing, write_new
+from bigs2v.support.files import discard, flush, remove, replacing, write_new
 
 log = logging.getLogger(__name__)
 
@@ -136,8 +135,8 @@ class Checkpoints:
             written = self.world.on_each(lambda: self._write_pieces(folder, weights))
         except UserError:
             # On a full disk, give the space back.
-            with suppress(UserError):
-                self._unless_hung(shutil.rmtree, folder, True)
+            with suppress(UserError, OSError):
+                self._unless_hung(discard, folder)
             raise
         manifest = {
             "format": FORMAT,

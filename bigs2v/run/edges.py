@@ -15,6 +15,7 @@ from bigs2v.run.stores import find_store
 from bigs2v.store.reader import Store
 from bigs2v.store.relations import Relation
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import expanded
 
 EDGES = "edges"
 
@@ -68,7 +69,7 @@ def edges_of(generation: Generation) -> Edges:
     """A run that has not kept them needs its store once."""
 
     def from_store() -> Arrays:
-        stores = Path(generation.config.settings["stores"])
+        stores = expanded(generation.config.settings["stores"])
         try:
             arrays = _arrays(Store(find_store(generation.location, generation.config, stores)))
             return {

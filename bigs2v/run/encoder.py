@@ -1,6 +1,7 @@
 """encoder.safetensors: what a checkpoint needs beside its weights to embed a new node."""
 
 import json
+import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,7 @@ from bigs2v.run.pieces import Table, tables_of
 from bigs2v.run.vectors.embeddings import source_of
 from bigs2v.support.checksums import checksum
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import for_each, forget
 from bigs2v.support.nested import build
 from bigs2v.tables.options import DatasetOptions
 
@@ -33,8 +35,8 @@ TABLES = "encoder"
 
 def remove_encoder(folder: Path) -> None:
     """With any tables that a stopped export has left."""
-    for path in (folder / ENCODER, *folder.glob(f"{TABLES}.*.safetensors")):
-        path.unlink(missing_ok=True)
+    (folder / ENCODER).unlink(missing_ok=True)
+    for_each(lambda path: path.unlink(), folder.glob(f"{TABLES}.*.safetensors"))
 
 
 def write_encoder(path: Path, tensors: Mapping[str, Tensor], about: Mapping[str, Any]) -> None:
@@ -57,7 +59,7 @@ class Encoder:
         self._tables: dict[str, Table] = {}
         try:
             # Held open, so that it outlives an update that replaces it.
-            self._file = safetensors.safe_open(self.path, "pt")
+            self._file = safetensors.safe_open(os.fspath(self.path), "pt")
         except safetensors.SafetensorError as error:
             raise self._damaged() from error
         self.about: dict[str, Any] = json.loads(self.tensor("about").numpy().tobytes())
@@ -149,7 +151,7 @@ class Encoder:
 
     def tensors(self, prefix: str) -> dict[str, Tensor]:
         names = (name for name in (*self._file.keys(), *self._tables) if name.startswith(prefix))
-        return {name.removeprefix(prefix): self.tensor(name) for name in names}
+        return {name.removeprefix(prefix): self.tensor(name) for name in names if name != "nodes"}
 
     @cached_property
     def architecture(self) -> Architecture:
@@ -170,6 +172,7 @@ class Encoder:
         return pa.concat_tables(as_table(each.verified()) for each in self._tables["nodes"].pieces)
 
     def _damaged(self, cause: str | None = None) -> UserError:
+        forget(self.path)
         problem = f"{cause}: delete {self.path}" if cause else f"{self.path} is damaged: delete it"
         return UserError(
             f"{problem}, and bigs2v train run={self.folder.parents[1]} exports it anew"

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from filelock import FileLock, Timeout
 
 from bigs2v.run.settings import RunSettings, hash_of
 from bigs2v.run.vectors.embeddings import source_of
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import expanded, remove, replacing, second_name, stale_advice
+from bigs2v.support.files import expanded, owning, remove, replacing, second_name
 from bigs2v.support.nested import build, dotted
+from bigs2v.support.remote.lease import Lease
 from bigs2v.tables.options import DatasetOptions
 
 FORMAT = 2
@@ -26,7 +26,7 @@ CHECKPOINT_NAME = re.compile(r"step-(\d{8,})-g(\d+)")
 KEPT_NAME = re.compile(r"[0-9a-f]{10}-[a-z0-9]+(?:-\d+)?(?:-generation-(\d+))?")
 OWN_NAMES = (
     *("config.yaml", "metrics.jsonl", "embeddings.parquet"),
-    *("checkpoints", "generations", ".lock"),
+    *("checkpoints", "generations", ".lock", ".lease"),
 )
 
 S = TypeVar("S", bound=RunSettings)
@@ -180,19 +180,15 @@ class Run:
         return 1 + max(self.config.generation, *kept, *trained, 0)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system releases the lock with its process, so a dead job blocks nothing."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
-        try:
-            held = lock.acquire(timeout=0)
-        except Timeout:
-            raise UserError(
-                f"another job is using {self.path}{stale_advice(lock)}: wait, or pass run="
-            ) from None
-        with held:
+    def locked(self) -> Iterator[Lease | None]:
+        """In object storage it gives the lease, which other ranks check before they write."""
+
+        def refuse(advice: str) -> None:
+            raise UserError(f"another job is using {self.path}{advice}: wait, or pass run=")
+
+        with owning(self.path, self.path / ".lock", refuse) as lease:
             vars(self).pop("config", None)
-            yield
+            yield lease
 
 
 def is_run(folder: Path) -> bool:
@@ -206,4 +202,4 @@ def runs_in(folder: Path) -> list[Run]:
     configs = (path for depth in range(4) for path in folder.glob(f"{'*/' * depth}config.yaml"))
     found = {config.parent for config in configs if is_run(config.parent)}
     inner = (path for run in found for path in (*run.glob("generations/*"), *run.glob("links-*")))
-    return [Run(path) for path in sorted(found - set(inner))]
+    return [Run(path) for path in sorted(found - set(inner), key=lambda path: path.parts)]

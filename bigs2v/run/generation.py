@@ -3,6 +3,7 @@
 A reader opens one and keeps it. Its files stay readable, whatever later jobs replace or delete.
 """
 
+import os
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -51,7 +52,7 @@ class Generation:
         path = run.embeddings
         if source and source != source_of(path) and run.kept(source).embeddings.exists():
             path = run.kept(source).embeddings
-        self._file = pa.OSFile(bytes(path)) if path.exists() else None
+        self._file = pa.OSFile(os.fsencode(path)) if path.exists() else None
         mark = source_of(self._file) if self._file else None
         self._encoder = None
         if model:

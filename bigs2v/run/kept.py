@@ -97,7 +97,7 @@ def views(content: Any) -> tuple[Arrays, dict[str, str]]:
 
 
 def _verified(path: Path) -> Arrays:
-    with path.open("rb") as file:
+    with Path(path).open("rb") as file:  # of a URL, the local copy
         # Private pages are writable, as torch and numba prefer, and the file never changes.
         arrays, seals = views(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
     if seals != {name: _seal(array, checksum(array.ravel())) for name, array in arrays.items()}:

@@ -9,11 +9,11 @@ from pathlib import Path
 from bigs2v.readers.sources import locate
 from bigs2v.run.folder import OWN_NAMES, Run, RunConfig, is_run
 from bigs2v.run.generation import Generation
-from bigs2v.run.stores import kept_store, moved_dataset
+from bigs2v.run.stores import moved_dataset, store_near
 from bigs2v.run.vectors.exports import FORMATS
 from bigs2v.store.usage import noted_inputs
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import expanded
+from bigs2v.support.files import expanded, is_inside, is_remote
 from bigs2v.tables.inputs import find_input
 from bigs2v.tables.options import DatasetOptions
 
@@ -62,7 +62,7 @@ class Outputs:
             for real, given in self._inputs.items():
                 if place == real or _is_same(place, real):
                     return f"would overwrite an input, {given}"
-                if place.is_relative_to(real) or (not real.exists() and _matches(place, real)):
+                if is_inside(place, real) or (_matches(place, real) and not real.exists()):
                     return f"would become a part of the input {given}"
             for inner in (place, *place.parents):
                 if inner.name in OWN_NAMES and is_run(inner.parent):
@@ -82,15 +82,18 @@ def _paths(given: Input) -> Iterator[Path]:
     elif isinstance(given, DatasetOptions):
         tables = (text for key, text in given.paths().items() if key not in ("store", "path"))
         yield from (path for text in tables for path in _paths(text))
-        if given.store:
-            yield from (path for both in noted_inputs(expanded(given.store)) for path in both)
-        if given.path:
+        # A URL is not asked: it has no links, and this command may have no way to reach it.
+        if given.store and not is_remote(store := expanded(given.store)):
+            yield from (path for both in noted_inputs(store) for path in both)
+        if given.path and is_remote(whole := expanded(given.path)):
+            yield whole
+        elif given.path:
             with suppress(UserError):  # only some files of a folder hold the graph
                 yield from locate(given).files.values()
     elif given:
         yield (path := expanded(given))
         with suppress(UserError):  # a folder's parts may be links to other files
-            yield from find_input(str(path), "input").parts
+            yield from () if is_remote(path) else find_input(str(path), "input").parts
         for form in FORMATS.values():
             if form.beside and path.suffix.lower() in form.suffixes:
                 yield form.beside(path)
@@ -101,17 +104,19 @@ def _paths(given: Input) -> Iterator[Path]:
 def _trained_on(run: Path, config: RunConfig) -> Iterator[Path]:
     yield from _paths(config.dataset)
     yield from _paths(moved_dataset(run, config))
-    if store := kept_store(run, config):
-        yield from _paths(DatasetOptions(name="files", store=str(store)))
+    store = store_near(run, config) or config.store.path
+    yield from _paths(DatasetOptions(name="files", store=str(store)))
 
 
 def _real(path: Path) -> Path:
     """Unlike `Path.resolve`, it takes a link to itself."""
-    return Path(os.path.realpath(path))
+    return path if is_remote(path) else Path(os.path.realpath(path))
 
 
 def _is_same(one: Path, other: Path) -> bool:
     """On some disks, two spellings are one file."""
+    if is_remote(one) or is_remote(other):
+        return False
     return one.exists() and other.exists() and one.samefile(other)
 
 

@@ -22,7 +22,7 @@ from torch import Tensor
 from bigs2v.run.kept import views
 from bigs2v.support.checksums import checksum
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import mapped, write_new
+from bigs2v.support.files import forget, is_remote, mapped, with_version, write_new
 from bigs2v.support.ranges import blocks, length, within
 
 PIECE_WEIGHTS = 1 << 22
@@ -67,11 +67,14 @@ class Piece:
     def __init__(self, folder: Path, entry: Entry, damaged: Callable[[str], UserError]) -> None:
         self.path, self.entry, self._damaged = folder / entry["file"], entry, damaged
         self.rows = slice(entry["start"], entry["stop"])
+        self._file, self.is_held = with_version(self.path, str(entry["crc32c"])), False
 
     @cached_property
     def content(self) -> pa.Buffer:
         try:
-            return mapped(self.path)
+            if is_remote(self.path) and not self.is_held:
+                return pa.py_buffer(self.path.read_bytes())
+            return mapped(self._file)
         except FileNotFoundError:
             raise self._damaged(f"{self.path} is missing") from None
 
@@ -83,8 +86,7 @@ class Piece:
 
     def passing(self, rows: np.ndarray | slice) -> Tensor:
         """As `take`, but the file is mapped only for this, unless it is held."""
-        held = "content" in vars(self)
-        return (self if held else copy(self)).take(rows)
+        return (self if self.is_held else copy(self)).take(rows)
 
     def verified(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         values, unchecked = self._opened
@@ -110,12 +112,13 @@ class Piece:
         try:
             arrays, metadata = views(content)
         except ValueError:  # cut short
-            raise self._damaged(f"{self.path} is damaged") from None
+            self._require(False)
         checks = np.frombuffer(bytes.fromhex(metadata.get("crc32c", "")), ">u4")
         return arrays["rows"], dict(enumerate(checks.tolist()))
 
     def _require(self, whole: bool) -> None:
         if not whole:
+            forget(self._file)
             raise self._damaged(f"{self.path} is damaged")
 
 
@@ -124,10 +127,12 @@ class Table:
         self.pieces = sorted(pieces, key=lambda piece: piece.rows.start)
 
     def hold(self) -> None:
-        """Map the pieces, which then outlive their folder. A missing one is named if needed."""
+        """Map the pieces, which then outlive their folder. Remote ones come when first needed."""
         for piece in self.pieces:
-            with suppress(UserError):
-                _ = piece.content
+            piece.is_held = True
+            if not is_remote(piece.path):
+                with suppress(UserError):  # a missing one is named if it is ever needed
+                    _ = piece.content
 
     def verify(self) -> None:
         in_threads(Piece.verified, self.pieces)

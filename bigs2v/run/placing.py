@@ -69,7 +69,7 @@ class Placement(Generic[S]):
         """Whether the job replaces what the folder holds. An error unless `on_change` allows it."""
         run, changes = self.run, self.changes() or more_changes
         for path in () if run.exists() else (run.path / name for name in OWN_NAMES):
-            if path.exists() and path.name != ".lock":
+            if not path.name.startswith(".") and path.exists():
                 raise UserError(
                     f"{run.path} is not a run folder, and a run would overwrite {path.name}: "
                     "choose another folder"

@@ -55,6 +55,7 @@ class RunSettings:
         for key in ("run", "stores"):
             if getattr(self, key) == "":
                 raise UserError(f"{key} is empty: give it a folder")
+            expanded(getattr(self, key) or "")  # refuses credentials before anything shows them
 
     @property
     def extent(self) -> str:

@@ -3,19 +3,20 @@
 Runs may be anywhere, so each leaves a note beside its store.
 """
 
-import glob
 import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 
 from bigs2v.run.folder import Run, RunConfig, runs_in
 from bigs2v.run.generation import Generation
 from bigs2v.store.build import ensure_store
 from bigs2v.store.reader import Store
+from bigs2v.store.usage import is_built
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import expanded
+from bigs2v.support.files import expanded, for_each, is_inside, is_remote, is_there, matching
 from bigs2v.support.nested import dotted, nested
 from bigs2v.tables.options import DatasetOptions
 
@@ -44,10 +45,17 @@ def find_store(run: Path, config: RunConfig, stores: Path) -> Path:
 
 def kept_store(run: Path, config: RunConfig, stores: Path | None = None) -> Path | None:
     """The nearest, as a folder that holds both it and the run may have been moved or copied."""
-    saved = Path(config.store.path)
+    saved = expanded(config.store.path)
+    further = (folder / saved.name for folder in (saved.parent, stores) if folder)
+    return store_near(run, config) or next(filter(is_built, further), None)
+
+
+def store_near(run: Path, config: RunConfig) -> Path | None:
+    """Where it would be if it had moved with the run."""
+    saved = expanded(config.store.path)
     near = (above / tail for above in _upwards(run) for tail in _tails(saved.parent))
-    folders = filter(None, (run / "stores", *near, saved.parent, stores))
-    return next(filter(os.path.exists, (folder / saved.name for folder in folders)), None)
+    stores = [folder / saved.name for folder in (run / "stores", *near)]
+    return next(compress(stores, for_each(is_built, stores)), None)
 
 
 def is_graph_of(run: Path, config: RunConfig, store: Store) -> bool:
@@ -64,20 +72,20 @@ def is_graph_of(run: Path, config: RunConfig, store: Store) -> bool:
 
 def moved_paths(run: Path, config: RunConfig) -> dict[str, str]:
     """The saved paths that were moved or copied with the run or with its store, by dotted key."""
-    if config.folder and Path(config.folder).resolve() == run.resolve():
+    if config.folder and expanded(config.folder).resolve() == run.resolve():
         return {}
-    moves = [(Path(config.folder), run.absolute())] if config.folder else []
-    if store := kept_store(run, config):
-        moves.append((Path(config.store.path), store.resolve()))
+    moves = [(expanded(config.folder), run.absolute())] if config.folder else []
+    if store := store_near(run, config):
+        moves.append((expanded(config.store.path), store.resolve()))
     paths = {f"dataset.{key}": path for key, path in config.dataset.paths().items()}
     moved = {}
-    for old, new in ([Path(os.path.normpath(end)) for end in move] for move in moves):
+    for old, new in (map(_normal, move) for move in moves):
         while old.name == new.name != "":
             old, new = old.parent, new.parent
         for key, path in (paths | {"stores": config.settings["stores"]}).items():
-            if path and old != new and Path(path).is_relative_to(old):
-                there = str(new / Path(path).relative_to(old))
-                if _is_there(there) or not (key in moved or _is_there(path)):
+            if path and old != new and is_inside(expanded(path), old):
+                there = str(new / expanded(path).relative_to(old))
+                if _is_there(there) or not (key in moved or is_remote(old) or _is_there(path)):
                     moved[key] = there
     return moved
 
@@ -88,11 +96,15 @@ def moved_dataset(run: Path, config: RunConfig) -> DatasetOptions:
 
 
 def _is_there(pattern: str) -> bool:
-    return Path(pattern).exists() or any(glob.iglob(pattern, recursive=True))  # noqa: PTH207
+    return is_there(path := expanded(pattern)) or bool(matching(path))
+
+
+def _normal(path: Path) -> Path:
+    return path if is_remote(path) else Path(os.path.normpath(path))
 
 
 def note_user(store: Path, run: Path) -> None:
-    place = os.fsencode(run.resolve())
+    place = os.fsencode(str(run.resolve()))
     note = store.parent / ".users" / store.name / hashlib.sha256(place).hexdigest()[:16]
     # A folder of stores may be read-only, and then nothing can remove them either.
     with suppress(OSError):
@@ -107,12 +119,12 @@ def users_of(store: Path) -> list[Path]:
     A noted run may have moved with the store, or within its folder or the project's.
     """
     notes = (store.parent / ".users" / store.name).glob("*")
-    noted = {Path(os.fsdecode(note.read_bytes())) for note in notes}
+    noted = {expanded(os.fsdecode(note.read_bytes())) for note in notes}
     places = noted | {up / tail for up in _upwards(store) for run in noted for tail in _tails(run)}
-    folders = {place.parent for place in places if os.path.isdir(place.parent)}  # noqa: PTH112
+    folders = {place.parent for place in places if is_there(place.parent)}
     places |= {config.parent for folder in folders for config in folder.glob("*/config.yaml")}
-    places |= {run.path for run in runs_in(store.resolve().parents[1])}
-    return sorted({place.resolve() for place in places if _uses(Run(place), store)})
+    places |= {run.path for run in runs_in(store.resolve().parent.parent)}
+    return sorted({place.resolve() for place in places if _uses(Run(place), store)}, key=str)
 
 
 def _uses(run: Run, store: Path) -> bool:

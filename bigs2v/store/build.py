@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 import xxhash
 
@@ -29,10 +28,10 @@ from bigs2v.readers.relations import (
 from bigs2v.readers.sources import Source, locate
 from bigs2v.store.fingerprint import graph_fingerprint, source_fingerprints, tables_fingerprints
 from bigs2v.store.reader import Store
-from bigs2v.store.usage import note_inputs
+from bigs2v.store.usage import is_built, note_inputs
 from bigs2v.support.checksums import json_checksum
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import expanded, replacing, stale_advice
+from bigs2v.support.files import discard, expanded, fetch, for_each, is_remote, owning, replacing
 from bigs2v.tables.inputs import Input, frame_input
 from bigs2v.tables.options import FILE_KEYS, DatasetOptions
 
@@ -59,6 +58,8 @@ def ensure_store(
             if state != before[path]:
                 raise UserError(f"{path} changed while it was read; run again once it is complete")
 
+    if options.scheduler is None:  # one transfer then serves every pass over a remote file
+        fetch(source.files.values())
     fingerprints = source_fingerprints(source, options)
     path = _ensure(stores, source, fingerprints, options.scheduler, earlier, kept, check_unchanged)
     note_inputs(path, source.files.values())
@@ -149,7 +150,8 @@ def store_from_tables(
 
 
 def _file_states(source: Source) -> dict[Path, tuple[int, int]]:
-    found = {path: path.stat() for path in source.files.values()}
+    paths = list(source.files.values())
+    found = dict(zip(paths, for_each(lambda path: path.stat(), paths), strict=True))
     return {path: (state.st_size, state.st_mtime_ns) for path, state in found.items()}
 
 
@@ -165,14 +167,18 @@ def _ensure(
     name = re.sub(r"[^\w-]+", "_", source.name).strip("_-")[:40] or "graph"
     layout = earlier.get("attribute_layout") if earlier else None
     path = kept(name, fingerprints) if kept else None
-    path = path or _store_path(Path(stores), f"{name}-{fingerprints[0][:16]}", earlier, layout)
+    path = path or _store_path(expanded(stores), f"{name}-{fingerprints[0][:16]}", earlier, layout)
     try:
-        if not path.exists():
-            with _build_lock(path):
+        if not is_built(path):
+            waiting = partial(log.info, "Waiting for another job to build %s%s", path)
+            with owning(path, path.with_name(f".{path.stem}.lock"), waiting):
                 # The job that held the lock may have built it.
-                if not path.exists():
+                if not is_built(path):
                     log.info("Building the store %s", path)
-                    with replacing(path) as folder, _working(folder, source, scheduler) as work:
+                    with (
+                        _draft(path, scheduler) as folder,
+                        _working(folder, source, scheduler) as work,
+                    ):
                         # Imported here, as finding a store does not need it.
                         from bigs2v.store.writer import write_store
 
@@ -200,7 +206,7 @@ def _store_path(stores: Path, stem: str, earlier: Known, layout: str | None) -> 
     )
     if not (wanted or layout or relations):
         return stores / f"{stem}.zarr"
-    for store in map(Store, sorted(stores.glob(f"{stem}*.zarr"))):
+    for store in map(Store, filter(is_built, sorted(stores.glob(f"{stem}*.zarr")))):
         found = schemas_of(known := store.known_columns())
         pairs = (zip(found.get(kind, []), own, strict=False) for kind, own in wanted.items())
         agrees = all(now.agrees_with(before) for own in pairs for now, before in own)
@@ -212,23 +218,29 @@ def _store_path(stores: Path, stem: str, earlier: Known, layout: str | None) -> 
 
 
 @contextmanager
-def _build_lock(path: Path) -> Iterator[None]:
-    """The operating system releases this lock when its holder dies."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(path.with_name(f".{path.stem}.lock"))
+def _draft(path: Path, scheduler: str | None) -> Iterator[Path]:
+    """A cluster's workers write straight to object storage, where the manifest comes last."""
+    if not (scheduler and is_remote(path)):
+        with replacing(path) as folder:
+            yield folder
+        return
     try:
-        held = lock.acquire(blocking=False)
-    except filelock.Timeout:
-        log.info("Waiting for another job to build %s%s", path, stale_advice(lock))
-        held = lock.acquire()
-    with held:
-        yield
+        yield path
+    except Exception:
+        discard(path)
+        raise
+    finally:
+        discard(_scratch(path))
+
+
+def _scratch(draft: Path) -> Path:
+    return draft.with_name(f".{draft.stem}.scratch").absolute()
 
 
 @contextmanager
 def _working(draft: Path, source: Source, scheduler: str | None) -> Iterator[Workspace]:
     """Tasks spill beside the store: it is a real disk, which a cluster's workers also see."""
-    scratch = draft.with_name("scratch").absolute()
+    scratch = _scratch(draft)
     with ExitStack() as stack:
         scratch.mkdir()
         work = Workspace(scratch)

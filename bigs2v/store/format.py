@@ -8,6 +8,7 @@ import numpy as np
 
 from bigs2v.support.checksums import json_checksum
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import forget, is_remote
 
 FORMAT_VERSION = 2
 CHECKSUM_BYTES = 4
@@ -59,4 +60,6 @@ def read_manifest(store: Path) -> dict[str, Any]:
 
 
 def damaged(store: Path, file: Path, problem: str) -> UserError:
-    return UserError(f"{file} {problem}; delete {store} and run again to rebuild the store")
+    forget(file)
+    advice = "run again, which fetches it anew, or " * is_remote(file)
+    return UserError(f"{file} {problem}; {advice}delete {store} and run again to rebuild the store")

@@ -20,6 +20,7 @@ from bigs2v.store.format import CHECKSUM_BYTES, chunk_file, damaged, read_manife
 from bigs2v.store.relations import Relation, TermRows, TypedEdges, terms_of
 from bigs2v.store.usage import hold
 from bigs2v.support.checksums import checksum
+from bigs2v.support.files import as_of, expanded, fetch, for_each, is_remote
 from bigs2v.support.ranges import blocks, length
 
 # Training never reads these.
@@ -31,8 +32,9 @@ class Store:
     """A finished store. Everything is in the store's shuffled order, and safe across threads."""
 
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path)
+        self.path = expanded(path)
         manifest = read_manifest(self.path)
+        self._files = as_of(self.path, "zarr.json")
         weakref.finalize(self, hold(self.path).close)
         self._arrays = manifest["arrays"]
         self._type_names: list[str] = manifest["node_types"]
@@ -60,17 +62,21 @@ class Store:
         layouts = [self._type_names, self.weight_unit, {name: self._arrays[name] for name in names}]
         layouts += map(asdict, self.relations)
         digest = xxhash.xxh3_128(json.dumps(layouts, sort_keys=True).encode())
+        files = []
         for name in names:
             shape, step = self._arrays[name]["shape"], self._arrays[name]["chunk_rows"]
-            for number in range(-(-shape[0] // step)):
-                file = chunk_file(self.path, name, number, len(shape))
-                try:
-                    with file.open("rb", buffering=0) as chunk:
-                        chunk.seek(-CHECKSUM_BYTES, os.SEEK_END)
-                        digest.update(chunk.read())
-                except OSError as error:
-                    raise damaged(self.path, file, f"cannot be read ({error.strerror})") from error
+            numbers = range(-(-shape[0] // step))
+            files += [chunk_file(self._files, name, number, len(shape)) for number in numbers]
+        digest.update(b"".join(for_each(self._checksum_of, files)))
         return digest.hexdigest()
+
+    def _checksum_of(self, file: Path) -> bytes:
+        try:
+            with file.open("rb", buffering=0) as chunk:
+                chunk.seek(-CHECKSUM_BYTES, os.SEEK_END)
+                return chunk.read()
+        except OSError as error:
+            raise damaged(self.path, file, f"cannot be read ({error.strerror})") from error
 
     def structure_rows(self, start: int, stop: int) -> sp.csr_array:
         """Rows of M."""
@@ -202,6 +208,9 @@ class Store:
         step = layout["chunk_rows"]
         stop = count if stop is None else stop
         rows = np.empty((stop - start, *row_shape), layout["dtype"])
+        if is_remote(self.path):
+            numbers = range(start // step, -(-stop // step))
+            fetch(chunk_file(self._files, name, number, rows.ndim) for number in numbers)
         at = start
         while at < stop:
             number, skip = divmod(at, step)
@@ -214,7 +223,7 @@ class Store:
         # Zarr's own reader takes a missing chunk for zeros, and does not say which one is corrupt.
         layout = self._arrays[name]
         shape = (layout["chunk_rows"], *layout["shape"][1:])
-        file = chunk_file(self.path, name, number, len(shape))
+        file = chunk_file(self._files, name, number, len(shape))
         try:
             stored = np.frombuffer(file.read_bytes(), np.uint8)
         except OSError as error:

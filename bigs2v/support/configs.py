@@ -13,6 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from bigs2v.support.errors import UserError, require
+from bigs2v.support.files import as_text
 from bigs2v.support.nested import build, dotted, keys_of
 
 T = TypeVar("T")
@@ -100,7 +101,7 @@ def literal(value: Any) -> Any:
         return {key: literal(each) for key, each in value.items()}
     if not isinstance(value, str | os.PathLike):
         return value
-    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", os.fspath(value))
+    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", as_text(value))
     return "?${oc.select:_,?}?" if text == "???" else text
 
 

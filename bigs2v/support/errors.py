@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bigs2v.support.terminal import printable
+from bigs2v.support.terminal import printable, without_credentials
 
 # torch, its GPU libraries and Python's threads all report this as a RuntimeError.
 _NO_MEMORY = re.compile("allocate memory|out of memory|bad_alloc|ALLOC_FAILED|start new thread")
@@ -14,7 +14,17 @@ class UserError(Exception):
     """A problem that the user can fix. The message names the cause and the way out."""
 
     def __str__(self) -> str:
-        return printable(super().__str__())
+        return without_credentials(printable(super().__str__()))
+
+
+class StorageError(Exception):
+    """Object storage has not answered, or is no longer this job's to change.
+
+    It is neither an OSError nor a UserError, which callers may take for a missing or damaged file.
+    """
+
+    def __str__(self) -> str:
+        return without_credentials(printable(super().__str__()))
 
 
 class Diverged(UserError):

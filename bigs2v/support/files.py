@@ -1,30 +1,170 @@
-"""Publishing files and folders, so that a crash or a second writer leaves a whole one."""
+"""Publishing files and folders, so that a crash or a second writer leaves a whole one.
+
+Wherever bigs2v takes a `Path` from `expanded`, it may be a `Url`. What differs for one is here.
+"""
 
 import fcntl
+import glob
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 
-from bigs2v.support.errors import UserError
+from bigs2v.support.errors import StorageError, UserError
+from bigs2v.support.remote import lease, publishing
+from bigs2v.support.remote.systems import together
+from bigs2v.support.remote.url import Url
+from bigs2v.support.terminal import without_credentials
+
+T = TypeVar("T")
 
 DRAFTS = f".*.{'[0-9a-f]' * 12}.partial"
 DRAFT_LOCK = ".writer.lock"
+_URL = re.compile(r"([a-z][a-z0-9+]+)://([^/]*)(.*)", re.DOTALL | re.IGNORECASE)
 
 
 def expanded(text: str | os.PathLike[str]) -> Path:
-    """As in a shell, `~name` stays as it is where no user has that name."""
-    return Path(os.path.expanduser(text))  # noqa: PTH111
+    """A path or a URL. As in a shell, `~name` stays as it is where no user has that name."""
+    if is_remote(text):
+        return cast(Path, text)
+    if not (isinstance(text, str) and (url := _URL.match(text))):
+        return Path(os.path.expanduser(text))  # noqa: PTH111
+    protocol, host, key = url[1].lower(), url[2], url[3]
+    if without_credentials(text) != text:
+        raise UserError(
+            f"{without_credentials(text)} has a password or a query, which would be saved and "
+            "shown: give credentials in the environment, such as AWS_ACCESS_KEY_ID"
+        )
+    if protocol == "file":
+        return Path(host + key)
+    if not host:
+        raise UserError(f"{text} names no bucket")
+    return cast(
+        Path, Url(f"{protocol}://{host}", PurePosixPath(os.path.normpath(f"/{key.lstrip('/')}")))
+    )
+
+
+def is_remote(path: object) -> bool:
+    return isinstance(path, Url)
+
+
+def as_text(path: Any) -> str:
+    """`os.fspath` would fetch a URL."""
+    return str(path) if is_remote(path) else os.fsdecode(path)
+
+
+def is_inside(path: Path, folder: Path) -> bool:
+    return is_remote(path) == is_remote(folder) and path.is_relative_to(folder)
+
+
+def is_there(path: Path) -> bool:
+    """For a guess, where a refusal is a no."""
+    try:
+        return path.exists()
+    except (OSError, ValueError):
+        return False
+
+
+def is_readable(path: Path) -> bool:
+    if not is_remote(path):
+        return os.access(path, os.R_OK)
+    with suppress(StorageError):
+        return is_there(path)
+    return False
+
+
+def arrow_file(path: Path) -> Any:
+    """For Arrow to read parts of, without a copy of the whole where it is remote."""
+    return path.open("rb") if is_remote(path) else pa.OSFile(os.fsencode(path))
+
+
+def matching(pattern: Path) -> list[Path]:
+    if isinstance(pattern, Url):
+        top = next(up for up in pattern.parents if not re.search(r"[*?[]", str(up.key)))
+        return list(top.glob(str(pattern.relative_to(top))))
+    return [Path(match) for match in glob.glob(str(pattern), recursive=True)]  # noqa: PTH207
+
+
+def for_each(work: Callable[[Path], T], paths: Iterable[Path]) -> list[T]:
+    """URLs are asked at the same time."""
+    paths = list(paths)
+    return together(work, paths) if any(map(is_remote, paths)) else list(map(work, paths))
+
+
+def as_of(folder: Path, manifest: str) -> Path:
+    """A folder whose files change only with its manifest, so local copies of them stay true."""
+    return cast(Path, publishing.as_of(folder, manifest)) if isinstance(folder, Url) else folder
+
+
+def with_version(file: Path, version: str) -> Path:
+    """The same for a file whose checksum is known."""
+    return replace(file, version=version) if isinstance(file, Url) else file
+
+
+def fetch(files: Iterable[Path]) -> None:
+    """Make local copies of those that are remote, all at once. Reading one names any fault."""
+    with suppress(OSError):
+        together(
+            os.fspath, [file for file in files if isinstance(file, Url) and not file.is_copied()]
+        )
+
+
+def forget(file: Path) -> None:
+    """For a file that is damaged: it may be only its local copy."""
+    if isinstance(file, Url):
+        file.forget()
+
+
+@contextmanager
+def owning(folder: Path, lock: Path, busy: Callable[[str], None]) -> Iterator[lease.Lease | None]:
+    """If another job has `folder`, this calls `busy` with advice, and unless that raises, waits.
+
+    A dead job blocks nothing: the system releases its lock, and a lease runs out.
+    """
+    if isinstance(folder, Url):
+        leases = cast(Url, lock.with_name(f"{lock.name.removesuffix('.lock')}.lease"))
+        if not (taken := lease.take(folder, leases)):
+            busy("")
+        while not taken:
+            taken = lease.take(folder, leases, quiet=True)
+        with taken.held():
+            yield taken
+        return
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    local = FileLock(lock)
+    try:
+        held = local.acquire(blocking=False)
+    except Timeout:
+        held = None
+    if held is None:
+        busy(_stale_advice(local))
+    with held or local.acquire():
+        yield None
+
+
+@contextmanager
+def mirrored(folder: Path) -> Iterator[tuple[Path, Callable[[], None]]]:
+    """For files that grow: where to write them, and what then brings `folder` up to date."""
+    if not isinstance(folder, Url):
+        yield folder, lambda: None
+        return
+    with publishing.mirrored(folder) as mirror:
+        yield mirror
 
 
 def flush(path: Path) -> None:
     """Put a file, or a folder's list of files, on the disk."""
+    if is_remote(path):
+        return
     with _opened(path) as descriptor:
         os.fsync(descriptor)
 
@@ -40,7 +180,7 @@ def write_new(path: Path, content: bytes) -> None:
 
 def mapped(path: Path) -> pa.Buffer:
     """A file's bytes, which outlive its name and take no file descriptor."""
-    with pa.memory_map(bytes(path)) as file:
+    with pa.memory_map(os.fsencode(path)) as file:
         return file.read_buffer()
 
 
@@ -51,6 +191,10 @@ def replacing(path: Path, *beside: Path) -> Iterator[Path]:
     The draft has a folder to itself. What is written there under the names of `beside` is published
     with it, and anything else is scratch.
     """
+    if isinstance(path, Url):
+        with publishing.replacing(path, *beside) as draft:
+            yield draft
+        return
     try:
         with _drafts(path) as folder:
             yield (draft := folder / path.name)
@@ -78,12 +222,23 @@ def replacing(path: Path, *beside: Path) -> Iterator[Path]:
 
 def remove(folder: Path) -> None:
     """At once, so that a half-removed folder is never taken for a whole one."""
+    if isinstance(folder, Url):
+        return publishing.remove(folder)
     with _drafts(folder) as drafts:
         folder.rename(drafts / folder.name)
 
 
+def discard(folder: Path) -> None:
+    """What does not count yet, or no longer does. This needs no room on the disk."""
+    if isinstance(folder, Url):
+        return publishing.remove(folder)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
 def second_name(file: Path, path: Path) -> None:
     """For a file that is only ever replaced, and never changed, a link is as good as a copy."""
+    if isinstance(path, Url):
+        return path.copy_from(file)
     with replacing(path) as draft:
         try:
             draft.hardlink_to(file)
@@ -91,7 +246,7 @@ def second_name(file: Path, path: Path) -> None:
             shutil.copyfile(file, draft)
 
 
-def stale_advice(lock: BaseFileLock) -> str:
+def _stale_advice(lock: BaseFileLock) -> str:
     """Without flock a lock is a file that names its job, and outlives one on another host."""
     with suppress(OSError):
         if Path(lock.lock_file).stat().st_size:

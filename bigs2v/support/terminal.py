@@ -7,6 +7,19 @@ from typing import Any, TextIO
 # Control codes but tab and line feed, and those that turn the direction of writing.
 _STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
+_PASSWORD = re.compile(r"(?<=://)[^/\s:@]*:(?!\d+/)\S*@|(?:(?<=http://)|(?<=https://))[^/\s]*@")
+# Outside HTTP, a question mark may be a pattern's.
+_QUERY = re.compile(
+    r"(https?://[^\s?]*|://[^\s?]*(?=\?\S*(?:sig|token|key|cred|pass|secret|auth)[\w-]*=))"
+    r"\?[^\s'\"]+",
+    re.IGNORECASE,
+)
+
+
+def without_credentials(text: str) -> str:
+    """Without the password or the query of any URL in it."""
+    return _QUERY.sub(r"\1?***", _PASSWORD.sub("***@", text))
+
 
 def printable(text: str) -> str:
     return _STEERING.sub(lambda code: ascii(code[0])[1:-1], text)
@@ -14,7 +27,7 @@ def printable(text: str) -> str:
 
 def printable_record(record: logging.LogRecord) -> bool:
     """A handler's filter. It changes the record, and so also guards the handlers after it."""
-    record.msg, record.args = printable(record.getMessage()), None
+    record.msg, record.args = without_credentials(printable(record.getMessage())), None
     return True
 
 

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from bigs2v.dataflow.spill import starts
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import arrow_file
 from bigs2v.tables.delimited.records import FEWEST_HEAD_ROWS, HEAD_ROWS
 from bigs2v.tables.failures import reading
 from bigs2v.tables.inputs import Input
@@ -132,7 +133,11 @@ def _parquet_file(path: Path) -> Iterator[Any]:
     import pyarrow.parquet as pq
 
     # Without these settings, Arrow holds the whole file or a whole row group in memory.
-    with reading(path), pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
+    with (
+        reading(path),
+        arrow_file(path) as stream,
+        pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False) as file,
+    ):
         yield file
 
 

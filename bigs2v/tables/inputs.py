@@ -1,8 +1,9 @@
 """What a key such as dataset.edges stands for: a file, its parts, or a table in memory."""
 
-import glob
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from bigs2v.dataflow.workspace import IN_MEMORY, Workspace
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import expanded
+from bigs2v.support.files import expanded, for_each, is_remote, is_there, matching
 from bigs2v.tables.failures import PICKLE_ADVICE, reading
 from bigs2v.tables.limits import COMPRESSIONS, plain_suffix
 
@@ -40,7 +41,9 @@ class Input:
     def same_as(self, other: "Input") -> bool:
         if self.frame is not None:
             return self.frame is other.frame
-        return bool(other.parts) and self.parts[0].samefile(other.parts[0])
+        if not other.parts or any(is_remote(each.parts[0]) for each in (self, other)):
+            return self.parts[:1] == other.parts[:1]
+        return self.parts[0].samefile(other.parts[0])
 
     def require_unpacked(self) -> None:
         if self.parts[0].suffix.lower() in (".zip", *COMPRESSIONS):
@@ -65,10 +68,11 @@ def find_input(text: str, key: str) -> Input:
     path = expanded(text)
     with reading(path):
         if not path.exists() and re.search(r"[*?[]", text):
-            found = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-            found = [file for file in found if _is_part(file, file.parent)]
+            found = matching(path)
+            found = list(compress(found, for_each(lambda file: _is_part(file, file.parent), found)))
         elif existing(text, key).is_dir():
-            found = [file for file in path.rglob("*") if _is_part(file, path)]
+            found = list(path.rglob("*"))
+            found = list(compress(found, for_each(lambda file: _is_part(file, path), found)))
         elif path.is_file():
             found = [path]
         else:
@@ -78,15 +82,15 @@ def find_input(text: str, key: str) -> Input:
     if found != [path]:
         _refuse_logged_table(found, key)
     found.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+    for_each(refuse_pickle, found)
     for file in found:
-        refuse_pickle(file)
         if _kind(file) != _kind(found[0]):
             raise UserError(
                 f"{key}: {found[0].name} and {file.name} are not parts of one table; "
                 "choose the parts with a pattern, such as 'folder/*.csv'"
             )
     # Folders above the one that was named, or above a pattern's first wildcard, hold no column.
-    top = next(folder for folder in (path, *path.parents) if folder.exists())
+    top = next(folder for folder in (path, *path.parents) if is_there(folder))
     partitions = _partitions(found, top)
     for file, own in zip(found, partitions, strict=True):
         if own.keys() != partitions[0].keys():
@@ -113,13 +117,17 @@ def _partitions(files: list[Path], top: Path) -> list[dict[str, str]]:
 
 
 def _refuse_logged_table(files: list[Path], key: str) -> None:
-    for folder in {above for file in files for above in file.absolute().parents}:
+    def refuse(folder: Path) -> None:
         for log, kind in TABLE_LOGS.items():
-            if any(folder.glob(log)):
-                raise UserError(
-                    f"{key}: {folder} is a {kind} table, whose files include deleted rows; read it "
-                    f"with Spark or {kind}'s own library, and save its rows as plain Parquet"
-                )
+            with suppress(PermissionError):  # above what the credentials allow
+                if any(folder.glob(log)):
+                    raise UserError(
+                        f"{key}: {folder} is a {kind} table, whose files include deleted rows; "
+                        f"read it with Spark or {kind}'s own library, and save its rows as plain "
+                        "Parquet"
+                    )
+
+    for_each(refuse, {above for file in files for above in file.absolute().parents})
 
 
 def frame_input(table: Any, key: str) -> Input:

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import expanded
 from bigs2v.support.nested import dotted, nested
 from bigs2v.tables.named import KIND_KEYS, OWN_FILE_KEYS, RELATION_KEYS, checked_entries, kinds_of
 
@@ -121,6 +122,8 @@ class DatasetOptions:
             raise UserError(f"dataset.scale must be above 0, not {self.scale}")
         if self.nodes or self.relations:
             self._settle_names()
+        for text in self.paths().values():  # refuses credentials before anything shows them
+            expanded(text)
         self._check_reading()
         self._check_files()
         self._check_kinds()

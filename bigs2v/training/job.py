@@ -64,7 +64,8 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
     plan = Plan.of(settings, store, hardware.PRECISIONS[precision])
     cached_rows = min(world.on_each(lambda: plan.check_memory(settings, store, world)))
     with ExitStack() as lock:
-        world.on_first(lambda: lock.enter_context(run.locked()))
+        if lease := world.on_first(lambda: lock.enter_context(run.locked())):
+            lock.enter_context(lease.guarding())
         check_shared(run.path, world)
         run.config = world.on_first(lambda: claim(placement, plan))
         job = Job(run, settings, store, plan, world)

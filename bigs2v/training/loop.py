@@ -75,6 +75,7 @@ def take_steps(
             if reporter:
                 reporter.add(record)
             if stopping or saving or step == steps[-1]:
+                world.on_first(reporter.flush if reporter else lambda: None)
                 save(step + 1)
                 saved_at = time.monotonic()
             if stopping:

@@ -5,11 +5,12 @@ import logging
 import math
 import time
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from bigs2v.model.objective import PENALTY
 from bigs2v.run.metrics import Record, read_metrics
-from bigs2v.support.files import replacing
+from bigs2v.support.files import mirrored, replacing
 from bigs2v.support.nested import dotted
 from bigs2v.support.progress import Progress
 
@@ -46,7 +47,9 @@ class Reporter:
     ) -> None:
         # Steps after the checkpoint are about to be taken again.
         kept = [step for step in read_metrics(path) if step["step"] <= steps.start]
-        with replacing(path) as draft:
+        self._resources = ExitStack()
+        folder, self._send = self._resources.enter_context(mirrored(path.parent))
+        with replacing(path := folder / path.name) as draft:
             draft.write_text("".join(json.dumps(step) + "\n" for step in kept))
         self._file = path.open("a", buffering=1)
         self._board = None
@@ -75,7 +78,14 @@ class Reporter:
         if step["step"] in (self._steps.start + 1, self._steps.stop):
             log.info(self._shown.detail)
 
+    def flush(self) -> None:
+        """Before a checkpoint, so that the run has the steps that lead to it."""
+        if self._board:
+            self._board.flush()
+        self._send()
+
     def close(self) -> None:
         self._file.close()
         if self._board:
             self._board.close()
+        self._resources.close()

@@ -3,7 +3,6 @@
 import logging
 from contextlib import suppress
 from dataclasses import is_dataclass
-from pathlib import Path
 from typing import Any, TypeVar, get_origin, get_type_hints
 
 import numpy as np
@@ -16,6 +15,7 @@ from bigs2v.run.kept import Arrays, kept, kept_file
 from bigs2v.run.stores import find_store
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
+from bigs2v.support.files import expanded
 from bigs2v.support.progress import progress
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def _store_with_attributes(generation: Generation) -> Store | None:
     if config.maker != "train":  # walks read none
         return None
     try:
-        return Store(find_store(generation.location, config, Path(config.settings["stores"])))
+        return Store(find_store(generation.location, config, expanded(config.settings["stores"])))
     except UserError as error:
         with suppress(UserError):
             encoder = Generation(generation.location, True, generation.source).encoder

@@ -16,8 +16,13 @@ from omegaconf import OmegaConf
 from bigs2v.cli.common.composing import Composer
 from bigs2v.distributed.signals import Terminated, terminable
 from bigs2v.support.configs import built
-from bigs2v.support.errors import Stopped, UserError, explain, naming_lack_of_memory
-from bigs2v.support.terminal import PrintableStream, printable, printable_record
+from bigs2v.support.errors import Stopped, StorageError, UserError, explain, naming_lack_of_memory
+from bigs2v.support.terminal import (
+    PrintableStream,
+    printable,
+    printable_record,
+    without_credentials,
+)
 from bigs2v.support.version import __version__
 
 T = TypeVar("T")
@@ -76,7 +81,7 @@ def _main(
         jobs = composer.jobs(flags.words, flags.multirun)
         if flags.cfg:
             shown = (OmegaConf.masked_copy(job, list(composer.types)) for _, job in jobs)
-            print("---\n".join(map(OmegaConf.to_yaml, shown)), end="")
+            print(without_credentials("---\n".join(map(OmegaConf.to_yaml, shown))), end="")
             return
         # A bad value stops a sweep before its first job.
         checked = [(swept, built(schema, config)) for swept, config in jobs]
@@ -87,7 +92,7 @@ def _main(
                 execute(settings)
     except (Stopped, Terminated) as stop:
         _leave(str(stop), STOPPED_STATUS)
-    except UserError as error:
+    except (UserError, StorageError) as error:
         _leave(f"error: {error}", 1)
     except OSError as error:
         _leave(f"error: {explain(error)}", 1)
@@ -116,7 +121,9 @@ def _leave(message: str, status: int) -> NoReturn:
         # Where all ranks have this message, rank 0 prints it and torchrun ends the others.
         time.sleep(SECONDS_FOR_RANK_0_TO_SPEAK)
         message = f"rank {_rank()}: {message}"
-    print(printable(" ".join(message.splitlines())), file=sys.stderr, flush=True)
+    print(
+        without_credentials(printable(" ".join(message.splitlines()))), file=sys.stderr, flush=True
+    )
     if "RANK" in os.environ:
         # A normal exit would wait for transfers to ranks that are gone.
         os._exit(status)

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 from hydra import compose, initialize_config_dir
@@ -205,4 +204,4 @@ def _place_run(values: dict[str, Any], swept: Mapping[str, str], hashed: Collect
         described = repr({key: value for key, value in values.items() if key not in swept})
         parent = f"runs/sweep-{sha256(described.encode(errors='replace')).hexdigest()[:10]}"
     name = "_".join(re.sub(r"[^\w=.+]+", "-", word) for key, word in swept.items() if key != "run")
-    values["run"] = str(Path(str(parent), name))
+    values["run"] = str(expanded(str(parent)) / name)

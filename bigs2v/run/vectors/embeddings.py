@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bigs2v.support.files import arrow_file
 from bigs2v.support.ranges import blocks
 
 # Arrow ends a page at 20,000 rows. With one page to a group, a search maps the vectors in place.
@@ -61,6 +62,7 @@ def write_groups(
 def source_of(path: Path | pa.NativeFile) -> str | None:
     """None where the file is absent or unreadable, so that it is written again."""
     try:
-        return str((pq.read_schema(path).metadata or {}).get(SOURCE_KEY, b"").decode())
+        with nullcontext(path) if isinstance(path, pa.NativeFile) else arrow_file(path) as file:
+            return str((pq.read_schema(file).metadata or {}).get(SOURCE_KEY, b"").decode())
     except (OSError, pa.ArrowInvalid):
         return None
