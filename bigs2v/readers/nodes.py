@@ -1,4 +1,4 @@
-"""Tables of nodes: a column `id`, and `type` in a graph with two kinds. Matching them up."""
+"""Tables of nodes: a column `id`, and `type` in a graph with kinds. Matching them up."""
 
 import numpy as np
 import pyarrow as pa

@@ -37,7 +37,37 @@ LATE_WEIGHT = "a b {}\n" * 1001 + "b c {'weight': 3}\n"
 NO_SIZES = "%%MatrixMarket matrix coordinate pattern general\n% 4 4 4\n1 2\n2 3\n3 4\n4 1\n"
 SIGNED = np.array([[0, -2, 0], [0, 0, 5], [0, 0, 0]])
 
+RATED = '{"r":{"edges":"e.txt","source":"user","target":"%s"}}'
+
 EDGES = {
+    "times as relations": edges(
+        "source,target,at,type\n" + "".join(f"a,b,{time},x\n" for time in range(1001)),
+        "relation_column:=type",
+        "a-b",
+        "relation_column=at",
+    ),
+    "direction in an undirected file": edges(
+        "graph [ node [ id 1 ] node [ id 2 ] edge [ source 1 target 2 ] ]",
+        "directed:=false",
+        "1-2",
+        "directed=true",
+        "e.gml",
+    ),
+    "kinds without relations": edges(
+        "1 2\n", f"relations:={RATED % 'item'}", "user:1-item:2", 'edges=null nodes={"user":{}}'
+    ),
+    "kinds with names alike": edges(
+        "1 2\n",
+        'nodes:={"user":{},"users":{}}',
+        "user:1-users:2",
+        f"edges=null relations={RATED % 'users'}",
+    ),
+    "three kinds": edges(
+        "1 2\n",
+        f"node_types:=[] relations:={RATED % 'item'}",
+        "user:1-item:2",
+        "edges=null node_types=[user,item,brand]",
+    ),
     "two other id columns": edges(
         "#Record ID\tGene A\tGene B\tSymbol A\tSymbol B\tPaper ID\n9\t1\t2\tx\ty\t70\n",
         ENDS(2, 3),

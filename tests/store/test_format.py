@@ -8,9 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bigs2v.readers.attributes.schema import schemas_of
 from bigs2v.store.format import shuffled_positions
 from bigs2v.store.reader import Store
+from bigs2v.store.relations import Relation
 from bigs2v.support.errors import UserError
+from tests.readers.listing import stored_arrows
 from tests.store.oracle import normalised, unshuffled
 
 SAMPLE = Path(__file__).parent / "version1.zarr"
@@ -45,6 +48,26 @@ def test_the_frozen_sample_of_version_1():
     assert types[0][np.argsort(Store(SAMPLE).positions())].tolist() == [0, 1, 0, 1]
     assert (types[1], numeric.tolist()) == (["user", "item"], [True, False])
     assert known["edges"]["names"] == ["from", "to", "weight"]
+
+
+def test_the_frozen_sample_of_version_2():
+    store = Store(SAMPLE.with_name("version2.zarr"))
+    assert stored_arrows(store) == {
+        "user:1 bought item:1": 0.5,
+        "user:2 bought item:1": 1.5,
+        "user:2 follows user:1": 1,
+        "item:1 made_by brand:Zoë": 1,
+    }
+    assert store.relations[:2] == [
+        Relation("bought", False, "user", "item", 2, 4.0),
+        Relation("follows", True, "user", "user", 1, None),
+    ]
+    schemas = schemas_of(store.known_columns())
+    assert [list(own.columns) for own in schemas["item"]] == [["size", "brand"], ["price"]]
+    edges = [(0, 2, 0.5), (1, 2, 1.5), (0, 1, 1), (2, 3, 1)]
+    order, scale = np.argsort(store.positions()), np.sqrt(store.degrees())
+    adjacency = (store.structure_rows(0, 4).toarray() * scale * scale[:, None])[order][:, order]
+    assert [adjacency[a, b] for a, b, _ in edges] == pytest.approx([w for *_, w in edges])
 
 
 def test_the_shuffle_is_the_documented_one():
