@@ -49,13 +49,17 @@ def on_keys(
     table: Table, options: DatasetOptions, ends: tuple[int, int], unused: list[int]
 ) -> Iterator[str]:
     typed = [column for column in unused if table.names and names.is_relation(table.name(column))]
-    if options.relation_column is None and typed and len(set(table.sample[typed[0]])) > 1:
+    values = {cell.lower() for cell in table.sample[typed[0]]} if typed else set()
+    # The first rows of a sorted file show one relation. Gephi's `Type` is about direction.
+    may_vary = len(values) > 1 or not table.is_all_sampled
+    if options.relation_column is None and may_vary and values - {"directed", "undirected"}:
         key = f"dataset.relation_column={table.name(typed[0])}"
         yield f"relations: column {table.name(typed[0])} seems to name them; {key} keeps them"
     if options.directed or len(options.node_types) == 2:
         return
     rows = set(zip(*(table.sample[end] for end in ends), strict=True))
-    if table.is_directed or options.relation_column or _have_sides(table, ends):
+    is_stated = table.is_directed or "directed" in values
+    if is_stated or options.relation_column or _have_sides(table, ends):
         yield f"direction: the edges seem to have one; {KEEPS_DIRECTION}"
     elif table.is_directed is None and not _is_one_sided(rows):
         yield f"direction: if the order of an edge's ends means one, {KEEPS_DIRECTION}"

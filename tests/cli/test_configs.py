@@ -1,7 +1,6 @@
 """A user's own configs, sweeps, and the comparison of runs."""
 
 import re
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,24 +10,11 @@ import yaml
 
 import bigs2v
 from bigs2v import BigS2V
-from bigs2v.__main__ import main
 from bigs2v.cli.common.command import load
 from bigs2v.run.metrics import read_metrics
 from bigs2v.support.configs import CONF
 from bigs2v.training.settings import Settings
 from tests.graphs import CHECKOUT, random_graph
-
-
-@pytest.fixture
-def typed(monkeypatch, capsys):
-    """Run a command line, and return what it printed and what it logged."""
-
-    def run(line, *words):
-        monkeypatch.setattr(sys, "argv", ["bigs2v", *line.split(), *words])
-        main()
-        return capsys.readouterr()
-
-    return run
 
 
 def write(files):

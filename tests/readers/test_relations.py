@@ -203,8 +203,11 @@ def test_an_undirected_graph_file_has_no_direction_to_keep():
         ("follower,followee\n1,2\n2,3\n", ["directed=true"]),
         ("source,target,type\n1,2,a\n2,3,b\n", ["relation_column=type"]),
         ("source,target,type\n1,2,Undirected\n2,3,Undirected\n", []),
+        ("source,target,type\n1,2,Directed\n2,3,Directed\n", ["directed=true"]),
+        ("source,target,type\n" + "1,2,a\n" * 2000 + "2,3,b\n", ["relation_column=type"]),
         ("head,relation,tail\n1,a,2\n2,b,3\n", ["directed=true", "relation_column=relation"]),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_the_summary_names_the_keys_that_keep_more(build, text, keys):
     words = " ".join(build(edges=text).summary).split()
