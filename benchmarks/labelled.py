@@ -1,8 +1,8 @@
-"""usage: python -m benchmarks.labelled FOLDER ... [--edges-alone] [--seeds N] [key=value ...]
+"""usage: python -m benchmarks.labelled FOLDER ... [--edges-alone] [--noise] [--seeds N] [key=value ...]
 
 Score the default recipe, and its `epochs=0`, on graphs that come with splits. A folder holds
 edges.csv.gz, perhaps attributes.*, and splits.csv.gz: `id`, `label`, and a column for each split
-that says train, val or test.
+that says train, val or test. --noise adds a relation of as many random edges as the graph has.
 
 The probe is multinomial logistic regression, with C from 0.1, 1, 10 and 100 by the validation
 nodes. The score is AUC with two classes; macro-F1 with typed edges and under 200 training nodes,
@@ -45,22 +45,38 @@ def probe(folder: Path, embeddings: Path) -> float:
 
 def score(folder: Path, keys: list[str]) -> float:
     with tempfile.TemporaryDirectory() as run:
-        settings = load(Settings, [f"dataset.edges={folder}/edges.csv.gz", f"run={run}", *keys])
+        settings = load(Settings, [f"run={run}", *keys])
         with joined(settings.device, settings.threads) as world:
             return probe(folder, train(settings, world).embeddings)
+
+
+def with_noise(edges: Path, out: Path) -> Path:
+    table = pd.read_csv(edges, dtype=str, keep_default_na=False)
+    ids = pd.unique(table[["source", "target"]].to_numpy().ravel())
+    sources, targets = np.random.default_rng(0).choice(ids, (2, len(table)))
+    noise = pd.DataFrame({"source": sources, "target": targets, "type": "random"})
+    pd.concat([table, noise]).to_csv(out, index=False)
+    return out
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("words", nargs="+")
     parser.add_argument("--edges-alone", action="store_true")
+    parser.add_argument("--noise", action="store_true")
     parser.add_argument("--seeds", type=int, default=3)
     options, rows = parser.parse_intermixed_args(), {}
     for folder in (Path(word) for word in options.words if "=" not in word):
         files = [] if options.edges_alone else folder.glob("attributes.*")
         keys = [f"dataset.attributes={file}" for file in files]
         with tempfile.TemporaryDirectory() as stores:
-            keys += [f"stores={stores}", *(word for word in options.words if "=" in word)]
+            edges = folder / "edges.csv.gz"
+            edges = with_noise(edges, Path(stores, "edges.csv")) if options.noise else edges
+            keys += [
+                f"dataset.edges={edges}",
+                f"stores={stores}",
+                *(word for word in options.words if "=" in word),
+            ]
             trained, untrained = (
                 [score(folder, [*keys, *more, f"seed={seed}"]) for seed in range(options.seeds)]
                 for more in ([], ["epochs=0"])

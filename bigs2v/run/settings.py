@@ -95,9 +95,14 @@ class RunSettings:
         return copy
 
     def with_choices(self, choices: Mapping[str, Any]) -> Self:
-        """A copy in which what a run chose fills the keys that are null."""
+        """A copy in which what a run chose fills the keys that are null, and the lists it added to."""
         values = self.result_values()
-        return self.with_values({key: choices[key] for key in choices if values[key] is None})
+
+        def is_open(key: str) -> bool:
+            own = values[key]
+            return own is None or (isinstance(own, list) and own == choices[key][: len(own)])
+
+        return self.with_values({key: choices[key] for key in filter(is_open, choices)})
 
     def result_values(self) -> dict[str, Any]:
         values = asdict(self)

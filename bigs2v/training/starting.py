@@ -76,7 +76,9 @@ class Start:
             self._weighed = WeighedTerms.of(store, strengths, self.world)
             return self._graph({})
 
-        if self._given.recipe.relation_strengths is None and len(known) < len(store.relations):
+        is_open = self.settings.recipe.relation_strengths is None
+        is_open |= known == self._choices.get("recipe.relation_strengths")
+        if is_open and len(known) < len(store.relations):
             several = len(store.relations) > 1
             found = weigh_relations(store, graph_with, self.settings.seed) if several else [1.0]
             self._choose({"relation_strengths": known + found[len(known) :]})

@@ -60,9 +60,9 @@ def _judged(graph: ShardedGraph, seed: int) -> tuple[list[float], list[Auc]]:
     def strength(auc: Auc) -> float:
         if not best or auc.positives < constants.fewest_held_out:
             return 1.0
-        if not auc.tells and auc.error < best / 4:
+        if auc not in telling and auc.error < best / 4:
             return CHANCE_STRENGTH
-        share = (abs(auc.value - 0.5) + auc.error) / best
+        share = (auc.value - 0.5 + auc.error) / best
         return min(STRENGTHS, key=lambda each: abs(each - share))
 
     return list(map(strength, found)), found
