@@ -41,7 +41,8 @@ def write_groups(
         "compression": "none",
         "write_statistics": ["id"],
     }
-    options["data_page_size"] = PAGE_BYTES
+    # In Arrow's own batches of 1,024 values, writing takes twice as long.
+    options |= {"data_page_size": PAGE_BYTES, "write_batch_size": 1 << 17}
     with ExitStack() as stack:
         writing = None
         for nodes, vectors in groups:
