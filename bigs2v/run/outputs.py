@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
+from itertools import chain
 from pathlib import Path
 
 from bigs2v.readers.sources import locate
@@ -12,7 +13,7 @@ from bigs2v.run.generation import Generation
 from bigs2v.run.stores import moved_dataset, store_near
 from bigs2v.run.vectors.exports import FORMATS
 from bigs2v.store.usage import noted_inputs
-from bigs2v.support.errors import UserError
+from bigs2v.support.errors import StorageError, UserError
 from bigs2v.support.files import expanded, is_inside, is_remote
 from bigs2v.tables.inputs import find_input
 from bigs2v.tables.options import DatasetOptions
@@ -82,9 +83,10 @@ def _paths(given: Input) -> Iterator[Path]:
     elif isinstance(given, DatasetOptions):
         tables = (text for key, text in given.paths().items() if key not in ("store", "path"))
         yield from (path for text in tables for path in _paths(text))
+        if given.store:
+            with suppress(StorageError, PermissionError):  # a run answers without its store
+                yield from chain.from_iterable(noted_inputs(expanded(given.store)))
         # A URL is not asked: it has no links, and this command may have no way to reach it.
-        if given.store and not is_remote(store := expanded(given.store)):
-            yield from (path for both in noted_inputs(store) for path in both)
         if given.path and is_remote(whole := expanded(given.path)):
             yield whole
         elif given.path:
@@ -104,8 +106,9 @@ def _paths(given: Input) -> Iterator[Path]:
 def _trained_on(run: Path, config: RunConfig) -> Iterator[Path]:
     yield from _paths(config.dataset)
     yield from _paths(moved_dataset(run, config))
-    store = store_near(run, config) or config.store.path
-    yield from _paths(DatasetOptions(name="files", store=str(store)))
+    store = store_near(run, config) or expanded(config.store.path)
+    if is_remote(run) or not is_remote(store):
+        yield from _paths(DatasetOptions(name="files", store=str(store)))
 
 
 def _real(path: Path) -> Path:

@@ -141,6 +141,10 @@ def test_no_input_and_no_file_of_a_run_or_store_is_written_over(bucket, capsys):
         with pytest.raises(SystemExit):
             bigs2v(f"export run={bucket}/mine format=word2vec out={out}")
         assert "name another file" in capsys.readouterr().err
+    train_here(f"dataset.store={store}", *SMALL, "run=local")
+    with pytest.raises(SystemExit):
+        bigs2v(f"export run=local format=word2vec out={bucket}/in/edges.csv")
+    assert "would overwrite an input" in capsys.readouterr().err
 
 
 def test_a_store_without_its_manifest_is_built_again(bucket):

@@ -10,8 +10,6 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import platformdirs
-
 from bigs2v.support.background import in_background
 from bigs2v.support.errors import UserError
 
@@ -49,6 +47,8 @@ def scratch() -> Iterator[Path]:
 
 
 def _folder() -> Path:
+    import platformdirs
+
     return _made(os.environ.get("BIGS2V_CACHE") or platformdirs.user_cache_dir("bigs2v"))
 
 

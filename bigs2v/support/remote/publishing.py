@@ -38,6 +38,7 @@ def mirrored(url: Url) -> Iterator[tuple[Path, Callable[[], None]]]:
     with copies.scratch() as folder:
 
         def send() -> None:
+            folder.touch()  # or in a long job it counts as unused
             files = [file for file in folder.rglob("*") if file.is_file()]
             together(lambda file: (url / str(file.relative_to(folder))).upload(file), files)
 
