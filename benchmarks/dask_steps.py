@@ -1,7 +1,8 @@
 """The three steps of a build that Dask's collections could do, in CPU seconds beside ours.
 
 Each Dask version does the least that gives the same result, without the checks on the input.
-Ours keeps nothing in memory between steps, as on a cluster.
+For edges, ours keeps nothing in memory between steps, as on a cluster. Both take the attributes
+from a memory map, as dask.array's threads cannot spill.
 """
 
 import logging
@@ -123,13 +124,14 @@ def compare(folder: Path) -> Iterator[tuple[str, float, dict[str, float]]]:
     graph.attributes = DiskArray(
         folder / "feats.npy", values.dtype, (nodes, values.shape[1]), values.offset
     )
-    _, own = _timed(partial(rows_ours, work, graph, row_of, folder / "ours"))
+    _, own = _timed(partial(rows_ours, Workspace(scratch), graph, row_of, folder / "ours"))
+    _, spilled = _timed(partial(rows_ours, work, graph, row_of, folder / "spilled"))
     _, other = _timed(partial(rows_dask, np.asarray(values[:nodes]), positions, folder / "dask"))
     last = f"c/{(nodes - 1) // rows_per_chunk((nodes, values.shape[1]), '<f4')}/0"
     assert (folder / "dask" / last).read_bytes() == (
         folder / "ours/attributes" / last.replace("/", ".")
     ).read_bytes()
-    yield "shuffling attributes", own, {"dask.array": other}
+    yield "shuffling attributes", own, {"dask.array": other, "ours through files": spilled}
 
 
 def _timed(step: Callable[[], object]) -> tuple:

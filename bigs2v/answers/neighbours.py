@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from bigs2v.answers.served import Served, unit
+from bigs2v.dataflow.texts import as_texts
 from bigs2v.readers.graph import Graph
 from bigs2v.readers.nodes import match, node_names, table_of_nodes
 from bigs2v.run.vectors.mapped import Vectors
@@ -54,7 +55,7 @@ class Search:
         if len(broken := np.flatnonzero(~np.isfinite(largest) | (largest == 0))):
             raise UserError(f"vector number {broken[0] + 1} is not finite, or is all zeros")
         if nodes is None:
-            nodes = pa.table({"id": pa.array(np.arange(len(vectors))).cast(pa.string())})
+            nodes = pa.table({"id": as_texts(pa.array(np.arange(len(vectors))))})
         return self._find(nodes, unit((vectors / largest).astype(np.float32)))
 
     def for_new(

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from bigs2v.answers.classifier import Classifier, chosen
 from bigs2v.answers.served import Served
+from bigs2v.dataflow.texts import as_texts
 from bigs2v.readers.attributes.labels import open_labels, read_labels
 from bigs2v.readers.matrix_files import is_matrix_file
 from bigs2v.readers.new_edges import as_input
@@ -91,7 +92,7 @@ def predict(
     nodes, source = served.nodes.take(rows), as_input(given, "labels")
     if is_matrix_file(source):
         raise UserError(f"{source} has no ids: give a table with an id and a class on each row")
-    ids = nodes["id"].combine_chunks()
+    ids = as_texts(nodes["id"])
     table = open_labels(source, options, ids)
     assert table is not None
     (labels, classes), notes, _ = read_labels(table, ids)

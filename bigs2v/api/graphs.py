@@ -16,6 +16,7 @@ from bigs2v.answers.inference import read_new
 from bigs2v.api.objects import Matrices, as_matrices, is_matrix, is_path, plain
 from bigs2v.api.pairs import pairs_as_table
 from bigs2v.api.typed import one_relation
+from bigs2v.dataflow.texts import concatenated
 from bigs2v.readers.graph import Graph, as_csr, graph_from_arrays
 from bigs2v.readers.new_nodes import put_in_known_order
 from bigs2v.readers.nodes import node_names, table_of_nodes
@@ -138,7 +139,7 @@ def new_graph(
             raise UserError(f"the Data must begin with the {len(trained):,} trained nodes")
         if not is_typed and (rows != adjacency.shape[-1] or rows < len(trained)):
             return _below(encoder, trained, adjacency, attributes)
-        ids = pa.concat_arrays([node_names(trained.table), _numbered(trained, rows - len(trained))])
+        ids = concatenated([node_names(trained.table), _numbered(trained, rows - len(trained))])
     return _graph_of(encoder, matrices._replace(ids=ids)), node_names(table_of_nodes(ids, types))
 
 
@@ -183,7 +184,7 @@ def _below(
             raise UserError(f"the attributes must have {new:,} rows, not shape {attributes.shape}")
         attributes = _padded(attributes, len(linked))
     numbers = _numbered(trained, new)
-    ids = pa.concat_arrays([node_names(trained.take(linked)), numbers])
+    ids = concatenated([node_names(trained.take(linked)), numbers])
     return _graph_of(encoder, Matrices(_padded(edges, len(linked)), attributes, ids)), numbers
 
 

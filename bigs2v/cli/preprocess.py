@@ -10,7 +10,7 @@ Read a graph into a store, and print the store's path. `train` does this itself 
   dataset.edges=       an edge list, or a folder or pattern of its parts
   dataset.attributes=  a table, JSON lists or a matrix; also dataset.labels=
   dataset.path=        or one file or folder that holds a whole graph
-  dataset.scheduler=   tcp://host:8786, to run on a Dask cluster that shares the files
+  dataset.scheduler=   tcp://host:8786, to run on a Dask cluster that sees the files
   stores=              the folder for stores (stores)
 
 docs/data.md has the formats, and the keys that settle how a table is read.

@@ -5,10 +5,11 @@ blocks, with a table small enough for the processor's cache. Where all texts are
 lie close together, they are their own places in one table, and nothing is hashed or moved.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -115,6 +116,11 @@ class Codes:
     keys: list[Array]
     numbers: Array
     found: Found | None = None
+    are_keys: bool = False
+    """Whether each text is its own number, as row numbers are."""
+
+    def spilled(self, block: int) -> Array:
+        return self.keys[block] if self.are_keys else self.work.spill(self.of_block(block))
 
     def of_block(self, block: int) -> np.ndarray:
         numbers, keys = self.numbers[:], self.keys[block][:]
@@ -125,12 +131,20 @@ class Codes:
         codes[keys] = numbers.take(places + self.found.firsts.repeat(self.found.counts[block]))
         return codes
 
+    def seen(self, blocks: range, size: int) -> np.ndarray:
+        """Whether each number is in any of these blocks."""
+        total = sum(len(self.keys[block]) for block in blocks)
+        return _seen(self.work, self.of_block, blocks, total, size, "Comparing columns")
+
     def renumbered(self, new_numbers: np.ndarray) -> "Codes":
         numbers = new_numbers.astype(np.int32).take(self.numbers[:])
-        return replace(self, numbers=self.work.shared(numbers))
+        are_keys = self.found is None and np.array_equal(numbers, np.arange(len(numbers)))
+        return replace(self, numbers=self.work.shared(numbers), are_keys=are_keys)
 
     def discard(self) -> None:
-        self.work.discard(*self.keys, *(self.found.codes.arrays() if self.found else ()))
+        """All but what `spilled` gave."""
+        keys = () if self.are_keys else self.keys
+        self.work.discard(*keys, *(self.found.codes.arrays() if self.found else ()))
 
 
 def number_texts(work: Workspace, parts: Sequence[Scattered], title: str) -> tuple[pa.Array, Codes]:
@@ -172,19 +186,33 @@ def _number_buckets(
 def _number_whole_numbers(
     work: Workspace, keys: list[Array], size: int, title: str
 ) -> tuple[pa.Array, Codes]:
-    # Each task fills a whole table, so they are no more than can run at once.
-    tasks = 1 if sum(map(len, keys)) <= TEXTS_PER_TASK else min(len(keys), work.runner.threads())
-    found = work.map(partial(_seen, size), [keys[own] for own in cut(len(keys), tasks)], title)
-    distinct = np.flatnonzero(np.unpackbits(np.bitwise_or.reduce(found)).view(bool))
+    distinct = np.flatnonzero(
+        _seen(work, itemgetter(slice(None)), keys, sum(map(len, keys)), size, title)
+    )
     places = np.zeros(size, np.int32)
     places[distinct] = np.arange(len(distinct))
     return as_texts(pa.array(distinct)), Codes(work, keys, work.shared(places))
 
 
-def _seen(size: int, keys: list[Array]) -> np.ndarray:
+def _seen(
+    work: Workspace,
+    load: Callable[[Any], np.ndarray],
+    items: Sequence[Any],
+    total: int,
+    size: int,
+    title: str,
+) -> np.ndarray:
+    # Each task fills a whole table, so they are no more than can run at once.
+    tasks = 1 if total <= TEXTS_PER_TASK else min(len(items), work.runner.threads())
+    shares = [items[own] for own in cut(len(items), tasks)]
+    found = work.map(partial(_marked, load, size), shares, title)
+    return np.unpackbits(np.bitwise_or.reduce(found), count=size).view(bool)
+
+
+def _marked(load: Callable[[Any], np.ndarray], size: int, items: Sequence[Any]) -> np.ndarray:
     seen = np.zeros(size, bool)
-    for own in keys:
-        seen[own[:].astype(np.intp)] = True
+    for item in items:
+        seen[load(item).astype(np.intp)] = True
     return np.packbits(seen)
 
 

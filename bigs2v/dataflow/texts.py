@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 MAX_TEXT_BYTES = 2**31 - 1
 
@@ -30,9 +31,25 @@ def from_buffers(offsets: np.ndarray, utf8: np.ndarray) -> pa.Array:
 
 def as_texts(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Whatever Arrow can write as text, in one array of the narrower type that fits."""
+    if isinstance(values, pa.ChunkedArray) and values.num_chunks == 1:
+        values = values.chunk(0)
+    if isinstance(values, pa.StringArray):
+        return values
     wide = values.cast(pa.large_string())
     wide = wide.combine_chunks() if isinstance(wide, pa.ChunkedArray) else wide
-    return wide.cast(pa.string()) if _offsets(wide)[-1] <= MAX_TEXT_BYTES else wide
+    return wide.cast(pa.string()) if wide.null_count else from_buffers(*buffers_of(wide))
+
+
+def text_columns(table: pa.Table) -> pa.Table:
+    """Arrow takes rows only from a column that it can put in one piece."""
+    return pa.table(list(map(as_texts, table.columns)), table.column_names)
+
+
+def prefixed(prefixes: pa.Array | pa.ChunkedArray | str, texts: pa.Array) -> pa.Array:
+    """With a colon in between."""
+    first = pa.scalar(prefixes) if isinstance(prefixes, str) else prefixes
+    parts = (part.cast(pa.large_string()) for part in (first, texts, pa.scalar(":")))
+    return as_texts(pc.binary_join_element_wise(*parts))
 
 
 def concatenated(texts: list[pa.Array]) -> pa.Array:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 from torch import Tensor
 
+from bigs2v.dataflow.texts import as_texts
 from bigs2v.denoiser.options import DenoiseOptions
 from bigs2v.denoiser.selection import FEWEST_LINKS, Links
 from bigs2v.readers.nodes import match, node_names
@@ -69,7 +70,7 @@ def listed_links(
     """The links in `validation` that are not the graph's, between nodes that have a vector."""
     kinds = None
     if "type" in nodes.column_names:
-        kinds = nodes["type"].combine_chunks().dictionary_encode().indices.to_numpy()
+        kinds = as_texts(nodes["type"]).dictionary_encode().indices.to_numpy()
     reading = run.config.dataset if run else None
     dataset = _edges_alone(reading or options.dataset, str(options.validation))
     with tempfile.TemporaryDirectory() as folder:

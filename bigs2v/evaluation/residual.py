@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from bigs2v.dataflow.texts import concatenated
 from bigs2v.readers.nodes import node_names
 from bigs2v.run.vectors.exports import FORMULA
 from bigs2v.store.holdout import Holdout
@@ -32,7 +33,7 @@ def write_residual(holdout: Holdout, path: Path) -> None:
             writer = pq.ParquetWriter(file, first.schema)
         else:
             relations = pa.array([own.name for own in holdout.store.relations], names.type)
-            writer = _csv_writer(file, first.schema, pa.concat_arrays([names, relations]))
+            writer = _csv_writer(file, first.schema, concatenated([names, relations]))
         with writer:
             for table in chain([first], tables):
                 writer.write_table(table)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
-from bigs2v.dataflow.spill import Array
+from bigs2v.dataflow.spill import Array, view
 from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers import edge_columns as columns
 from bigs2v.readers import edge_hints as hints
@@ -220,11 +220,11 @@ def _place_block(
 ) -> EdgeBlock:
     number, (weights, typed) = block
     # With one kind of node, the blocks of targets were numbered after those of sources.
-    targets = codes[1].of_block(number) if len(codes) == 2 else codes[0].of_block(count + number)
-    spill = codes[0].work.spill
-    sources, places = codes[0].of_block(number)[: len(targets)], find(typed.names, relations)
+    targets = codes[1].spilled(number) if len(codes) == 2 else codes[0].spilled(count + number)
+    sources = view(codes[0].spilled(number), slice(len(targets)))
+    spill, places = codes[0].work.spill, find(typed.names, relations)
     own = int(numbers[0]) if typed.codes is None else spill(numbers[places].take(typed.codes[:]))
-    return EdgeBlock(spill(sources), spill(targets), weights, own)
+    return EdgeBlock(sources, targets, weights, own)
 
 
 def _written_matrix_edges(source: Input, table: Table, options: DatasetOptions) -> Edges:
@@ -276,10 +276,8 @@ def _check_one_kind(
     kinds = [names.node_kind(table.name(column)) for column in ends]
     if not all(kinds) or kinds[0] == kinds[1]:
         return
-    seen = np.zeros((2, len(ids)), bool)
-    for block in range(2 * blocks):
-        seen[block // blocks, codes.of_block(block)] = True
-    if shared := pc.filter(ids, seen.all(axis=0))[:1].to_pylist():
+    seen = [codes.seen(range(first, first + blocks), len(ids)) for first in (0, blocks)]
+    if shared := pc.filter(ids, seen[0] & seen[1])[:1].to_pylist():
         types = ",".join(kind.replace(" ", "_") for kind in kinds)
         raise UserError(
             f"{table.path}: columns {table.listed([*ends])} seem to hold two kinds of node, yet "

@@ -48,6 +48,10 @@ class EdgeBlock(NamedTuple):
         return EdgeBlock(*ends, None, self.relations)
 
 
+def without_weights(work: Workspace, edges: list[EdgeBlock]) -> list[EdgeBlock]:
+    return work.map(partial(EdgeBlock.unweighted, work=work), edges, "Dropping weights")
+
+
 class NodeTypes(NamedTuple):
     codes: np.ndarray
     """Each node's place in `names`."""
@@ -251,7 +255,8 @@ def adjacency_edges(
         partial(_stored_edges, work, stored, origin, weighted), spans, "Checking edges"
     )
     if any(has_weights for _, has_weights in found):
-        return shape[0], [block if weighted else block.unweighted(work) for block, _ in found]
+        edges = [block for block, _ in found]
+        return shape[0], edges if weighted else without_weights(work, edges)
     return shape[0], [block._replace(weights=None) for block, _ in found]
 
 

@@ -34,6 +34,9 @@ class Kind:
     def rows_of(self, table: NodeAttributes) -> np.ndarray:
         return np.arange(len(table.ids)) if table is self.tables[0] else find(table.ids, self.ids)
 
+    def places_of(self, ids: pa.Array) -> np.ndarray:
+        return np.arange(len(ids)) if ids.equals(self.ids) else find(ids, self.ids)
+
     def attribute_names(self) -> list[str]:
         """Columns without a name are numbered through all tables."""
         names: list[str] = []
@@ -70,7 +73,7 @@ def joined(origin: str, lists: list[Edges], kinds: list[Kind], relations: list[R
     blocks: list[EdgeBlock] = []
     for edges in lists:
         ends = zip(edges.ids, map(places.__getitem__, edges.kinds), strict=True)
-        positions = [firsts[at] + find(ids, kinds[at].ids) for ids, at in ends]
+        positions = [firsts[at] + kinds[at].places_of(ids) for ids, at in ends]
         own = [numbers[name] for name in edges.relations] if relations else [0]
         blocks += edges.blocks(positions, np.array(own, np.int16))
     graph = Graph(origin, concatenated([kind.ids for kind in kinds]), blocks, relations=relations)

@@ -123,7 +123,8 @@ class PartedMatrix:
         return self.moved(places[0], places[1], (len(rows), len(columns)))
 
     def to_csr(self) -> sp.csr_array:
-        return assemble_sparse(self.parts, self.shape)
+        found = self.work.map(entries, self.parts, "Fetching attributes")
+        return assemble_sparse((SparsePart(*own) for own in found), self.shape)
 
 
 def _move_entries(work: Workspace, rows: Array, columns: Array, part: SparsePart) -> SparsePart:

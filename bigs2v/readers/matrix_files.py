@@ -1,10 +1,13 @@
 """Files that hold one matrix: NumPy's .npy, SciPy's .npz and Matrix Market's .mtx."""
 
+import math
 import os
 import shutil
+import struct
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +16,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from bigs2v.dataflow.spill import Array, DiskArray
-from bigs2v.dataflow.workspace import SPILL_FROM_BYTES, Workspace
+from bigs2v.dataflow.workspace import IN_MEMORY, SPILL_FROM_BYTES, Workspace
 from bigs2v.readers.graph import StoredMatrix
 from bigs2v.support.errors import UserError
 from bigs2v.tables.arrow_table import open_frame
@@ -47,27 +50,62 @@ def load_array(work: Workspace, file: Member) -> Array:
         return np.lib.format.read_array(stream)
 
 
-def _array_at(path: Path, origin: Member) -> Array:
-    with reading(origin):
-        mapped = np.lib.format.open_memmap(path, "r")
-    if mapped.nbytes < SPILL_FROM_BYTES or not mapped.shape:
-        return np.array(mapped)
-    # A row of a Fortran array is spread over the whole file.
-    is_by_row = mapped.flags.c_contiguous
-    return DiskArray(path, mapped.dtype, mapped.shape, mapped.offset) if is_by_row else mapped
+def _array_at(path: Path, origin: object, start: int = 0, size: int | None = None) -> Array:
+    """From the .npy that takes `size` bytes of a file, or all."""
+    with reading(origin), path.open("rb") as file:
+        file.seek(start)
+        is_first = np.lib.format.read_magic(file) == (1, 0)
+        read = (
+            np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+        )
+        shape, is_by_column, dtype = read(file)
+        offset, count = file.tell(), math.prod(shape) * dtype.itemsize
+        stop = file.seek(0, os.SEEK_END) if size is None else start + size
+        if not dtype.hasobject and not 0 <= count <= stop - offset:
+            raise ValueError("it is shorter than its header says")
+        if count < SPILL_FROM_BYTES or not shape or dtype.hasobject:
+            file.seek(start)
+            return np.lib.format.read_array(file)
+        # A row of a Fortran array is spread over the whole file.
+        if is_by_column and len(shape) > 1:
+            return np.memmap(path, dtype, "r", offset, shape, "F")
+    return DiskArray(path, dtype, shape, offset)
+
+
+def _member_place(work: Workspace, file: Path, name: str) -> tuple[Path, int, int]:
+    """The file that has a member of an archive without compression, where, and its size."""
+    with open_archive(file) as archive:
+        member = archive.getinfo(name)
+        if member.compress_type != zipfile.ZIP_STORED:
+            return _copied(work, zipfile.Path(archive, name)) or file, 0, member.file_size
+        with archive.open(name) as stream:
+            while stream.read(1 << 20):  # which checks it
+                pass
+    with file.open("rb") as raw:
+        # The lengths of a name and of extras end the member's own header, and those two follow.
+        raw.seek(member.header_offset + 26)
+        skipped = sum(struct.unpack("<HH", raw.read(4)))
+        return file, raw.tell() + skipped, member.file_size
 
 
 class Arrays:
     """The arrays of a .npz file, each read when it is asked for."""
 
-    def __init__(self, work: Workspace, archive: zipfile.ZipFile) -> None:
-        self._work, self._archive = work, archive
+    def __init__(self, work: Workspace, archive: zipfile.ZipFile, file: Member) -> None:
+        self._work, self._archive, self._file = work, archive, file
         self.names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
 
     def __getitem__(self, key: str) -> Array:
         if key not in self.names:
             raise KeyError(key)
-        return load_array(self._work, zipfile.Path(self._archive, f"{key}.npy"))
+        work, member = self._work, zipfile.Path(self._archive, name := f"{key}.npy")
+        if self._archive.getinfo(name).file_size < SPILL_FROM_BYTES:
+            work = IN_MEMORY
+        if work.scratch is None or isinstance(self._file, zipfile.Path):
+            return load_array(work, member)
+        find = partial(_member_place, work, self._file.absolute())
+        ((path, start, size),) = work.map(find, [name], f"Reading {self._file.name}")
+        return _array_at(path, member, start, size)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)
@@ -101,7 +139,7 @@ def open_arrays(work: Workspace, file: Member) -> Iterator[Arrays]:
     # An archive is read out of order, and each step back in a member of another inflates it again.
     copy = None if isinstance(file, os.PathLike) else _copied(work, file)
     with open_archive(file, copy) as archive:
-        yield Arrays(work, archive)
+        yield Arrays(work, archive, file)
     if copy:
         copy.unlink()
 

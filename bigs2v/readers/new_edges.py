@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bigs2v.readers.edges import NO_OUTLINE, Edges, read_edges
-from bigs2v.readers.graph import EdgeBlock
+from bigs2v.readers.graph import EdgeBlock, without_weights
 from bigs2v.readers.outline import EdgeFile, edge_files, own_options
 from bigs2v.readers.relations import ONLY_RELATION, Relation, places_of, relations_of
 from bigs2v.support.configs import items
@@ -133,7 +133,7 @@ class NewEdges:
         if not weightless.issuperset(edges.relations) or edges.source is None:
             return edges
         work, place = edges.source.work, edges.blocks
-        return replace(edges, blocks=lambda *to: [block.unweighted(work) for block in place(*to)])
+        return replace(edges, blocks=lambda *to: without_weights(work, place(*to)))
 
 
 def _ends(relation: Relation) -> list[str]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from bigs2v.dataflow.texts import concatenated, prefixed
 from bigs2v.dataflow.workspace import IN_MEMORY
 from bigs2v.readers.attributes.files import read_table, resolve
 from bigs2v.readers.attributes.node_attributes import NodeAttributes
@@ -133,8 +133,8 @@ def _check_kinds(
     described: Collection[str],
 ) -> None:
     ids = united([kind.ids for kind in kinds])
-    names = [pc.binary_join_element_wise(kind.name, ids, ":") for kind in kinds]
-    is_trained = find_trained(pa.concat_arrays(names)).reshape(len(kinds), -1) >= 0
+    names = [prefixed(kind.name, ids) for kind in kinds]
+    is_trained = find_trained(concatenated(names)).reshape(len(kinds), -1) >= 0
     known = {
         kind.name: united([ids.filter(trained), *(table.ids for table in kind.tables)])
         for kind, trained in zip(kinds, is_trained, strict=True)

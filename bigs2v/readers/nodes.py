@@ -4,20 +4,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bigs2v.dataflow.texts import as_texts, prefixed
 from bigs2v.readers.graph import find
 
 
 def table_of_nodes(ids: pa.Array, types: tuple[np.ndarray, list[str]] | None = None) -> pa.Table:
     if types is None:
-        return pa.table({"id": ids})
-    return pa.table({"id": ids, "type": pa.array(types[1], pa.string()).take(types[0])})
+        return pa.table({"id": as_texts(ids)})
+    kinds = pa.array(types[1], pa.large_string()).take(types[0])
+    return pa.table({"id": as_texts(ids), "type": as_texts(kinds)})
 
 
 def node_names(nodes: pa.Table) -> pa.Array:
     """One text for each node: `17`, or with a type `user:17`."""
     if "type" not in nodes.column_names:
-        return nodes["id"].combine_chunks()
-    return pc.binary_join_element_wise(nodes["type"], nodes["id"], ":").combine_chunks()
+        return as_texts(nodes["id"])
+    return prefixed(nodes["type"], nodes["id"])
 
 
 def loosely(texts: pa.Array) -> pa.Array:

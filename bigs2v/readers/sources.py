@@ -10,7 +10,7 @@ from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers import generated
 from bigs2v.readers.attributes.schema import Known
 from bigs2v.readers.edge_list import read_edge_list
-from bigs2v.readers.graph import Graph
+from bigs2v.readers.graph import Graph, without_weights
 from bigs2v.readers.outline import edge_files
 from bigs2v.readers.published import catalogue as published
 from bigs2v.readers.published import download, layouts
@@ -117,7 +117,7 @@ def _published_graph(options: DatasetOptions) -> Source:
     def read(work: Workspace) -> Graph:
         found = source.read(work)
         if name in published.UNWEIGHTED:
-            found.edges = [block.unweighted(work) for block in found.edges]
+            found.edges = without_weights(work, found.edges)
         return found
 
     return replace(source, name=name, read=read)

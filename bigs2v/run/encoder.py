@@ -14,6 +14,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from bigs2v.dataflow.texts import text_columns
 from bigs2v.model.architecture import Architecture
 from bigs2v.model.calibration import Calibration
 from bigs2v.model.recipe import Recipe
@@ -169,7 +170,8 @@ class Encoder:
         """In the order of the weights' rows."""
         if "nodes" not in self._tables:
             return as_table(self.tensor("nodes").numpy())
-        return pa.concat_tables(as_table(each.verified()) for each in self._tables["nodes"].pieces)
+        pieces = (as_table(each.verified()) for each in self._tables["nodes"].pieces)
+        return text_columns(pa.concat_tables(pieces, promote_options="permissive"))
 
     def _damaged(self, cause: str | None = None) -> UserError:
         forget(self.path)

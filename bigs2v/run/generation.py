@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bigs2v.dataflow.texts import text_columns
 from bigs2v.run.folder import Run
 from bigs2v.run.vectors.embeddings import source_of
 from bigs2v.run.vectors.mapped import Vectors
@@ -99,7 +100,7 @@ class Generation:
             raise UserError(f"cannot read embeddings from {self}: {error}") from error
 
     def read_nodes(self) -> pa.Table:
-        return self._columns("id", "type")
+        return text_columns(self._columns("id", "type"))
 
     def _columns(self, *names: str) -> pa.Table:
         """Only a graph with two kinds of node has `type`."""

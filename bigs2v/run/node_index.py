@@ -26,7 +26,7 @@ def index_arrays(nodes: pa.Table) -> Arrays:
     offsets, utf8 = buffers_of(as_texts(nodes["id"]))
     arrays, kinds = {"offsets": offsets, "utf8": utf8}, []
     if "type" in nodes.column_names:
-        types = nodes["type"].combine_chunks().dictionary_encode()
+        types = as_texts(nodes["type"]).dictionary_encode()
         arrays["kinds"] = types.indices.to_numpy().astype(np.int8)
         kinds = types.dictionary.to_pylist()
     return arrays | {"kind_names": np.frombuffer(json.dumps(kinds).encode(), np.uint8)}
@@ -69,7 +69,7 @@ class NodeIndex:
         if self.order is not None and len(names) * NODES_PER_SEARCH <= len(self):
             names = names.to_pylist() if isinstance(names, pa.Array) else names
             return np.array([self._search(name, self.order) for name in names], np.int64)
-        names = pa.array(names, pa.string())
+        names = pa.array(names, self._names.type)
         # Hashing the few names and looking every node up is quicker than the other way round.
         if 4 * len(names) > len(self):
             return find(names, self._names).astype(np.int64)

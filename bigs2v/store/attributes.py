@@ -32,6 +32,7 @@ KEPT_DENSE_FROM = 0.1
 VALUES_PER_BAND = 1 << 22
 # A column this many times the size of a typical one would swamp the rest of its row.
 OUTSIZED = 10
+ROWS_OF_A_KIND = 30
 
 
 @dataclass
@@ -57,17 +58,18 @@ class Bands(NamedTuple):
     exchanges: list[tuple[np.ndarray | None, Exchange]]
     """One for the sparse parts, and one for the dense parts of each set of columns."""
     step: int
+    height: int
     width: int
 
     @classmethod
-    def of(cls, work: Workspace, cuts: list[Cut], step: int, width: int) -> "Bands":
+    def of(cls, work: Workspace, cuts: list[Cut], step: int, shape: tuple[int, int]) -> "Bands":
         alike: dict[bytes | None, list[Cut]] = {}
         for cut in cuts:
             alike.setdefault(None if cut.columns is None else cut.columns.tobytes(), []).append(cut)
         exchanges = [
             (own[0].columns, work.exchange([cut.pieces for cut in own])) for own in alike.values()
         ]
-        return cls(exchanges, step, width)
+        return cls(exchanges, step, *shape)
 
     def dense(self, span: slice) -> np.ndarray:
         return assemble_dense(self._parts(span), (length(span), self.width))
@@ -82,6 +84,23 @@ class Bands(NamedTuple):
                     yield SparsePart(rows - span.start, *rest)
                 else:
                     yield DensePart(rows - span.start, columns, rest[0])
+
+
+class Sample(NamedTuple):
+    """The rows are shuffled, so the first band is fair. A small kind needs later rows too."""
+
+    rows: np.ndarray
+    kinds: np.ndarray
+
+    @classmethod
+    def of(cls, graph: Graph, row_of: np.ndarray, step: int) -> "Sample":
+        rows, kinds = np.arange(min(step, len(row_of))), np.zeros(len(row_of), np.int8)
+        if graph.types is not None:
+            kinds[row_of] = graph.types.codes
+        # The stores of two kinds stay as they were.
+        for kind in range(len(graph.types.names)) if graph.types and kinds.max() > 1 else ():
+            rows = np.union1d(rows, np.flatnonzero(kinds == kind)[:ROWS_OF_A_KIND])
+        return cls(rows, kinds[rows])
 
 
 def write_attributes(
@@ -107,7 +126,7 @@ def write_attributes(
     rows_of = work.shared(row_of.astype(np.int32, copy=False))
     cut = partial(_cut, work, graph.origin, rows_of, step, len(spans))
     cuts = work.map(cut, matrix.parts, "Shuffling attributes")
-    nonzeros, bands = sum(cut.nonzeros for cut in cuts), Bands.of(work, cuts, step, width)
+    nonzeros, bands = sum(cut.nonzeros for cut in cuts), Bands.of(work, cuts, step, shape)
 
     dense_from = {None: DENSE_FROM, "dense": KEPT_DENSE_FROM, "sparse": np.inf}[earlier_layout]
     layout = "dense" if nonzeros >= dense_from * nodes * width else "sparse"
@@ -121,11 +140,8 @@ def write_attributes(
         parts = Joined(columns).__getitem__, Joined(values).__getitem__
         writer.csr("attributes", indptr, width, *parts, "<f4")
         empty_rows = int((np.diff(indptr) == 0).sum())
-    # The rows are shuffled, so the first band is a fair sample.
-    sampled = np.flatnonzero(row_of < step)
-    kinds = None if graph.types is None else graph.types.codes[sampled[row_of[sampled].argsort()]]
-    judge = partial(_measurements, bands, layout, graph.symbolic, kinds)
-    (numeric,) = work.map(judge, spans[:1], "Finding measurements")
+    judge = partial(_measurements, bands, layout, graph.symbolic)
+    (numeric,) = work.map(judge, [Sample.of(graph, row_of, step)], "Finding measurements")
     if numeric.any():
         writer.array("numeric_attributes", np.flatnonzero(numeric), "<i4")
     work.discard(*(array for _, own in bands.exchanges for array in own.arrays()))
@@ -167,27 +183,28 @@ def _empty_rows(rows: np.ndarray) -> int:
 
 
 def _measurements(
-    bands: Bands, layout: str, symbolic: np.ndarray | None, kinds: np.ndarray | None, span: slice
+    bands: Bands, layout: str, symbolic: np.ndarray | None, sample: Sample
 ) -> np.ndarray:
     """The columns that measure something on a scale of their own, unlike flags and word counts."""
+    numbers, places = np.divmod(sample.rows, bands.step)
+    read = bands.dense if layout == "dense" else bands.sparse
+    spans = blocks(bands.height, bands.step)
+    parts = [read(spans[number])[places[numbers == number]] for number in np.unique(numbers)]
     if layout == "dense":
-        rows = bands.dense(span)
-        numeric = ((rows != 0) & (rows != 1)).any(axis=0)
+        numeric = np.any([((rows != 0) & (rows != 1)).any(axis=0) for rows in parts], axis=0)
     else:
-        numeric = _sparse_measurements(bands.sparse(span), symbolic, kinds)
+        numeric = _sparse_measurements(sp.vstack(parts, "csr"), symbolic, sample.kinds)
     return numeric if symbolic is None else numeric & ~symbolic
 
 
 def _sparse_measurements(
-    sample: sp.csr_array, symbolic: np.ndarray | None, kinds: np.ndarray | None
+    sample: sp.csr_array, symbolic: np.ndarray | None, kinds: np.ndarray
 ) -> np.ndarray:
-    rows, width = sample.shape
-    is_flag = np.zeros(width, bool)
+    is_flag = np.zeros(sample.shape[1], bool)
     is_flag[sample.indices] = True
     is_flag[sample.indices[sample.data != 1]] = False
     if symbolic is not None and symbolic.any():
         return ~is_flag
-    kinds = np.zeros(rows) if kinds is None else kinds
     found = [_unlike_word_counts(sample[kinds == kind]) for kind in np.unique(kinds)]
     return ~is_flag & np.any(found, axis=0)
 

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,11 @@ import pyarrow as pa
 import scipy.sparse as sp
 import xxhash
 
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.graph import Graph
 from bigs2v.readers.sources import Source
+from bigs2v.support.errors import UserError
+from bigs2v.support.files import is_remote
 from bigs2v.tables.failures import reading
 from bigs2v.tables.options import EXECUTION_KEYS, FILE_KEYS, DatasetOptions
 
@@ -26,7 +30,8 @@ FIRST_FORMAT = 1
 
 def source_fingerprints(source: Source, options: DatasetOptions) -> list[str]:
     """Today's, then that of the bytes and keys alone, which named the first readers' stores."""
-    files = {role: _file_digest(path) for role, path in source.files.items()}
+    digests = _file_digests(list(source.files.values()), options.scheduler)
+    files = dict(zip(source.files, digests, strict=True))
     plain = _digest([source.revision, _reading_keys(options), files])
     # Without files, the source's own revision stands for its reader too.
     return [_digest([READER_REVISION, plain, source.forms]), plain] if files else [plain]
@@ -74,6 +79,17 @@ def _table_digest(table: pa.Table) -> str:
     with pa.ipc.new_stream(sink, table.schema) as stream:
         stream.write_table(table)
     return sink.digest.hexdigest()
+
+
+def _file_digests(paths: list[Path], scheduler: str | None) -> list[str]:
+    """A cluster's workers read remote files. A store that exists is found without them too."""
+    if scheduler is not None and any(map(is_remote, paths)):
+        from bigs2v.dataflow.cluster import attached
+
+        paths = [path.absolute() for path in paths]
+        with suppress(UserError), attached(scheduler, paths) as cluster:
+            return Workspace(None, cluster).map(_file_digest, paths, "Reading the input")
+    return list(map(_file_digest, paths))
 
 
 def _file_digest(path: Path) -> str:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from bigs2v.dataflow.texts import text_columns
 from bigs2v.distributed.world import World
 from bigs2v.model.architecture import Architecture
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
@@ -72,7 +73,10 @@ class Export:
         anchors = max(0, self.settings.recipe.constants.anchor_rows - rows.start)
         self.keep("anchors", vectors[:anchors].float())
         ids = [
-            (as_bytes(nodes[own]), slice(rows.start + own.start, rows.start + own.stop))
+            (
+                as_bytes(text_columns(nodes[own])),
+                slice(rows.start + own.start, rows.start + own.stop),
+            )
             for own in blocks(len(nodes), PIECE_NODES)
         ]
         self._keep("nodes", ids)
@@ -130,7 +134,7 @@ def _in_input_order(
     for group in blocks(count, GROUP_ROWS):
         own = slice(*positions.searchsorted([group.start, group.stop]))
         taken = vectors.index_select(0, torch.from_numpy(order[own]).to(vectors.device))
-        ids, values = nodes.take(order[own]), taken.float().cpu().numpy()
+        ids, values = text_columns(nodes.take(order[own])), taken.float().cpu().numpy()
         if world.size == 1:
             yield ids, values
             continue

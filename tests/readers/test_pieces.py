@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import scipy.sparse as sp
 
 from bigs2v.dataflow import workspace
 from bigs2v.dataflow.numbering import number_texts, scatter
@@ -111,3 +112,13 @@ def test_natural_order_holds_beyond_the_first_bytes():
     texts = {draw.choice(starts) + "".join(draw.choices(ends, k=n % 5)) for n in range(3000)}
     expected = sorted(texts, key=lambda text: (len(text) if text.isdecimal() else 999, text))
     assert natural_order(pa.array(sorted(texts, key=lambda t: t[::-1]))).to_pylist() == expected
+
+
+def test_a_flipped_bit_in_an_archive_is_found_without_a_copy(build):
+    sp.save_npz("a.npz", sp.eye_array(30_000, k=1, format="csr"), compressed=False)
+    assert build(edges=Path("a.npz")).nonzeros == 30_000 + 2 * 29_999
+    content = bytearray(Path("a.npz").read_bytes())
+    content[50_000] ^= 1
+    Path("a.npz").write_bytes(content)
+    with pytest.raises(UserError, match="Bad CRC"):
+        build(edges=Path("a.npz"))

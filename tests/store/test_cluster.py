@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import scipy.sparse as sp
 
 from benchmarks.preprocess import cluster as local_cluster
 from bigs2v.dataflow import cluster, numbering, spill, workspace
@@ -64,13 +65,18 @@ def write_edges(name):
     ends = np.random.default_rng(0).integers(500, size=(2, 200_000))
     if name == "edges.parquet":
         pq.write_table(pa.table([*ends], ["from", "to"]), name, row_group_size=50_000)
+    elif name.endswith(".npz"):
+        matrix = sp.coo_array((np.ones(ends.shape[1]), ends)).tocsr()
+        sp.save_npz(name, matrix, compressed=name == "packed.npz")
     else:
         text = ("from,to\n" + "".join(f"n{a},n{b}\n" for a, b in ends.T.tolist())).encode()
         Path(name).write_bytes(gzip.compress(text, 1) if name.endswith(".gz") else text)
     return DatasetOptions(name="files", edges=name)
 
 
-@pytest.mark.parametrize("name", ["edges.csv", "edges.csv.gz", "edges.parquet"])
+@pytest.mark.parametrize(
+    "name", ["edges.csv", "edges.csv.gz", "edges.parquet", "plain.npz", "packed.npz"]
+)
 def test_no_edges_pass_through_the_client(address, monkeypatch, name):
     options, passed = write_edges(name), []
     monkeypatch.setattr(pieces, "BLOCK_BYTES", 1 << 20)
@@ -84,7 +90,7 @@ def test_no_edges_pass_through_the_client(address, monkeypatch, name):
 
     monkeypatch.setattr(cluster.Cluster, "run", counted)
     with monkeypatch.context() as patch:
-        patch.setattr(spill.DiskArray, "__getitem__", None)
+        patch.setattr(spill.DiskArray, "__getitem__", None)  # in this process alone
         there = ensure_store(replace(options, scheduler=address), Path("there"))
     assert max(passed) < 200_000  # a byte for each edge
     assert files_of(there) == files_of(ensure_store(options, Path("here")))

@@ -11,6 +11,7 @@ from bigs2v.dataflow import workspace
 from bigs2v.readers import graph, matrices
 from bigs2v.store import arrays, attributes, structure
 from bigs2v.store.build import store_from_arrays
+from bigs2v.store.format import shuffled_positions
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
 from tests.store.oracle import dense, normalised, unshuffled
@@ -139,3 +140,13 @@ def test_bad_arrays_are_refused(tmp_path, arguments, message):
     with pytest.raises(UserError, match=message):
         store_from_arrays(tmp_path, "g", **{"adjacency": np.eye(2), **arguments})
     assert not [path for path in tmp_path.iterdir() if path.is_dir()]
+
+
+def test_a_small_kind_is_judged_on_its_own_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "CHUNK_BYTES", 256)
+    monkeypatch.setattr(attributes, "VALUES_PER_BAND", 50)
+    kinds, values = np.arange(300) % 2, np.zeros((300, 2))
+    values[:, 0], last = 1, shuffled_positions(300)[-3:]
+    kinds[last], values[last, 1] = 2, 7.5
+    path = store_from_arrays(tmp_path, "g", sp.eye_array(300, k=1), values, types=(kinds, "abc"))
+    assert Store(path).numeric_attributes().tolist() == [False, True]

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from bigs2v.answers.links.queries import Described, Lists, Queries, Views
 from bigs2v.answers.links.wiring import Wiring
+from bigs2v.dataflow.texts import as_texts
 from bigs2v.readers.graph import Graph, find
 from bigs2v.readers.nodes import node_names, table_of_nodes
 from bigs2v.run.node_index import NodeIndex
@@ -68,4 +69,4 @@ def renumbered(lists: Lists, numbers: np.ndarray) -> Lists:
 def kinds_in(nodes: pa.Table, known: NodeIndex) -> np.ndarray:
     if not known.kind_names:
         return np.zeros(len(nodes), np.int64)
-    return find(nodes["type"].combine_chunks(), pa.array(known.kind_names))
+    return find(as_texts(nodes["type"]), pa.array(known.kind_names))

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bigs2v.dataflow.texts import text_columns
 from bigs2v.support.files import arrow_file
 from bigs2v.support.ranges import blocks
 
@@ -48,7 +49,7 @@ def write_groups(
         for nodes, vectors in groups:
             flat = vectors.astype(np.float32, copy=False).ravel()
             lists = pa.FixedSizeListArray.from_arrays(flat, vectors.shape[1])
-            table = nodes.append_column("embedding", lists)
+            table = text_columns(nodes).append_column("embedding", lists)
             if writing is None:
                 schema = table.schema.with_metadata({SOURCE_KEY: source} if source else {})
                 writer = stack.enter_context(pq.ParquetWriter(path, schema, **options))

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from bigs2v.dataflow.texts import as_texts
 from bigs2v.readers.nodes import node_names
 from bigs2v.run.vectors.embeddings import GROUP_ROWS
 from bigs2v.run.vectors.files import ids_file, metadata_file
@@ -45,7 +46,7 @@ class Source:
     def blocks(self) -> Iterator[tuple[pa.Array, pa.FixedSizeListArray]]:
         start = 0
         for batch in self.batches(BLOCK_ROWS):
-            yield self.names[start : start + len(batch)], batch["embedding"]
+            yield as_texts(self.names[start : start + len(batch)]), batch["embedding"]
             start += len(batch)
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from bigs2v.dataflow.texts import text_columns
 from bigs2v.readers.nodes import match, node_names, table_of_nodes
 from bigs2v.run.generation import Generation
 from bigs2v.run.vectors.mapped import Vectors
@@ -109,7 +110,7 @@ def _parquet(path: Path) -> tuple[pa.Table | None, np.ndarray]:
     names = [name for name in ("id", "type") if name in table.column_names]
     if any(table[name].null_count for name in names):
         raise ValueError(f"some of its rows have no {' or '.join(names)}")
-    return pa.table({name: table[name].cast(pa.string()) for name in names}), vectors
+    return text_columns(table.select(names)), vectors
 
 
 def _npy(path: Path) -> tuple[pa.Table | None, np.ndarray]:
@@ -120,7 +121,7 @@ def _npy(path: Path) -> tuple[pa.Table | None, np.ndarray]:
 def _listed(path: Path, rows: int) -> pa.Table:
     if len(ids := read_ids(path)) != rows:
         raise ValueError(f"it has {rows:,} rows, and {path} {len(ids):,} ids")
-    return table_of_nodes(pa.array(ids, pa.string()))
+    return table_of_nodes(pa.array(ids, pa.large_string()))
 
 
 def _npz(path: Path) -> tuple[pa.Table | None, np.ndarray]:
@@ -132,7 +133,7 @@ def _npz(path: Path) -> tuple[pa.Table | None, np.ndarray]:
         return None, arrays[0]
     if ranks != [1, 2] or len(arrays[0]) != len(arrays[1]) or arrays[0].dtype.kind == "f":
         raise ValueError("it must hold a matrix, an id for each of its rows, and nothing else")
-    return table_of_nodes(pa.array(arrays[0]).cast(pa.string())), arrays[1]
+    return table_of_nodes(pa.array(arrays[0])), arrays[1]
 
 
 def _table(path: Path) -> tuple[pa.Table | None, np.ndarray]:
@@ -168,7 +169,7 @@ def _word2vec_text(path: Path) -> tuple[pa.Table | None, np.ndarray]:
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from error
         ids.append(name)
-    return table_of_nodes(pa.array(ids, pa.string())), vectors
+    return table_of_nodes(pa.array(ids, pa.large_string())), vectors
 
 
 def _word2vec_binary(path: Path) -> tuple[pa.Table | None, np.ndarray]:
@@ -180,4 +181,4 @@ def _word2vec_binary(path: Path) -> tuple[pa.Table | None, np.ndarray]:
         ids.append(content[at:space].lstrip(b"\n").decode())
         vectors.append(np.frombuffer(content, "<f4", width, space + 1))
         at = space + 1 + 4 * width
-    return table_of_nodes(pa.array(ids, pa.string())), np.array(vectors)
+    return table_of_nodes(pa.array(ids, pa.large_string())), np.array(vectors)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from bigs2v.dataflow.texts import as_texts
 from bigs2v.readers.nodes import table_of_nodes
 
 ID_NAME = re.compile(r"(.*[_ .-])?(id|node|name)", re.I)
@@ -45,7 +46,7 @@ def read_vector_table(path: Path, delimiter: str) -> tuple[pa.Table, np.ndarray]
             column_types={str(id_place): pa.string()} | dict.fromkeys(numbers, pa.float32())
         ),
     )
-    ids = table[str(id_place)].combine_chunks()
+    ids = as_texts(table[str(id_place)])
     fractions = pc.match_substring_regex(ids, r"^-?\d*\.\d+([eE][-+]?\d+)?$")
     if not named and 0 not in unnamed and 2 * fractions.true_count > len(ids):
         raise ValueError(
