@@ -35,7 +35,7 @@ from bigs2v.model.lines import Lines
 from bigs2v.model.middle import Middle, replicate
 from bigs2v.model.objective import PENALTY, Loss, Objective, dense_loss, dot, sparse_loss
 from bigs2v.model.randomness import Dropout
-from bigs2v.model.weights import TABLES, TableGradient, Update, Weights
+from bigs2v.model.weights import TableGradient, Update, weights_of
 
 
 class Autoencoder:
@@ -49,7 +49,7 @@ class Autoencoder:
         self.architecture, self.world, self.precision = architecture, world, precision
         self.kernels = kernels_for(world.device)
         self.weights = {
-            name: (TABLES[optimiser] if layout.shard else Weights)(layout, world.device, precision)
+            name: weights_of(layout, world.device, precision, optimiser)
             for name, layout in architecture.layouts(world).items()
         }
         self.gains = {name: w for name, w in self.weights.items() if w.layout.term == TERMS}
@@ -224,9 +224,10 @@ class _Step:
     def descend(self) -> dict[str, Loss]:
         model, losses = self.model, {}
         totals = model.world.sum_each(self.totals)
-        factors = {
-            side: grams.factors(2 * totals[side], self.objective.gram_rank) for side in self.pulls
-        }
+        rank, margin = self.objective.gram_rank, self.update.constants.gram_margin
+        if rank and margin is not None:
+            rank = min(rank, model.architecture.widths[-1] + margin)
+        factors = {side: grams.factors(2 * totals[side], rank) for side in self.pulls}
         penalty = model.zeros().double()
         for name, table in self.outputs.items():
             term, side = self.objective.terms[name], self.side[name]

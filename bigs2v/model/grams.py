@@ -1,20 +1,30 @@
 """The two Gram matrices of the loss, HᵀH and WᵀW: exact, sampled, or cut in rank."""
 
+from itertools import combinations_with_replacement
+
 import torch
 from torch import Tensor
 
 from bigs2v.model.kernels import kernels_for
 from bigs2v.model.weights import Weights
-from bigs2v.support.ranges import blocks
+from bigs2v.support.ranges import blocks, cut
 
 GRAM_BLOCK_ROWS = 1 << 15
+# A wide Gram matrix is made of panels, and each pair of them is multiplied once.
+PANEL_COLUMNS = 250
 
 
 def add(matrix: Tensor, gram: Tensor) -> None:
     """gram += matrixᵀ matrix."""
     matmul = kernels_for(matrix.device).matmul
     for rows in blocks(len(matrix), GRAM_BLOCK_ROWS):
-        gram += matmul(matrix[rows].T, matrix[rows])
+        panels = cut(len(gram), max(1, len(gram) // PANEL_COLUMNS))
+        parts = [matrix[rows, columns].contiguous() for columns in panels]
+        for one, other in combinations_with_replacement(range(len(panels)), 2):
+            product = matmul(parts[one].T, parts[other])
+            gram[panels[one], panels[other]] += product
+            if one != other:
+                gram[panels[other], panels[one]] += product.T
 
 
 def of_table(table: Weights, sampled: int | None, step: int) -> Tensor:

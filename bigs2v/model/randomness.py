@@ -59,7 +59,9 @@ class Dropout:
         return bool(self.rate or self.without_structure or self.without_attributes)
 
     def _apply(self, values: Tensor, draws: Tensor) -> Tensor:
-        return torch.where(draws > _quantile(self.rate), values, 0).mul_(1 / (1 - self.rate))
+        # Unlike `where`, this has no branch for a CPU to mispredict.
+        kept = draws.gt_(_quantile(self.rate)).to(values.dtype)
+        return kept.mul_(values).mul_(1 / (1 - self.rate))
 
     def _hashes(
         self, term: str, rows: slice, columns: slice, device: torch.device
@@ -84,7 +86,9 @@ def _quantile(share: float) -> int:
 def _hash(numbers: slice, key: int, device: torch.device) -> Tensor:
     """An odd int32 for each number. The products are meant to wrap."""
     state = torch.arange(key + numbers.start, key + numbers.stop, device=device)
-    for multiplier in (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D, 0x27BB2EE687B0B0FD):
-        state *= multiplier
-        state ^= (state >> 32) & 0xFFFFFFFF
-    return state.to(torch.int32) | 1
+    # On a CPU, a piece stays in cache through all of its passes.
+    for piece in state.split(1 << 16) if device.type == "cpu" else [state]:
+        for multiplier in (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D, 0x27BB2EE687B0B0FD):
+            piece *= multiplier
+            piece ^= (piece >> 32).bitwise_and_(0xFFFFFFFF)
+    return state.to(torch.int32).bitwise_or_(1)

@@ -198,5 +198,9 @@ class LightTable(Weights):
             )
 
 
-# By the values of `recipe.optimiser`. Replicated matrices are small, and always under Adam.
-TABLES: dict[str, type[Weights]] = {"adam": Weights, "rmsprop": LightTable}
+def weights_of(
+    layout: Layout, device: torch.device, precision: torch.dtype, optimiser: str
+) -> Weights:
+    """Replicated matrices are small, and always under Adam."""
+    kind = LightTable if layout.shard and optimiser == "rmsprop" else Weights
+    return kind(layout, device, precision)

@@ -37,3 +37,4 @@ recipe:
     structure_rate: 1.25
     attributes_rate: 0.5
     input_decay: 0.5
+    gram_margin: 16

@@ -82,8 +82,9 @@ class Kernels(Protocol):
     ) -> None:
         """One step of row-wise RMSprop, with the gradient `sparse @ dense + addend`.
 
-        The penalty, the decay and `norms` are as in `adam`. The gradient's columns are then
-        multiplied by `scales`. In bf16, row i is rounded by noise from the number `key + i` alone.
+        The penalty and the decay are as in `adam`, and so is `norms` where there is a penalty. The
+        gradient's columns are then multiplied by `scales`. In bf16, row i is rounded by noise
+        that comes from the number `key + i` alone.
         """
 
 

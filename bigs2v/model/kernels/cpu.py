@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from llvmlite import ir
 from numba import extending, prange, types
+from numba.core import cgutils
 from torch import Tensor
 
 from bigs2v.model.kernels import Rates
@@ -21,10 +22,10 @@ from bigs2v.model.sparse import Csr
 from bigs2v.support.compiling import compiled
 
 BLOCK_WEIGHTS = 1 << 20
-# How many entries ahead a sparse product asks for its rows, and for how much of each.
-AHEAD, PREFETCHED_LINES = 12, 5
-# So many rows share a buffer for their gradient.
-BUFFERED_ROWS = 64
+# How many entries ahead a sparse product asks for its rows: fewer where a row has more bytes.
+AHEAD, WIDE_AHEAD, NARROW_BYTES = 28, 10, 640
+# So much of a gradient stays in the first-level cache.
+BUFFERED_WEIGHTS = 1 << 12
 # An unsigned index spares the check for a negative one.
 _at = np.uintp
 _parallel = partial(compiled, parallel=True)
@@ -161,8 +162,8 @@ def _rounded(context: Any, like: Any, number: Any, noise: Any) -> Any:
 
 
 @intrinsic
-def _prefetch(context: Any, matrix: Any, row: Any) -> Any:
-    """Start fetching a row's first cache lines. The hardware then follows a longer row itself."""
+def _prefetch(context: Any, matrix: Any, row: Any, size: Any) -> Any:
+    """Start fetching so many bytes of a row."""
 
     def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> None:
         array = target.make_array(signature.args[0])(target, builder, arguments[0])
@@ -172,45 +173,54 @@ def _prefetch(context: Any, matrix: Any, row: Any) -> Any:
         pointer = ir.IntType(8).as_pointer()
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         fetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        for line in range(PREFETCHED_LINES):
-            address = builder.inttoptr(builder.add(start, stride.type(64 * line)), pointer)
-            builder.call(fetch, [address, word(0), word(3), word(1)])
+        first, stop = builder.and_(start, stride.type(-64)), builder.add(start, arguments[2])
+        with cgutils.for_range_slice(builder, first, stop, stride.type(64)) as (line, _):
+            builder.call(fetch, [builder.inttoptr(line, pointer), word(0), word(3), word(1)])
 
-    return types.void(matrix, row), generate
+    return types.void(matrix, row, types.intp), generate
+
+
+@partial(numba.njit, inline="always")
+def _add_row(
+    indptr: Any, indices: Any, values: Any, dense: Any, row: Any, out: Any, to: Any
+) -> None:
+    """out[to] += sparse[row] @ dense. Dropped entries are skipped."""
+    end, size = len(indices) - 1, dense.strides[0]
+    distance = AHEAD if size <= NARROW_BYTES else WIDE_AHEAD
+    # Four rows at a time keep four memory streams in flight.
+    a = b = c = indptr[row]
+    waiting = 0
+    for d in range(indptr[row], indptr[row + 1]):
+        ahead = min(d + distance, end)
+        if values[ahead] != 0:
+            _prefetch(dense, indices[ahead], size)
+        if values[d] == 0:
+            continue
+        if waiting < 3:
+            a, b, c = d, a, b
+            waiting += 1
+            continue
+        waiting = 0
+        va, vb, vc, vd = values[a], values[b], values[c], values[d]
+        ja, jb, jc, jd = _at(indices[a]), _at(indices[b]), _at(indices[c]), _at(indices[d])
+        for k in range(out.shape[1]):
+            out[to, k] += (
+                va * _widen(dense[ja, k])
+                + vb * _widen(dense[jb, k])
+                + vc * _widen(dense[jc, k])
+                + vd * _widen(dense[jd, k])
+            )
+    for _ in range(waiting):
+        va, ja = values[a], _at(indices[a])
+        for k in range(out.shape[1]):
+            out[to, k] += va * _widen(dense[ja, k])
+        a, b = b, c
 
 
 @_parallel
 def _spmm(indptr: Any, indices: Any, values: Any, dense: Any, out: Any) -> None:
-    end = indptr[-1] - 1
     for row in prange(len(indptr) - 1):
-        # Four rows at a time keep four memory streams in flight. Dropped entries are skipped.
-        a = b = c = indptr[row]
-        waiting = 0
-        for d in range(indptr[row], indptr[row + 1]):
-            ahead = min(d + AHEAD, end)
-            if values[ahead] != 0:
-                _prefetch(dense, indices[ahead])
-            if values[d] == 0:
-                continue
-            if waiting < 3:
-                a, b, c = d, a, b
-                waiting += 1
-                continue
-            waiting = 0
-            va, vb, vc, vd = values[a], values[b], values[c], values[d]
-            ja, jb, jc, jd = _at(indices[a]), _at(indices[b]), _at(indices[c]), _at(indices[d])
-            for k in range(out.shape[1]):
-                out[row, k] += (
-                    va * _widen(dense[ja, k])
-                    + vb * _widen(dense[jb, k])
-                    + vc * _widen(dense[jc, k])
-                    + vd * _widen(dense[jd, k])
-                )
-        for _ in range(waiting):
-            va, ja = values[a], _at(indices[a])
-            for k in range(out.shape[1]):
-                out[row, k] += va * _widen(dense[ja, k])
-            a, b = b, c
+        _add_row(indptr, indices, values, dense, np.intp(row), out, _at(row))
 
 
 @_parallel
@@ -225,11 +235,13 @@ def _sddmm(
     out: Any,
 ) -> None:
     zero, end = out.dtype.type(0), indptr[-1] - 1
+    # The hardware follows a longer row itself, while the last four are being used twice.
+    size = min(right.strides[0], NARROW_BYTES)
     for row in prange(len(indptr) - 1):
         last = indptr[row + 1] - 1
         for a in range(indptr[row], last + 1, 4):
             for ahead in range(a + AHEAD, a + AHEAD + 4):
-                _prefetch(right, indices[min(ahead, end)])
+                _prefetch(right, indices[min(ahead, end)], size)
             # Past the row's end, its last entry stands in with a weight of zero.
             b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
             ja, jb, jc, jd = _at(indices[a]), _at(indices[b]), _at(indices[c]), _at(indices[d])
@@ -311,38 +323,41 @@ def _rmsprop(
     key: Any,
     norms: Any,
 ) -> None:
-    step_size, second_gain, epsilon = rates[0], rates[2], rates[3]
-    l2_penalty, weight_decay, zero = rates[4], rates[5], rates.dtype.type(0)
-    (height, width), end = value.shape, len(indices) - 1
-    for group in prange((height + BUFFERED_ROWS - 1) // BUFFERED_ROWS):
-        g = np.empty(width, rates.dtype)
-        for signed in range(group * BUFFERED_ROWS, min((group + 1) * BUFFERED_ROWS, height)):
-            row = _at(signed)
-            if len(addend):
-                for k in range(width):
-                    g[k] = _widen(addend[row, k])
-            else:
-                for k in range(width):
-                    g[k] = zero
-            for entry in range(indptr[row], indptr[signed + 1]):
-                _prefetch(dense, indices[min(entry + AHEAD, end)])
-                factor, source = values[entry], _at(indices[entry])
-                if factor != 0:
-                    for k in range(width):
-                        g[k] += factor * _widen(dense[source, k])
+    step_size, second_gain, epsilon, l2_penalty = rates[0], rates[2], rates[3], rates[4]
+    (height, width), zero = value.shape, rates.dtype.type(0)
+    weight_decay, per_column = rates[5], rates.dtype.type(1 / width)
+    tall = max(1, BUFFERED_WEIGHTS // width)
+    # Each pass takes several rows, so that none waits for the last row's sum and square root.
+    for group in prange((height + tall - 1) // tall):
+        first = np.intp(group) * tall
+        g = np.empty((min(tall, height - first), width), rates.dtype)
+        flat, given = g.reshape(-1), addend[first : first + tall].reshape(-1)
+        for k in range(len(given)):
+            flat[k] = _widen(given[k])
+        flat[len(given) :] = zero
+        for row in range(len(g)):
+            _add_row(indptr, indices, values, dense, first + row, g, _at(row))
+        for signed in range(len(g)):
+            row, at = _at(signed), _at(first + signed)
             norm = squares = zero
+            if l2_penalty:
+                for k in range(width):
+                    w = decayed[k] * _widen(value[at, k])
+                    g[row, k] += l2_penalty * w
+                    norm += w * w
+            else:
+                _prefetch(value, at, value.strides[0])
             for k in range(width):
-                w = decayed[k] * _widen(value[row, k])
-                total = (g[k] + l2_penalty * w) * scales[k]
-                g[k] = total
-                norm += w * w
-                squares += total * total
-            v = second_moment[row] + second_gain * (squares / width - second_moment[row])
-            second_moment[row], norms[row] = v, norm
-            rate = rates.dtype.type(step_size / (np.sqrt(v) + epsilon))
-            noise = _mixed(key[0] + signed)
+                scaled = g[row, k] * scales[k]
+                squares += scaled * scaled
+            second_moment[at] += second_gain * (squares * per_column - second_moment[at])
+            norms[at] = norm
+        for signed in range(len(g)):
+            row, at = _at(signed), _at(first + signed)
+            rate = step_size / (np.sqrt(second_moment[at]) + epsilon)
+            noise = _mixed(key[0] + first + signed)
             stride = _mixed(noise + 1)
             for k in range(width):
-                w = _widen(value[row, k])
-                w -= weight_decay * decayed[k] * w + rate * g[k]
-                value[row, k] = _rounded(value[row, k], w, np.uint32(noise + k * stride))
+                w = _widen(value[at, k])
+                w -= weight_decay * decayed[k] * w + rate * scales[k] * g[row, k]
+                value[at, k] = _rounded(value[at, k], w, np.uint32(noise + k * stride))
