@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import combinations, permutations
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from bigs2v.support.errors import UserError
 from bigs2v.tables import names
 from bigs2v.tables.delimited.ragged_table import OR_NEIGHBOURS
 from bigs2v.tables.delimited.top import counts_rows
+from bigs2v.tables.named import ENDS
 from bigs2v.tables.numbers import is_number, mostly
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import Table
@@ -76,6 +78,24 @@ def edge_columns(
 
     orders = [(ends[0], ends[1]), (ends[1], ends[0])]
     return max(orders[: len(options.node_types) or 1], key=kinds_named), weight, relation
+
+
+def for_further_file(
+    table: Table, options: DatasetOptions, earlier: list[str] | None
+) -> DatasetOptions:
+    """More edges may come as plain pairs, whatever columns the `earlier` header had."""
+    is_plain = {*ENDS} <= {*table.names} if table.names else len(table.columns) == 2
+    header = set(table.names or ())
+    if not is_plain or (table.names and table.names == earlier):
+        return options
+    if not {options.source_column, options.target_column} <= header:
+        options = replace(options, source_column=None, target_column=None)
+    is_absent = (options.weight_column or "none").lower() != "none" and not table.find(
+        str(options.weight_column)
+    )
+    if is_absent and header and header <= {*ENDS, "weight", options.relation_column}:
+        options = replace(options, weight_column=None)
+    return options
 
 
 def _headed_weight(table: Table) -> int | None:
@@ -185,12 +205,15 @@ def _is_square(table: Table) -> bool:
 def _check_spelling(table: Table, source: int, target: int) -> None:
     """pandas writes 7.0 in a column that had a gap."""
     for whole, decimal in ((source, target), (target, source)):
-        if all(cell.isdecimal() for cell in table.sample[whole]) and all(
-            re.fullmatch(r"\d+\.0+|\d\.\d+[eE]\+\d+", cell) for cell in table.sample[decimal]
+        cells = list(filter(None, table.sample[decimal]))
+        if (
+            cells
+            and all(cell.isdecimal() for cell in table.sample[whole])
+            and all(re.fullmatch(r"\d+\.0+|\d\.\d+[eE]\+\d+", cell) for cell in cells)
         ):
             raise UserError(
                 f"{table.path}: column {table.name(decimal)} has ids like "
-                f"{table.sample[decimal][0]} and column {table.name(whole)} like "
+                f"{cells[0]} and column {table.name(whole)} like "
                 f"{table.sample[whole][0]}; ids are text, so write both without decimals"
             )
 

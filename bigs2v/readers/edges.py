@@ -25,11 +25,14 @@ from bigs2v.tables import names
 from bigs2v.tables.delimited.header import Role
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.lists import items_of
-from bigs2v.tables.named import ENDS, ONLY_KIND
+from bigs2v.tables.named import ONLY_KIND
+from bigs2v.tables.numbers import is_number
 from bigs2v.tables.options import DatasetOptions
 from bigs2v.tables.table import Rows, Table
 from bigs2v.tables.table_formats import open_table
 
+# How databases and pandas write a missing key. NA may be a region.
+NO_LINK = ("", "NULL", "null", "\\N", "NaN", "nan")
 NO_OUTLINE = {"names": None, "width": 0, "decimal": None}
 NEGATIVE = (
     "is negative; pass dataset.weight_column=none to count every row as an edge, "
@@ -104,18 +107,15 @@ def _read_edges(
             return _matrix_edges(source, matrix, options)
     else:
         role = Role("edges", options.edges_header, earlier=outline, skip=options.edges_skip)
+        stated = options.source_column, options.target_column, options.relation_column
+        role.columns = {name for name in stated if name and not is_number(name)}
         table = open_table(source, role, options)
     if options.edges_layout == "neighbours" and not table.has_lone_ids:
         raise UserError(f"dataset.edges_layout=neighbours reads text, and {source} is none")
     if options.edges_layout == "matrix":
         return _written_matrix_edges(source, table, options)
-    is_plain = {*ENDS} <= {*table.names} if table.names else len(table.columns) == 2
-    if (
-        earlier is not None
-        and is_plain
-        and not (table.names and table.names == earlier.get("names"))
-    ):
-        options = replace(options, source_column=None, target_column=None)
+    if earlier is not None:
+        options = columns.for_further_file(table, options, earlier.get("names"))
     return _listed_edges(table, options, earlier is None, is_node_table)
 
 
@@ -132,8 +132,8 @@ def _listed_edges(
             f"{table.path} says `% bip`, so its two columns number two kinds of node; "
             "name them, as in dataset.node_types=[user,item]"
         )
-    table.has_lone_ids |= is_node_table
     read = partial(_read_block, table, ends, weight, relation, options.edges_layout == "lists")
+    read = partial(_of_linked_rows, table, ends[1], read) if is_node_table else read
     table.key_columns = () if options.edges_layout == "lists" else ends
     found = table.map(read, [] if weight is None else [weight])
     sources, targets, weights, typed = map(list, zip(*found, strict=True))
@@ -195,6 +195,11 @@ def _read_block(
         table.require(rows, relation, is_filled, "names no relation; fill it, or remove the row")
     codes = table.work.spill(found.indices.to_numpy().astype(np.int16))
     return *texts, weights, BlockRelations(found.dictionary, codes)
+
+
+def _of_linked_rows(table: Table, column: int, read: Callable[[Rows], Any], rows: Rows) -> Any:
+    is_gap = pc.is_in(table.texts(rows, column), pa.array(NO_LINK))
+    return read(rows.take(np.flatnonzero(pc.invert(is_gap))))
 
 
 def _filled(table: Table, rows: Rows, column: int) -> tuple[np.ndarray, pa.Array]:

@@ -1,7 +1,7 @@
 """Whether a row at the top of a text table names its columns."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,8 @@ class Role:
     """Whether that table is the first part of this one."""
     skip: int | None = None
     """How many lines the user leaves out."""
+    columns: Set[str] = frozenset()
+    """The names that the user gave, so that a row with them all is the header."""
 
     @property
     def id_cells(self) -> int:

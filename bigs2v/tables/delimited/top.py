@@ -120,6 +120,8 @@ class Top:
                 continue
             if self._stated is not None:
                 return at, self._stated
+            if self._role.columns and self._role.columns <= set(row.cells):
+                return at, True
             own = Candidate(self.file.path, row, self._below(at), self._id_places, self._role)
             is_spaced, is_first = self.file.delimiter == WHITESPACE, row is self._records[0]
             if own.is_numbered(is_spaced, is_first) or own.is_named():
