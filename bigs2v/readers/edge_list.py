@@ -16,13 +16,13 @@ from bigs2v.readers.attributes.leaks import check_for_copies
 from bigs2v.readers.attributes.node_attributes import NodeAttributes
 from bigs2v.readers.attributes.node_table import OtherIds, numbered_nodes
 from bigs2v.readers.attributes.schema import Known, schemas_of
-from bigs2v.readers.edges import Edges, read_edges
+from bigs2v.readers.edges.reading import Edges, read_edges
 from bigs2v.readers.graph import Graph, Labels, as_labels, find
-from bigs2v.readers.kinds import Kind, ids_in, joined, united
+from bigs2v.readers.kinds.joining import Kind, ids_in, joined, united
+from bigs2v.readers.kinds.mistakes import check_ends
+from bigs2v.readers.kinds.outline import KindFiles, OwnOptions, edge_files, kind_files, naming_keys
 from bigs2v.readers.matrices import PartedMatrix
 from bigs2v.readers.matrix_files import is_matrix_file, load_matrix
-from bigs2v.readers.mistaken_kinds import check_ends
-from bigs2v.readers.outline import KindFiles, OwnOptions, edge_files, kind_files, naming_keys
 from bigs2v.readers.relations import Relation, continued, in_earlier_order
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from bigs2v.readers.edges import NO_OUTLINE, Edges, read_edges
+from bigs2v.readers.edges.reading import NO_OUTLINE, Edges, read_edges
 from bigs2v.readers.graph import EdgeBlock, without_weights
-from bigs2v.readers.outline import EdgeFile, edge_files, own_options
+from bigs2v.readers.kinds.outline import EdgeFile, edge_files, own_options
 from bigs2v.readers.relations import ONLY_RELATION, Relation, places_of, relations_of
 from bigs2v.support.configs import items
 from bigs2v.support.errors import UserError

@@ -14,14 +14,14 @@ from bigs2v.readers.attributes.files import read_table, resolve
 from bigs2v.readers.attributes.node_attributes import NodeAttributes
 from bigs2v.readers.attributes.node_table import open_node_table
 from bigs2v.readers.attributes.schema import TableSchema, schemas_of
-from bigs2v.readers.edges import Edges
+from bigs2v.readers.edges.reading import Edges
 from bigs2v.readers.graph import Graph
-from bigs2v.readers.kinds import Kind, ids_in, joined, united
+from bigs2v.readers.kinds.joining import Kind, ids_in, joined, united
+from bigs2v.readers.kinds.mistakes import check_ends
+from bigs2v.readers.kinds.outline import kind_files, own_options
 from bigs2v.readers.matrices import PartedMatrix
 from bigs2v.readers.matrix_files import is_matrix_file
-from bigs2v.readers.mistaken_kinds import check_ends
 from bigs2v.readers.new_edges import NewEdges, as_input, named_files
-from bigs2v.readers.outline import kind_files, own_options
 from bigs2v.readers.relations import relations_of
 from bigs2v.support.errors import UserError
 from bigs2v.tables.inputs import Input

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from bigs2v.dataflow.numbering import concatenated
-from bigs2v.readers.edge_columns import edge_columns
+from bigs2v.readers.edges.columns import edge_columns
 from bigs2v.readers.graph import find
 from bigs2v.readers.new_edges import as_input
 from bigs2v.readers.relations import Relation

@@ -11,7 +11,7 @@ from bigs2v.readers import generated
 from bigs2v.readers.attributes.schema import Known
 from bigs2v.readers.edge_list import read_edge_list
 from bigs2v.readers.graph import Graph, without_weights
-from bigs2v.readers.outline import edge_files
+from bigs2v.readers.kinds.outline import edge_files
 from bigs2v.readers.published import catalogue as published
 from bigs2v.readers.published import download, layouts
 from bigs2v.readers.published.npz import read_adjacency, read_matlab, read_npz

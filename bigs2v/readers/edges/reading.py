@@ -14,11 +14,10 @@ import scipy.sparse as sp
 from bigs2v.dataflow.numbering import Codes, Scattered, number_texts, scatter
 from bigs2v.dataflow.spill import Array, view
 from bigs2v.dataflow.workspace import Workspace
-from bigs2v.readers import edge_columns as columns
-from bigs2v.readers import edge_hints as hints
+from bigs2v.readers.edges import columns, hints
 from bigs2v.readers.graph import EdgeBlock, adjacency_edges, checked_ids, find, natural_order
+from bigs2v.readers.kinds.outline import with_own_keys
 from bigs2v.readers.matrix_files import is_matrix_file, load_adjacency, pairs_table
-from bigs2v.readers.outline import with_own_keys
 from bigs2v.readers.relations import MOST_RELATIONS, ONLY_RELATION
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from bigs2v.dataflow.spill import starts
 from bigs2v.dataflow.texts import concatenated
 from bigs2v.readers.attributes.node_attributes import NodeAttributes
-from bigs2v.readers.edges import Edges
+from bigs2v.readers.edges.reading import Edges
 from bigs2v.readers.graph import EdgeBlock, Graph, Labels, NodeTypes, find, natural_order
 from bigs2v.readers.matrices import Part, PartedMatrix
 from bigs2v.readers.relations import Relation

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigs2v.readers.attributes.node_table import LEAST_OVERLAP, NEARLY_ALL
-from bigs2v.readers.edges import Edges
+from bigs2v.readers.edges.reading import Edges
 from bigs2v.readers.graph import find
 from bigs2v.support.errors import UserError
 

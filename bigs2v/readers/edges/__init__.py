@@ -1,0 +1,1 @@
+"""One list of edges: its columns, its rows, and what the summary says of it."""

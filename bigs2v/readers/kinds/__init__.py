@@ -1,0 +1,1 @@
+"""Kinds of node: which files hold them, joining them, and ids of the wrong one."""
