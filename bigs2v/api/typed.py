@@ -46,13 +46,18 @@ def hetero_edges(
     mirrors = {(target, f"rev_{name}", source) for source, name, target in data.edge_types}
     listed = [own for own in data.edge_types if own not in mirrors]
     relations, found = [], []
-    for code, (source, name, target) in enumerate(listed):
-        ends, weights = edges_of(data[source, name, target])
+    read = [edges_of(data[own]) for own in listed]
+    has_weights = any(weights is not None for _, weights in read)
+    for code, ((source, name, target), (ends, weights)) in enumerate(
+        zip(listed, read, strict=True)
+    ):
         for end, kind in zip(ends, (source, target), strict=True):
             if kind not in sizes or ((end < 0) | (end >= sizes[kind])).any():
                 raise UserError(
                     f"the edges {source, name, target} name a {kind} node that the HeteroData lacks"
                 )
+        if weights is None:  # Beside weights, repeats would add up.
+            ends = np.unique(ends, axis=1) if has_weights else ends
         if sum(own[1] == name for own in listed) > 1:
             name = f"{source}__{name}__{target}"
         relations.append(Relation(name, directed, *(source, target) * (len(kinds) > 1)))
@@ -62,7 +67,7 @@ def hetero_edges(
     sources, targets = (np.concatenate([own[end] for own in found]) for end in (0, 1))
     codes = np.repeat([own[2] for own in found], [len(own[0]) for own in found])
     weights = None
-    if any(own[3] is not None for own in found):
+    if has_weights:
         weights = np.concatenate(
             [np.ones(len(own[0])) if own[3] is None else own[3] for own in found]
         )

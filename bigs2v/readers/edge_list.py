@@ -27,9 +27,10 @@ from bigs2v.readers.relations import Relation, continued, in_earlier_order
 from bigs2v.support.errors import UserError
 from bigs2v.tables import names
 from bigs2v.tables.inputs import Input
+from bigs2v.tables.numbers import is_number
 from bigs2v.tables.options import KIND_PREFIXES, DatasetOptions
 
-COLUMN_KEYS = ("label_column", "ignore_columns", "column_types")
+COLUMN_KEYS = ("id_column", "label_column", "ignore_columns", "column_types")
 
 
 def read_edge_list(
@@ -164,6 +165,11 @@ def _check_keys_were_used(
             f"{place}.label_column: no attribute or label table has a column "
             f"{options.label_column!r}"
         )
+    headers = [table.schema.header or () for kind in kinds for table in kind.tables]
+    found = {own.lower().partition(":")[0] for header in headers for own in header}
+    name = options.id_column or "1"
+    if place != "dataset" and found and not is_number(name) and name.lower() not in found:
+        raise UserError(f"{place}.id_column: no attribute table has a column called {name!r}")
     stated = {name for kind in kinds for table in kind.tables for name in table.stated}
     for name in options.stated_types().keys() - stated - {options.label_column}:
         if not any(key.endswith("labels") for key in keys) or name in options.ignore_columns:

@@ -15,7 +15,6 @@ from bigs2v.readers.kinds.outline import EdgeFile, edge_files, own_options
 from bigs2v.readers.relations import ONLY_RELATION, Relation, places_of, relations_of
 from bigs2v.support.configs import items
 from bigs2v.support.errors import UserError
-from bigs2v.support.files import expanded, is_remote, is_there
 from bigs2v.tables.delimited.header import Role
 from bigs2v.tables.inputs import Input, find_input, frame_input
 from bigs2v.tables.named import ONLY_KIND
@@ -34,7 +33,7 @@ def as_input(given: Any, key: str) -> Input:
 
 def named_files(given: Any) -> list[tuple[str | None, Any]]:
     """Each file or table with its relation or kind, from `a:one.csv,b:two.csv` or from a dict."""
-    if isinstance(given, str) and not (is_remote(path := expanded(given)) or is_there(path)):
+    if isinstance(given, str) and not os.path.exists(given):  # noqa: PTH110
         entries = [NAMED_PATH.fullmatch(entry) for entry in items(given)]
         if entries and all(entries):
             return [(entry[1], entry[2]) for entry in entries if entry]

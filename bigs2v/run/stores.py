@@ -10,6 +10,7 @@ from contextlib import suppress
 from itertools import compress
 from pathlib import Path
 
+from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import Run, RunConfig, runs_in
 from bigs2v.run.generation import Generation
 from bigs2v.store.build import ensure_store
@@ -34,7 +35,10 @@ def graph_store(dataset: DatasetOptions, stores: str, generation: Generation | N
 def find_store(run: Path, config: RunConfig, stores: Path) -> Path:
     """The store that the run was trained on, built again from its files if it is gone."""
     if not (path := kept_store(run, config, stores)):
-        path = ensure_store(moved_dataset(run, config), stores)
+        # An update's store has its kinds and relations in the order of the model.
+        model = Encoder.find(Run(run), config.source) if config.updates else None
+        earlier = model.about["columns"] if model else None
+        path = ensure_store(moved_dataset(run, config), stores, earlier)
         if not is_graph_of(run, config, Store(path)):
             raise UserError(
                 f"the store {config.store.path} is gone, and its input files have changed"

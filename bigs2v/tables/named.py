@@ -70,9 +70,9 @@ def _checked_value(place: str, key: str, value: Any, allowed: Sequence[str], sch
 
 
 def _path(key: str, value: Any) -> str:
-    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+    if not isinstance(value, str | os.PathLike) or not str(value):
         raise UserError(f"{key} must be one path or pattern, not {value!r}")
-    return str(os.fspath(value))
+    return str(value)
 
 
 def kinds_of(nodes: Named, relations: Named, listed: list[str]) -> list[str]:

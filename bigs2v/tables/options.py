@@ -196,6 +196,8 @@ class DatasetOptions:
                 raise UserError(
                     f"dataset={self.name} does not read dataset.{key}; pass dataset=files"
                 )
+        if self.store and self.directed:
+            raise UserError("dataset.directed cannot go with dataset.store, which is built already")
         if self.relations and self.name != "files":
             raise UserError(f"dataset={self.name} does not read dataset.relations")
         if (self.store or self.path) and len(given) > 1:

@@ -82,7 +82,7 @@ def hetero(users=3):
     data["brand"].num_nodes = 1
     data["user", "bought", "item"].edge_index = torch.tensor([[0, 1, users - 1], [0, 0, 1]])
     data["user", "bought", "item"].edge_weight = torch.tensor([10.0, 20, 40])
-    data["user", "to", "user"].edge_index = torch.tensor([[2], [0]])
+    data["user", "to", "user"].edge_index = torch.tensor([[2, 2, 2], [0, 0, 1]])
     data["item", "to", "brand"].edge_index = torch.tensor([[1], [0]])
     return data
 
@@ -94,6 +94,7 @@ def test_hetero_data():
         "user:1 bought item:0": 1,
         "user:2 bought item:1": 2,
         "user:2 user__to__user user:0": 1,
+        "user:2 user__to__user user:1": 1,
         "item:1 item__to__brand brand:0": 1,
     }
     assert store.attribute_names() == ["user.0", "user.1", "item.0"]

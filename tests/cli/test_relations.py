@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from bigs2v.run.generation import Generation
+from bigs2v.run.stores import find_store
 from bigs2v.store.reader import Store
 from tests.readers.listing import write
 from tests.readers.test_relations import FILES, SHOP
@@ -46,3 +47,9 @@ def test_a_shop_is_trained_moved_extended_and_updated(typed, capsys, monkeypatch
     store = Store(Generation("run").config.store.path)
     assert [own.name for own in store.relations] == ["bought", "follows", "made_by", "at"]
     assert store.relations[-1].directed and len(pd.read_parquet("run/embeddings.parquet")) == 10
+    contents = store.contents
+    shutil.rmtree("stores")
+    assert (
+        Store(find_store(Path("run"), Generation("run").config, Path("stores"))).contents
+        == contents
+    )

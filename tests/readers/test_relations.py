@@ -4,10 +4,12 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import yaml
 
+from bigs2v.readers.new_edges import named_files
 from bigs2v.readers.new_nodes import KnownColumns, read_new_nodes
 from bigs2v.readers.nodes import node_names, table_of_nodes
 from bigs2v.store.build import ensure_store
@@ -80,6 +82,23 @@ def test_a_shop():
     assert attributes_by_node(names, matrix, classes)["item:i2"] == {"food": 1}
 
 
+@pytest.mark.parametrize("gap", ["", "NULL", "\\N"])
+def test_a_column_of_links_may_have_gaps_and_words_above_it(gap):
+    items = f"id,size,brand\ni1,n/a,acme\ni2,7,{gap}\ni3,9,{gap}\n"
+    found = [key for key in stored_arrows(built(shop(items=items))) if "made_by" in key]
+    assert found == ["item:i1 made_by brand:acme"]
+
+
+def test_a_parquet_column_of_links_may_have_nulls():
+    options = shop(
+        prices="id,price\n1,3\n", orders="a,b,count\nu1,1,1\n", departments="id,label\n1,x\n"
+    )
+    pd.DataFrame({"id": [1, 2], "brand": pd.array([None, 7], "Int64")}).to_parquet("i.parquet")
+    paths = dict.fromkeys(("nodes.item.attributes.1", "relations.made_by.edges"), "i.parquet")
+    found = [key for key in stored_arrows(built(options.with_paths(paths))) if "made_by" in key]
+    assert found == ["item:2 made_by brand:7"]
+
+
 def test_one_relation_is_the_graph_of_the_plain_keys():
     shop()
     plain = {"edges": "orders.csv", "attributes": "users.csv", "second_attributes": "prices.csv"}
@@ -117,6 +136,9 @@ def test_moved_files_find_their_store_and_other_keys_do_not():
         ("orders.csv", "absent.csv", {}, "dataset.relations.bought.edges: .*absent.csv does not"),
         ("count}", "n}", {}, "dataset.relations.bought.weight_column: orders.csv has no columns"),
         ("users.csv}", "users.csv, ignore_columns: [x]}", {}, "nodes.user.ignore_columns: no"),
+        ("users.csv}", "users.csv, id_column: di}", {}, "nodes.user.id_column: no attribute"),
+        ("", "", {"items": "id,weight,brand\ni1,5,a\ni2,7,b\nTotal,12,\n"}, "a row of sums"),
+        ("", "", {"items": "id,weight,brand\n1,5,3.0\n2,7,\n"}, "brand has ids like 3.0"),
         ("source: user, target: item", "source: item, target: user", {}, "orders.csv.*swap"),
         ("", "", {"follows": "source,target\nu1,u2\nu2,i3\n"}, "follows.csv: 'i3' stands where"),
         ("", "", {"prices": "id,weight\ni1,1\ni2,2\n"}, "tables of the kind item .* 'weight'"),
@@ -238,6 +260,14 @@ def test_new_edges_in_a_file_for_each_relation():
     files = {"o": "buyer,ware,count\nu9,i1,20\n", "f": "source,target,weight\nu1,u9,7\n"}
     assert new(shop(), "follows:f.csv,bought:o.csv", **files)[0] == NEW
     assert new(shop(), {"bought": "o.csv", "follows": Path("f.csv")})[0] == NEW
+    plain = new(shop(), "bought:o.csv", o="source,target\nu9,i1\n")[0]
+    assert plain == {"user:u9 bought item:i1": 1}
+
+
+def test_a_relations_file_may_be_a_url():
+    given = "bought:s3://bucket/a.csv,follows:b.csv"
+    assert named_files(given) == [("bought", "s3://bucket/a.csv"), ("follows", "b.csv")]
+    assert named_files("s3://bucket/a.csv") == [(None, "s3://bucket/a.csv")]
 
 
 def test_new_edges_in_one_file():
@@ -255,6 +285,7 @@ def test_new_edges_of_a_relation_column(options):
 
 
 def test_new_attributes_come_in_any_of_their_kinds_tables_and_bring_their_edges():
+    assert new(shop(), None, "item:i.csv", i="id,weight,brand\ni9,2,\n")[0] == {}
     files = {"u": "id,age\nu9,50\n", "i": "id,weight,brand\ni9,2,zed\n", "p": "id,price\ni9,3\n"}
     wanted = {"user:u9": {"user.age": 50}, "item:i9": {"item.weight": 2, "item.price": 3}}
     both = "id,price,brand,weight\ni9,3,zed,2\n"

@@ -161,9 +161,10 @@ def _listed_edges(
     note = f"edge columns used: {table.listed(used)}"
     if unused := [column for column in table.columns if column not in used and not is_node_table]:
         note += f"; left out: {table.listed(unused)}"
-    notes = [*table.notes, note, *(odd for own in ids for odd in hints.on_ids(own, table.path))]
+    notes = [*table.notes, note]
     if is_new and not is_node_table:
         notes += hints.on_keys(table, options, ends, unused)
+    notes += [odd for own in ids for odd in hints.on_ids(own, table.path)]
     links = [str(column + 1) for column in used[1:] if is_node_table]
     named = relations.to_pylist()
     return Edges(ids, blocks, table.path, notes, table.outline(), relations=named, links=links)
