@@ -1,7 +1,8 @@
 """usage: python -m benchmarks.epoch [key=value ...]
 
 Time an epoch of bigs2v, and of the same model in dense PyTorch, in one run. The keys are those
-of `bigs2v train`; the graph is dataset=reddit_like unless they name another.
+of `bigs2v train`; the graph is dataset=reddit_like unless they name another. Ours is timed
+twice: as the recipe estimates the Gram term, and with the exact one, as the dense model has it.
 """
 
 import gc
@@ -16,6 +17,7 @@ import torch
 from benchmarks.dense import dense_epoch_seconds
 from bigs2v.cli.common.command import command
 from bigs2v.distributed.hardware import PRECISIONS, choose_precision, describe
+from bigs2v.distributed.world import World
 from bigs2v.model.inputs import Inputs
 from bigs2v.model.scaling import fit_scaling
 from bigs2v.run.metrics import read_metrics
@@ -27,24 +29,34 @@ from bigs2v.training.settings import Settings
 DENSE = {"cpu": (512, 2), "cuda": (4096, 5)}
 
 
-def compare(settings: Settings) -> None:
-    with (
-        tempfile.TemporaryDirectory(dir=".") as folder,
-        joined(settings.device, settings.threads) as world,
-    ):
+def median_epoch(settings: Settings, world: World) -> tuple[float, Store]:
+    with tempfile.TemporaryDirectory(dir=".") as folder:
         run = train(replace(settings, run=folder), world)
         steps, store = read_metrics(run.metrics), Store(run.config.store.path)
     epochs: Counter[int] = Counter()
     for step in steps:
         epochs[step["epoch"]] += step["seconds"]
-    ours = statistics.median(epochs.values())
-    precision = choose_precision(settings.precision, world.device)
-    print(f"{store.nodes:,} nodes, widths {settings.widths}, on {describe(world.device)}")
+    median, recipe = statistics.median(epochs.values()), settings.recipe
+    estimates = [f"sampled from {recipe.gram_columns} columns"] * bool(recipe.gram_columns)
+    estimates += [f"cut to rank {recipe.gram_rank} or less"] * bool(recipe.gram_rank)
     print(
-        f"bigs2v {precision}: median epoch {ours:.2f} s, of {len(steps) // len(epochs)} steps "
+        f"bigs2v {choose_precision(settings.precision, world.device)}, {recipe.optimiser}, "
+        f"Gram term {' and '.join(estimates) or 'exact'}: median epoch {median:.2f} s, "
+        f"of {len(steps) // len(epochs)} steps "
         f"(all: {', '.join(f'{seconds:.2f}' for seconds in epochs.values())}); last loss ratios "
         + ", ".join(f"{term} {ratio:.3f}" for term, ratio in steps[-1]["ratio"].items())
     )
+    return median, store
+
+
+def compare(settings: Settings) -> None:
+    exact_recipe = replace(settings.recipe, gram_columns=None, gram_rank=None)
+    with joined(settings.device, settings.threads) as world:
+        ours, store = median_epoch(settings, world)
+        exact = ours
+        if exact_recipe != settings.recipe:
+            exact, _ = median_epoch(replace(settings, recipe=exact_recipe), world)
+    print(f"{store.nodes:,} nodes, widths {settings.widths}, on {describe(world.device)}")
     constants = settings.recipe.constants
     inputs = Inputs(store, fit_scaling(store, settings.recipe.tf_idf, constants), constants)
     for name in sorted({"fp32", choose_precision("auto", world.device)}, reverse=True):
@@ -53,7 +65,10 @@ def compare(settings: Settings) -> None:
         dense = dense_epoch_seconds(
             inputs, settings.widths, world.device, PRECISIONS[name], *DENSE[world.device.type]
         )
-        print(f"dense PyTorch {name}: epoch {dense:,.2f} s, {dense / ours:,.1f}× as long")
+        print(
+            f"dense PyTorch {name}, Adam, exact: epoch {dense:,.2f} s, {dense / ours:,.1f}× ours "
+            f"as set, and {dense / exact:,.1f}× ours with the exact Gram term"
+        )
 
 
 if __name__ == "__main__":

@@ -8,6 +8,9 @@ import pytest
 os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 # On tiny graphs a second thread only doubles the work. Tests of threads ask for them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Without a GPU, Triton's kernels run in its interpreter. It reads this when it is imported.
+if not any(Path("/dev").glob("nvidia[0-9]*")):
+    os.environ.setdefault("TRITON_INTERPRET", "1")
 # No test may ask a cloud's metadata service for credentials.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # Other processes start in a test's folder, and must find this checkout.

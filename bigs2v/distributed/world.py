@@ -10,7 +10,7 @@ import os
 import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cache, reduce
 from threading import Event
@@ -23,7 +23,7 @@ from torch import Tensor
 
 from bigs2v.support.background import in_background
 from bigs2v.support.errors import StorageError, UserError, explain
-from bigs2v.support.ranges import cut, length
+from bigs2v.support.ranges import cut, length, within
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -202,6 +202,21 @@ class World:
             for transfer in filter(None, transfers):
                 transfer.wait()
         return whole
+
+    def deliver(self, part: Tensor, rows: slice, share: Tensor, count: int) -> None:
+        """From each rank's part of some `rows`, fill them in the ranks' shares of all `count`."""
+        own = self.share(count)
+        target = share[within(own, rows)]
+        if not self.distributed:
+            target.copy_(part)
+            return
+        parts = [replace(self, rank=rank).share_of(rows) for rank in range(self.size)]
+        received = [length(within(own, each)) for each in parts]
+        sent = [length(within(parts[self.rank], each)) for each in cut(count, self.size)]
+        with _contact():
+            dist.all_to_all_single(
+                target, part.to(share).contiguous(), received, sent, self.tensors
+            )
 
     def sum(self, tensor: Tensor) -> Tensor:
         """The sum over ranks. Unlike a ring all-reduce, its bits do not depend on the layout."""

@@ -25,7 +25,7 @@ from bigs2v.run.folder import Run
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import Diverged, UserError
 from bigs2v.support.progress import progress
-from bigs2v.support.ranges import length, within
+from bigs2v.support.ranges import length
 from bigs2v.training import updating
 from bigs2v.training.exporting import Export, finished
 from bigs2v.training.loop import take_steps
@@ -197,6 +197,5 @@ def _codes(model: Autoencoder, stream: Stream, plan: Plan) -> list[torch.Tensor]
     ]
     for batch in stream.read(plan.schedule.batches):
         for share, part in zip(codes, model.encode(batch), strict=True):
-            gathered = world.gather(part, length(batch.rows))
-            share[within(own, batch.rows)] = gathered[within(batch.rows, own)]
+            world.deliver(part, batch.rows, share, architecture.nodes)
     return codes

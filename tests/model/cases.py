@@ -82,6 +82,11 @@ class Case:
         self.terms = {term: Term(rng.uniform(0.5, 8), rng.uniform(0.1, 3)) for term in shares}
         self.gamma = rng.uniform(0.1, 2)
 
+    def use(self, kernels):
+        self.model.kernels = kernels
+        for matrix in self.model.weights.values():
+            matrix._kernels = kernels
+
     def step(self, step=0, dropout=0.0, **estimates):
         objective, update = Objective(self.terms, **estimates), Update(step, 0.01, self.gamma)
         return self.model.step(self.batch, objective, Dropout(dropout, 0, step), update)

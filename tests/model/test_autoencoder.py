@@ -10,7 +10,7 @@ from bigs2v.model.objective import Term
 from bigs2v.model.randomness import Dropout
 from tests import oracle
 from tests.devices import DEVICES
-from tests.graphs import ATTRIBUTE_KINDS
+from tests.graphs import ATTRIBUTE_KINDS, environment, run_command
 from tests.model.cases import TOPOLOGIES, Case
 
 
@@ -153,3 +153,25 @@ def test_a_light_table_exists_once_and_not_before_its_first_use(precision, size)
     fresh = Autoencoder(case.model.architecture, World(), precision, "rmsprop")
     fresh.weights["structure_output"].refresh()
     assert held(fresh) == 0
+
+
+@pytest.mark.parametrize("optimiser", ["adam", "rmsprop"])
+def test_a_whole_step_is_the_same_with_every_devices_kernels(kernels, device, optimiser):
+    expected, case = (
+        Case(4, "sparse", TOPOLOGIES["deep"], torch.float32, each, 3, optimiser)
+        for each in ("cpu", device)
+    )
+    case.use(kernels)
+    losses = [{k: v.value.item() for k, v in each.step().items()} for each in (expected, case)]
+    assert losses[1] == pytest.approx(losses[0], rel=1e-5)
+    for name, matrix in case.model.weights.items():
+        for part, found in matrix.state().items():
+            assert oracle.relative_error(found, expected.model.weights[name].state()[part]) < 1e-4
+
+
+def test_the_gpus_kernels_compile_for_an_h100(tmp_path):
+    """The interpreter lets through what Triton's compiler refuses."""
+    pytest.importorskip("triton", reason="Triton has no wheel for this platform")
+    variables = environment(TRITON_CACHE_DIR=str(tmp_path))
+    said = run_command(module="tests.model.compile_for_gpu", env=variables).stdout
+    assert set(said.split()) == {"_spmm", "_sddmm", "_adam", "_rmsprop"}

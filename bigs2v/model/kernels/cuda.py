@@ -169,6 +169,15 @@ def _sddmm(
 
 
 @triton.jit
+def _narrow(number: tl.tensor, carry: tl.tensor) -> tl.tensor:
+    """A float32 as bf16, with `carry` added to the 16 bits that go."""
+    bits = (number.to(tl.uint32, bitcast=True) + carry) >> 16
+    # A GPU's NaN has every bit of its fraction set, and would wrap around to zero.
+    bits = tl.where(number == number, bits, 0x7FC0)
+    return bits.to(tl.uint16).to(tl.bfloat16, bitcast=True)
+
+
+@triton.jit
 def _adam(
     value: tl.tensor,
     working: tl.tensor,
@@ -204,7 +213,8 @@ def _adam(
         tl.store(second_moment + at, v, inside)
         tl.store(value + at, w, inside)
         if COPY:
-            tl.store(working + at, w.to(working.dtype.element_ty), inside)
+            odd = (w.to(tl.uint32, bitcast=True) >> 16) & 1
+            tl.store(working + at, _narrow(w, odd + 0x7FFF), inside)
     tl.store(norms + row, tl.sum(norm, 0))
 
 
@@ -259,9 +269,6 @@ def _rmsprop(
     if value.dtype.element_ty == tl.bfloat16:
         noise = _mixed((key + row).to(tl.uint32))
         noise += columns.to(tl.uint32) * _mixed(noise + 1)
-        bits = (w.to(tl.uint32, bitcast=True) + (noise >> 16)) >> 16
-        # A GPU's NaN has every bit of its fraction set, and would wrap around to zero.
-        bits = tl.where(w == w, bits, 0x7FC0)
-        tl.store(value + at, bits.to(tl.uint16).to(tl.bfloat16, bitcast=True), inside)
+        tl.store(value + at, _narrow(w, noise >> 16), inside)
     else:
         tl.store(value + at, w, inside)
