@@ -60,7 +60,7 @@ class Calibration:
             if name.startswith("scaling.") and name in earlier.arrays
         }
         # Without its kinds, the earlier scaling counted the other kind's zeros as values.
-        dropped = {"scaling.kind"} - earlier.arrays.keys()
+        dropped = {"scaling.kind", "scaling.length"} - earlier.arrays.keys()
         return Calibration({k: v for k, v in (self.arrays | kept).items() if k not in dropped})
 
     def _under(self, prefix: str) -> dict[str, np.ndarray]:

@@ -53,6 +53,10 @@ def fit_scaling(
     idf = np.log((1 + store.nodes) / (1 + holders)) + 1
     if holders[~numeric].any():  # a measurement counts as much as a typical word or category
         idf[numeric] = np.average(idf[~numeric], weights=holders[~numeric])
+    if (types := store.node_types()) and (store.relations or len(types[1]) > 2):
+        # Side by side, kinds are sparse. At unit length, an item with only a price would be ±1.
+        is_measured = np.bincount(owners, ~numeric) == 0
+        scaling["length"] = np.sqrt(np.bincount(owners, idf**2) * is_measured)[owners]
     return scaling | {"idf": idf.astype(np.float32)}
 
 
@@ -78,7 +82,10 @@ def scale(rows: Rows, scaling: Scaling, limit: float) -> Rows:
     if "idf" in scaling:
         values *= scaling["idf"][rows.indices]
         owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
-        values /= np.sqrt(np.bincount(owners, values**2)).clip(1e-300)[owners]
+        lengths = np.sqrt(np.bincount(owners, values**2)).clip(1e-300)[owners]
+        if "length" in scaling:
+            lengths = np.where(usual := scaling["length"][rows.indices], usual, lengths)
+        values /= lengths
     return sp.csr_array((values.astype(np.float32), rows.indices, rows.indptr), rows.shape)
 
 

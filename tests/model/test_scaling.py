@@ -82,3 +82,15 @@ def test_a_kind_that_the_first_rows_lack_is_scaled_by_its_own():
     store = Store(store_from_arrays("stores", "shop", sp.eye_array(300), values, types=types))
     scaling = fit_scaling(store, False, Constants(sample_rows=100))
     assert scaling["unknown"][2] == pytest.approx(values[kinds == 2, 2].mean())
+
+
+def test_a_kind_with_one_measurement_keeps_its_size():
+    kinds, values = np.arange(300) % 3, np.zeros((300, 40), np.float32)
+    values[kinds == 0, 0] = np.arange(1, 101) ** 2
+    values[kinds == 1, 1:] = np.random.default_rng(0).random((100, 39)) < 0.2
+    types = kinds, ["item", "user", "brand"]
+    store = Store(store_from_arrays("stores", "shop", sp.eye_array(300), values, types=types))
+    rows = scale(sp.csr_array(values), fit_scaling(store, True, Constants()), 10).toarray()
+    assert (np.diff(rows[kinds == 0, 0]) > 0).all()
+    assert np.mean(rows[kinds == 0] ** 2, axis=0).sum() == pytest.approx(1, rel=1e-4)
+    np.testing.assert_allclose(np.linalg.norm(rows[kinds == 1], axis=1), 1, rtol=1e-5)
