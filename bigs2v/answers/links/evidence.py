@@ -134,6 +134,9 @@ class Viewpoints:
     def candidates(self, suggested: np.ndarray, wanted: tuple[int, ...]) -> Pairs:
         return self.pairs(Lists.of(np.empty(0), np.empty(0), len(self.queries)), suggested, wanted)
 
+    def asked(self, asked: Lists) -> Pairs:
+        return self.pairs(asked, np.empty((len(self.queries), 0), np.int32), (0, 0, 0))
+
     def pairs(self, asked: Lists, suggested: np.ndarray, wanted: tuple[int, ...]) -> Pairs:
         """The asked pairs in their order, and then the candidates, as `follow_paths` picks them."""
         evidence, routes = self.evidence, self.evidence.routes

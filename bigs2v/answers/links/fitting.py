@@ -27,12 +27,14 @@ WANTED_ENTRIES, MOST_TURNS = 200_000, 5
 NEW_SHARE, NEW_DEGREES = 0.3, (0, 1, 1, 2, 3, 5, 10)
 # Targets drawn at random stand for all that are no candidates. Those count less.
 DRAWN, DISTANT_WEIGHT = 12, 0.25
+# Telling a one-way edge from its reverse counts so much, beside finding a query's edges.
+ARROW_WEIGHT = 1.0
 UNITS = 16
 # A graph's size is its entries, and this many for each node. A large one has half the rank.
 NODE_ENTRIES, SMALL_GRAPH, RANK = 20, 5_000_000, 256
 # The rank falls further so that a table has at most so many numbers, and stays a multiple of this.
 MOST_FACTORS, LEAST_RANK = 1 << 27, 32
-# A node's budget for each length of path falls as a graph grows beyond small.
+# A node's budget for each route falls as a graph grows beyond small, and with more routes.
 FEWEST_STEPS, MOST_STEPS = 4000, 20_000
 RIDGE = 10.0
 
@@ -69,8 +71,8 @@ def fit_links(
     del views
     first = hidden[0][is_source[hidden[0][:, 0]]]
     routes = routes.extended(wiring.without(first), rng.permutation(first))
-    steps = np.clip(MOST_STEPS * SMALL_GRAPH // size, FEWEST_STEPS, MOST_STEPS)
-    steps = int(steps * (2 / len(routes.steps)) ** 0.5)
+    steps = MOST_STEPS * SMALL_GRAPH * 2 // (size * len(routes.steps))
+    steps = min(max(steps, FEWEST_STEPS), MOST_STEPS)
 
     def evidence(graph: Wiring, start: np.ndarray | int) -> tuple[Evidence, np.ndarray]:
         views = graph.views(routes.masks)
@@ -80,11 +82,8 @@ def fit_links(
     for turn, pairs in enumerate(hidden):
         partial, basis = evidence(wiring.without(pairs), min(rank, 1 + min(map(len, ends)) // 4))
         held = Lists.of_pairs(pairs, len(wiring))
-        parts += _examples(partial, held, is_source, rng, 2 * MOST_QUERIES * turn)
-    warm, cold = (
-        Examples(*(np.concatenate(arrays, -1) for arrays in zip(*side, strict=True)))
-        for side in zip(*parts, strict=True)
-    )
+        parts += _examples(partial, held, is_source, rng, 4 * MOST_QUERIES * turn)
+    warm, cold = map(Examples.joined, zip(*parts, strict=True))
     names = partial.names
     del partial, parts
     ranker = fit_ranker(warm, _weights(PRIOR, names), UNITS)
@@ -179,7 +178,9 @@ def _examples(
     drawn = evidence.popular[rng.integers(len(evidence.popular), size=(len(nodes), DRAWN))]
     queries = _thinned(evidence.known(nodes), evidence.routes.whole, limits, rng)
     targets = len(evidence.popular)
-    suggested = Lookalikes(evidence).of(queries)
+    suggested, arrows = Lookalikes(evidence).of(queries), np.c_[hidden.owners, hidden.nodes]
+    can_turn = is_source[arrows[:, 1]] & (evidence.slots[arrows[:, 0]] >= 0)
+    arrows = rng.permutation(arrows[can_turn & ~has_edges(tuple(hidden), *arrows.T[::-1])])
 
     def examples(rows: slice) -> tuple[Examples, Examples]:
         held = hidden.take(nodes[rows])
@@ -196,16 +197,26 @@ def _examples(
         counted = (apart | ~is_asked) & is_new
         distance = np.where(is_asked, DISTANT_WEIGHT, 1).astype(np.float32)
         counts = distance * np.where(is_asked & ~is_held, targets / DRAWN, 1).astype(np.float32)
-        at = np.flatnonzero(counted)[np.argsort(owners[counted], kind="stable")]
-        warm = Examples(
-            owners[at] + first + rows.start, features[:, at], (weights * distance)[at], counts[at]
-        )
+        warm = Examples(2 * owners, features, weights * distance, counts).take(counted)
+        if len(own := arrows[rows]):
+            warm = Examples.joined([warm, _contests(evidence, own, weights.sum() / len(own))])
+        warm = warm.take(warm.owners.argsort(kind="stable"))
+        warm.owners[:] += first + 2 * rows.start
         at = np.flatnonzero(is_asked & is_new & evidence.has_attributes)
-        own = features[-len(BY_ATTRIBUTES) :, at]
+        some = features[-len(BY_ATTRIBUTES) :, at]
         counts = np.full(len(at), 1 / DRAWN, np.float32)
-        return warm, Examples(owners[at] + first + rows.start, own, weights[at], counts)
+        return warm, Examples(owners[at] + first + rows.start, some, weights[at], counts)
 
     return in_blocks("Fitting", examples, len(nodes), BLOCK_QUERIES, torch.get_num_threads())
+
+
+def _contests(evidence: Evidence, arrows: np.ndarray, weight: float) -> Examples:
+    """Each hidden edge beside its reverse, as the odd queries."""
+    sources, count = arrows.ravel(), arrows.size
+    asked = Lists(np.arange(count + 1), arrows[:, ::-1].ravel().astype(np.int32))
+    features = Viewpoints(evidence, evidence.known(sources)).asked(asked).features
+    weights = np.tile(np.float32([ARROW_WEIGHT * weight, 0]), len(arrows))
+    return Examples(np.arange(count, dtype=np.int32) | 1, features, weights, np.exp(features[1]))
 
 
 def _thinned(queries: Queries, whole: int, limits: np.ndarray, rng: np.random.Generator) -> Queries:

@@ -14,7 +14,7 @@ from bigs2v.answers.links.queries import Described, Lists, Queries
 from bigs2v.answers.links.ranker import Ranker
 from bigs2v.answers.search import Index
 from bigs2v.support.progress import progress
-from bigs2v.support.ranges import blocks, length
+from bigs2v.support.ranges import blocks
 
 BLOCK_QUERIES, BLOCK_PAIRS = 128, 1 << 18
 # A query's candidates: the best by paths of two and of three, and by degree.
@@ -122,10 +122,8 @@ class LinkModel:
         def scored(rows: slice) -> np.ndarray:
             views, own = Viewpoints(self.evidence, queries.span(rows)), asked.span(rows)
             owners, new = own.owners, own.nodes >= count
-            known = own.where(~new)
             scores = np.empty(len(new), np.float32)
-            pairs = views.pairs(known, np.empty((length(rows), 0), np.int32), (0, 0, 0))
-            scores[~new] = self.scores(views, pairs)
+            scores[~new] = self.scores(views, views.asked(own.where(~new)))
             if newcomers:
                 scores[new] = self._of_new(views, newcomers, owners[new], own.nodes[new] - count)
             return scores

@@ -4,10 +4,12 @@ It is fitted so that a softmax over a query's targets finds its held-out edges:
 
     loss = Σ_queries weight · [Σ_held (log Z − s) + κ (log Z)²] + λ ‖weights − prior‖²
 
-with Z = Σ exp s. The second term keeps Z near 1, so that scores compare between queries. The last
-leaves a graph with few edges to learn from near the prior.
+with Z = Σ exp s. The second term keeps Z near 1, so that scores compare between queries. A query
+of two pairs is an edge and its reverse, and goes without it. The last term leaves a graph with few
+edges to learn from near the prior.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,6 +31,13 @@ class Examples(NamedTuple):
     weights: np.ndarray
     # How many targets the pair stands for in Z.
     counts: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        return cls(*(np.concatenate(arrays, -1) for arrays in zip(*parts, strict=True)))
+
+    def take(self, pairs: np.ndarray) -> "Examples":
+        return Examples(*(array[..., pairs] for array in self))
 
 
 @dataclass(frozen=True)
@@ -97,7 +106,7 @@ def loss_gradient(
     tops = np.maximum.reduceat(scores, starts)
     powers = np.exp(scores - tops.repeat(lengths))
     sums, held = np.add.reduceat(powers, starts), np.add.reduceat(weights, starts)
-    pull = held * (1 + 2 * NORMALISING * (np.log(sums) + tops)) / sums
+    pull = held * (1 + 2 * NORMALISING * (lengths > 2) * (np.log(sums) + tops)) / sums
     of_scores = powers * pull.repeat(lengths) - weights
     of_units = (units > 0) * of_scores
     of_units[0] = of_scores

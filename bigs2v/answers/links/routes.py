@@ -15,7 +15,8 @@ from bigs2v.answers.links.questions import Question
 from bigs2v.answers.links.wiring import Wiring
 
 WANTED = 0
-MOST_ROUTES, MOST_TERMS = 10, 32
+# There may be one more route for each term, up to the most.
+FEW_ROUTES, MOST_ROUTES, MOST_TERMS = 8, 14, 32
 # So many hidden edges are tried, along so many edges of a row, or more at a path's last step.
 TRIED, ROW_SAMPLE, LAST_SAMPLE = 1500, 15, 200
 # In nats for each hidden edge.
@@ -66,7 +67,7 @@ class Routes:
         best = (views[self.back].lengths[hidden[:, 1]] + 1) / (len(views[WANTED].nodes) + 1)
         chosen: set[tuple[int, ...]] = set()
         adding = set(map(tuple, self.steps.tolist()))
-        while len(chosen | adding) <= MOST_ROUTES:
+        while len(chosen | adding) <= min(FEW_ROUTES + len(sizes), MOST_ROUTES):
             chosen |= adding
             numbers = [np.ravel_multi_index(route, shape, "wrap") for route in adding]
             best = np.maximum(best, chances[numbers].toarray().max(0))
