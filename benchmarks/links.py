@@ -2,6 +2,8 @@
 
   graphs      each graph without 10% of its edges: the link model beside popularity and paths
   shops       each folder's train.csv.gz and test.csv.gz of (user, item): whole commands beside ALS
+  directed    each folder's train.csv.gz and test.csv.gz of (source, target): recall, and direction
+  relations   each file of (source, target, type): a relation with the others, alone, and with noise
   movielens   a folder with RecBole's ml-100k.inter and ml-100k.item: new users, and new items
   one         one node of 120,000, beside one NumPy search
   all         all nodes of dataset=reddit_like at each scale, beside `similar`; and with a hub
@@ -33,6 +35,8 @@ KINDS = {"dataset.node_types": ["user", "item"]}
 # Factors, penalty and the weight of an edge: the best of a few on each one's test edges.
 ALS_SETTINGS = {"gowalla": "256,30,30", "lastfm": "256,30,5"}
 HUB_DEGREE = 100_000
+# The relation to find, by the name of the folder.
+RELATIONS = {"debian": "recommends", "wordnet": "hypernym"}
 
 
 def quality(top: pd.DataFrame, test: pd.DataFrame, *cuts: int) -> str:
@@ -69,6 +73,65 @@ def shops(folders: list[Path], peers: Path) -> None:
         row("ALS, 256 factors", took, quality(pd.read_parquet(out), test, 10, 20))
 
 
+def _read(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def _as_links(edges: pd.DataFrame) -> pd.DataFrame:
+    return edges.rename(columns={"source": "user", "target": "item"})
+
+
+def directed(folders: list[Path], _: Path) -> None:
+    for folder in folders:
+        edges, run = folder / "train.csv.gz", f"run={folder.name}"
+        train, test = _read(edges), _read(folder / "test.csv.gz")
+        print(folder.name)
+        ours("train", run, f"dataset.edges={edges}", "dataset.directed=true", "epochs=0")
+        took = ours("recommend", run, "out=top.parquet")
+        row(
+            "recommend, with fitting",
+            took,
+            quality(pd.read_parquet("top.parquet"), _as_links(test)),
+        )
+        known = set(map(tuple, pd.concat([train, test]).to_numpy()))
+        one_way = np.array([(a, b) for a, b in test.to_numpy() if (b, a) not in known])
+        leaving, arriving = (train[end].value_counts() for end in ("source", "target"))
+
+        def by_degrees(pairs: np.ndarray) -> np.ndarray:
+            degrees = zip((leaving, arriving), pairs.T, strict=True)  # noqa: B023
+            return np.prod([own.reindex(ids, fill_value=0) + 1 for own, ids in degrees], 0)
+
+        scorers = {"link model": BigS2V.load(folder.name).score_pairs, "degrees": by_degrees}
+        for name, scored in scorers.items():
+            right = 100 * (scored(one_way) > scored(one_way[:, ::-1])).mean()
+            print(f"{name}: {right:.2f}% of {len(one_way):,} one-way edges are above their reverse")
+
+
+def relations(files: list[Path], _: Path) -> None:
+    settings = {"dataset.directed": True, "dataset.relation_column": "type"}
+    for file in files:
+        edges, rng, name = _read(file), np.random.default_rng(1), RELATIONS[file.parent.name]
+        codes, ids = pd.factorize(edges[["source", "target"]].to_numpy().ravel())
+        pairs = np.sort(codes.reshape(-1, 2)) @ [len(ids), 1]
+        is_wanted = (edges.type == name).to_numpy()
+        is_held = np.isin(pairs, pairs[is_wanted & (rng.random(len(pairs)) < 0.1)])
+        train, test = edges[~is_held], _as_links(edges[is_held & is_wanted])
+        noise = pd.DataFrame(rng.choice(ids, (len(train), 2)), columns=["source", "target"])
+        for label, given in {
+            "alone": train[train.type == name],
+            "with the others": train,
+            "and a random one": pd.concat([train, noise.assign(type="random")]),
+        }.items():
+            users, model = test.user.unique(), BigS2V(4, epochs=0, settings=settings).fit(given)
+            top = _table(dict(zip(users, model.recommend(list(users), relation=name), strict=True)))
+            print(f"{file.parent.name}, {name} {label}: {quality(top, test)}")
+
+
+def _table(lists: dict) -> pd.DataFrame:
+    rows = [(u, item, at) for u, own in lists.items() for at, (item, _) in enumerate(own, 1)]
+    return pd.DataFrame(rows, columns=["id", "neighbour", "rank"])
+
+
 def movielens(folders: list[Path], peers: Path) -> None:
     def read(name: str, *columns: str) -> pd.DataFrame:
         return pd.read_csv(folders[0] / name, sep="\t", dtype=str, header=0, names=columns)
@@ -82,10 +145,6 @@ def movielens(folders: list[Path], peers: Path) -> None:
     def fitted(edges: pd.DataFrame, attributes: pd.DataFrame | None = None) -> BigS2V:
         return BigS2V(8, epochs=0, settings=KINDS).fit(edges, second_attributes=attributes)
 
-    def table(lists: dict) -> pd.DataFrame:
-        rows = [(u, item, at) for u, own in lists.items() for at, (item, _) in enumerate(own, 1)]
-        return pd.DataFrame(rows, columns=["id", "neighbour", "rank"])
-
     before, after = rated[:80_000], rated[80_000:]
     model, known = fitted(before), after.user.isin(before.user)
     new, popular = after[~known], before.item.value_counts()
@@ -96,8 +155,8 @@ def movielens(folders: list[Path], peers: Path) -> None:
         found = model.recommend(users, type="user", edges=given if count else None)
         best = {u: [(i, 0) for i in popular.index[:20] if (u, i) not in seen] for u in users}
         tops = {
-            "link model": table(dict(zip(users, found, strict=True))),
-            "popularity": table(best),
+            "link model": _table(dict(zip(users, found, strict=True))),
+            "popularity": _table(best),
         }
         for factors in (4, 8, 16, 32) if count == 10 else ():
             given.to_csv("given.csv", index=False)
@@ -114,7 +173,7 @@ def movielens(folders: list[Path], peers: Path) -> None:
         ("chance", rated.drop(drawn.index), drawn),
     ):
         for label, attributes in ("without", None), ("with", films):
-            top = table(fitted(train, attributes).recommend(type="user"))
+            top = _table(fitted(train, attributes).recommend(type="user"))
             print(f"split by {name}, {label} attributes: {quality(top, test)}")
 
     cold = films.item.isin(films.item.sample(frac=0.2, random_state=0)).to_numpy()
@@ -165,7 +224,10 @@ def every(scales: list[Path], _: Path) -> None:
 
 
 if __name__ == "__main__":
-    sections = {"graphs": graphs, "shops": shops, "movielens": movielens, "one": one, "all": every}
+    sections = {
+        each.__name__: each for each in (graphs, shops, directed, relations, movielens, one)
+    }
+    sections["all"] = every
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("section", choices=sections)
     parser.add_argument("paths", nargs="*", type=lambda text: Path(text).absolute())

@@ -27,8 +27,6 @@ WANTED_ENTRIES, MOST_TURNS = 200_000, 5
 NEW_SHARE, NEW_DEGREES = 0.3, (0, 1, 1, 2, 3, 5, 10)
 # Targets drawn at random stand for all that are no candidates. Those count less.
 DRAWN, DISTANT_WEIGHT = 12, 0.25
-# Telling a one-way edge from its reverse counts so much, beside finding a query's edges.
-ARROW_WEIGHT = 1.0
 UNITS = 16
 # A graph's size is its entries, and this many for each node. A large one has half the rank.
 NODE_ENTRIES, SMALL_GRAPH, RANK = 20, 5_000_000, 256
@@ -215,7 +213,7 @@ def _contests(evidence: Evidence, arrows: np.ndarray, weight: float) -> Examples
     sources, count = arrows.ravel(), arrows.size
     asked = Lists(np.arange(count + 1), arrows[:, ::-1].ravel().astype(np.int32))
     features = Viewpoints(evidence, evidence.known(sources)).asked(asked).features
-    weights = np.tile(np.float32([ARROW_WEIGHT * weight, 0]), len(arrows))
+    weights = np.tile(np.array([weight, 0], np.float32), len(arrows))
     return Examples(np.arange(count, dtype=np.int32) | 1, features, weights, np.exp(features[1]))
 
 

@@ -45,25 +45,38 @@ def _largest(values: np.ndarray, count: int) -> np.ndarray:
 
 
 @compiled
-def _spread(
-    row: np.ndarray,
-    amounts: tuple[float, float, float],
-    sums: np.ndarray,
-    places: np.ndarray,
-    reached: np.ndarray,
-    count: int,
-) -> int:
-    """Add to the sums of a row's nodes, and number the new ones. Returns the next number."""
-    sums[count] = 0
-    for node in row:
-        known = places[np.uint32(node)]
-        place = np.uint32(known if known else count)
-        places[np.uint32(node)], reached[place] = place, node
+def _steps_from(
+    graph: Rows, view: int, middles: np.ndarray, steps: int, ends: np.ndarray
+) -> np.ndarray:
+    """Copy the rows of as many middles as the budget allows to `ends`. Returns their bounds.
+
+    The loops are kept apart, so that each has many reads from memory under way at once.
+    """
+    (indptr, starts, nodes), used = graph, 0
+    firsts, bounds = np.empty(len(middles), np.int64), np.zeros(len(middles) + 1, np.int64)
+    while used < len(middles) and bounds[used] < steps:
+        first, stop = indptr[view, middles[used]], indptr[view, middles[used] + 1]
+        firsts[used] = starts[view] + first
+        bounds[used + 1] = bounds[used] + min(stop - first, steps // ROW_SHARE)
+        used += 1
+    for at in range(used):
+        if bounds[at] < bounds[at + 1]:
+            ends[bounds[at]] = nodes[firsts[at]]
+    for at in range(used):
+        for step in range(1, bounds[at + 1] - bounds[at]):
+            ends[np.uint64(bounds[at] + step)] = nodes[np.uint64(firsts[at] + step)]
+    return bounds[: used + 1]
+
+
+@compiled
+def _number(ends: np.ndarray, places: np.ndarray, reached: np.ndarray, count: int) -> int:
+    """Put the nodes' places in their stead, and number new ones. Returns the next number."""
+    for at in range(len(ends)):
+        node = np.uint32(ends[at])
+        known = places[node]
+        places[node] = ends[at] = known | (count * (known == 0))
+        reached[np.uint32(count)] = node
         count += known == 0
-        sums[place, 0] += amounts[0]
-        sums[place, 1] += amounts[1]
-        sums[place, 2] += amounts[2]
-        sums[count, 0] = sums[count, 1] = sums[count, 2] = 0
     return count
 
 
@@ -132,10 +145,10 @@ def follow_paths(
     for query in range(len(origins)):
         longest = max(longest, len(_row(first_hops, 0, query)))
     room = 3 + min(len(places), longest + most + len(routes) * (steps + steps // ROW_SHARE))
-    sums, reached = np.empty((len(routes), room, 4), np.float32), np.empty(room, np.int32)
+    sums, reached = np.empty((len(routes), room, 4), np.float32), np.zeros(room, np.int32)
     openness, values = np.zeros(room, np.float32), np.empty(room, np.float32)
     counts, shares = np.empty(len(routes), np.int64), np.empty((len(routes), 3), np.float32)
-    numbering = places, reached, openness
+    numbering, ends = (places, reached, openness), np.empty(steps + steps // ROW_SHARE, np.int32)
     for query, origin in enumerate(origins):
         start, count, two = picked, 1, 0
         for closed in (
@@ -151,29 +164,32 @@ def follow_paths(
             view = routes[route, 2 if is_three else 1]
             if is_three:
                 for place in range(counts[two]):
-                    near = sums[two, place, 1]
-                    values[place] = near * roots[view, reached[place]] ** 2 if near else 0
+                    root = roots[view, np.uint32(reached[place])]
+                    values[place] = sums[two, place, 1] * root * root
                 order = _largest(values[: counts[two]], steps // MIDDLE_SHARE)
                 middles = reached[order]
             else:
                 two, middles = route, _row(first_hops, routes[route, 0], query)
                 order = _largest(roots[view][middles], MOST_NEIGHBOURS)
                 middles = middles[order]
-            own[:count], left = 0, steps
-            for at, middle in enumerate(middles):
-                if left <= 0:
-                    break
-                row, root = _row(graph, view, middle)[: steps // ROW_SHARE], roots[view, middle]
-                amounts = np.float32(1), root, root * root
+            bounds = _steps_from(graph, view, middles, steps, ends)
+            count = _number(ends[: bounds[-1]], places, reached, count)
+            own.reshape(-1)[: 4 * count] = 0
+            for at in range(len(bounds) - 1):
+                root = roots[view, middles[at]]
+                first, second, third = np.float32(1), root, root * root
                 if is_three:
                     near, rare = sums[two, order[at], 1] * root, sums[two, order[at], 2] * root
-                    amounts = near * root, rare * root, near * near * root
-                count = _spread(row, amounts, own, places, reached, count)
-                left -= len(row)
+                    first, second, third = near * root, rare * root, near * near * root
+                for step in range(bounds[at], bounds[at + 1]):
+                    end = np.uint32(ends[np.uint64(step)])
+                    own[end, 0] += first
+                    own[end, 1] += second
+                    own[end, 2] += third
             if origin >= 0:
                 own[1] = 0
             for place in range(before, count):
-                openness[place] = discounts[reached[place]]
+                openness[np.uint32(place)] = discounts[np.uint32(reached[np.uint32(place)])]
             first = second = third = np.float32(1e-20)
             for place in range(count):
                 first, second = first + own[place, 0], second + own[place, 1]
@@ -196,7 +212,8 @@ def follow_paths(
                 for at in range(begin, stop):
                     place = places[nodes[at]]
                     place *= place < counts[route]  # the sums at place 0 are 0
-                    first, second, third = sums[route, place, :3]
+                    first, second = sums[route, place, 0], sums[route, place, 1]
+                    third = sums[route, place, 2]
                     out[0, at] = 30 * first if is_three else first
                     out[1, at] = first * shares[route, 0] if is_three else 30 * third
                     out[2, at], out[3, at] = second * shares[route, 1], third * shares[route, 2]
