@@ -29,7 +29,7 @@ class Pairs(NamedTuple):
 
 def relation_named(relations: Sequence[Relation], name: str) -> int:
     if not relations:
-        raise UserError(f"relation= is for a graph with relations, and this has none, nor {name!r}")
+        raise UserError(f"this graph has one relation, without a name: leave relation={name} out")
     names = [relation.name for relation in relations]
     require(name in names, "relation", name, " or ".join(names))
     return names.index(name)

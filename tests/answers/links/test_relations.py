@@ -17,7 +17,7 @@ from bigs2v.readers.relations import Relation, TypedEdges
 from bigs2v.store.build import store_from_arrays
 from bigs2v.store.reader import Store
 from bigs2v.support.errors import UserError
-from tests.answers.links.planted import GROUPS
+from tests.answers.links.planted import GROUPS, shop
 from tests.answers.links.test_recommend import SMALL, recommended, scored
 from tests.graphs import train_here
 
@@ -87,6 +87,16 @@ def test_each_pair_is_scored_by_its_own_relation_as_recommend_does(run):
     assert (own.score > turned).all()
 
 
+@pytest.mark.filterwarnings("ignore:check")
+def test_a_new_node_is_placed_by_any_of_its_edges(run):
+    model = BigS2V.load(run)
+    edges = pd.DataFrame({"source": [0, 6, 12], "target": "new", "type": "skip"})
+    found = model.recommend("new", 5, relation="next", edges=edges)
+    assert [int(name) % GROUPS for name, _ in found] == [3] * 5
+    pairs = [(source, "new") for source in range(18, 24)]
+    assert model.score_pairs(pairs, relation="next", edges=edges).argmax() == 1
+
+
 def test_an_unknown_relation_is_named_with_its_line(run):
     Path("pairs.csv").write_text("source,target,type\n1,2,next\n1,3,likes\n")
     with pytest.raises(UserError, match=r"pairs\.csv, line 3: .* next or skip, not 'likes'"):
@@ -118,6 +128,42 @@ def test_kinds_and_relations_imply_each_other(keys, expected):
             Question.of(SHOP, ["user", "item", "brand"], **keys)
     else:
         assert Question.of(SHOP, ["user", "item", "brand"], **keys) == Question(*expected)
+
+
+def test_a_shop_answers_for_each_kind_and_refuses_an_id_of_another():
+    bought, later = (t.assign(user="u" + t.user.astype(str)) for t in shop())
+    follows = arrows("", 0, 2, 0)[["source", "target"]].query("source < 180 and target < 180")
+    tables = {
+        "bought": bought,
+        "follows": "u" + follows.astype(str),
+        "made_by": pd.DataFrame({"item": range(120), "brand": [*"abcdef"] * 20})[:-6],
+    }
+    relations = {
+        r.name: {"edges": tables[r.name], "source": r.source, "target": r.target}
+        | {"directed": r.directed}
+        for r in SHOP
+    }
+    model = BigS2V(8, epochs=0).fit({"relations": relations})
+    found = model.recommend(relation="bought", k=3)
+    assert len(found) == 180
+    groups = [int(item) % GROUPS for user in range(180) for item, _ in found[f"u{user}"]]
+    assert (groups == np.arange(180).repeat(3) % GROUPS).mean() > 0.98
+    brands = model.recommend(range(114, 120), 1, relation="made_by")
+    assert [own[0][0] for own in brands] == [*"abcdef"]
+    assert {name for name, _ in model.recommend("u1", 999, type="user")} > {"u2", "2"}
+    fresh = {"follows": pd.DataFrame({"source": "u900", "target": ["u4", "u10"]})}
+    found = model.recommend("u900", 5, relation="bought", edges=fresh)
+    assert [int(item) % GROUPS for item, _ in found] == [4] * 5
+
+    later.to_csv("pairs.csv", index=False)
+    scores = model.score_pairs("pairs.csv", relation="bought")
+    assert (scores == model.score_pairs(later[["item", "user"]], relation="bought")).all()
+    with pytest.raises(UserError, match=r"pairs\.csv: .* different kinds"):
+        model.score_pairs("pairs.csv")
+    with pytest.raises(UserError, match=r"pairs\.csv: .* item.* user"):
+        model.score_pairs("pairs.csv", relation="follows")
+    with pytest.raises(UserError, match=r"'a' .* brand.* item"):
+        model.recommend("a", relation="made_by")
 
 
 def wiring_of(edges, count):
