@@ -79,7 +79,7 @@ def test_a_killed_build_harms_no_store_and_blocks_nobody(tmp_path, next_scale):
     output(job)
     assert job.returncode == -signal.SIGKILL
     assert list(tmp_path.glob("*.zarr")) == [earlier]
-    assert list(tmp_path.glob(".*.partial/scratch"))
+    assert list(tmp_path.glob(".*.partial/*.scratch"))
 
     path = ensure_store(DatasetOptions(name="reddit_like", scale=next_scale), tmp_path)
     assert set(folders(tmp_path)) == {earlier, path}
