@@ -1,6 +1,7 @@
 """The private folder with local copies of objects, by URL and version. Any may be deleted."""
 
 import os
+import secrets
 import shutil
 import time
 from collections.abc import Iterator
@@ -32,10 +33,18 @@ def is_there(place: Path) -> bool:
 
 def put(file: Path, place: Path) -> None:
     """From a `scratch` folder. It replaces the other versions."""
-    place.parent.mkdir(exist_ok=True)
-    for other in set(place.parent.iterdir()) - {place}:
-        other.unlink(missing_ok=True)
+    try:
+        place.parent.mkdir()
+    except FileExistsError:
+        for other in set(place.parent.iterdir()) - {place}:
+            other.unlink(missing_ok=True)
     file.replace(place)
+
+
+def put_bytes(content: bytes, place: Path) -> None:
+    _folder().mkdir(0o700, parents=True, exist_ok=True)
+    (draft := _folder() / f"{secrets.token_hex(8)}.partial").write_bytes(content)
+    put(draft, place)
 
 
 @contextmanager
@@ -71,4 +80,4 @@ def _remove_unused(folder: Path) -> None:
     for entry in folder.iterdir():
         with suppress(OSError):
             if time.time() - entry.stat().st_mtime > UNUSED_SECONDS:
-                shutil.rmtree(entry)
+                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()

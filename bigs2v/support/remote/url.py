@@ -140,7 +140,9 @@ class Url:
 
     def __fspath__(self) -> str:
         place, is_there = self._copy()
-        if not is_there:
+        if self.version and not is_there:  # a chunk or a piece, of which there are many small ones
+            copies.put_bytes(self._whole(), place)
+        elif not is_there:
             with copies.scratch() as folder:
                 self.ask("get_file", str(folder / "copy"))
                 if not (folder / "copy").is_file():
@@ -170,7 +172,15 @@ class Url:
             self._copy()[0].unlink()
 
     def read_bytes(self) -> bytes:
-        return Path(self).read_bytes() if self.version else bytes(self.ask("cat_file"))
+        return Path(self).read_bytes() if self.version else self._whole()
+
+    def _whole(self) -> bytes:
+        # Otherwise s3fs first asks for the size, to fetch parts at once.
+        return bytes(self.ask("cat_file", **{"max_concurrency": 1} if self._is_s3 else {}))
+
+    @property
+    def _is_s3(self) -> bool:
+        return self.root.startswith("s3")
 
     def read_text(self, encoding: str = "utf-8") -> str:
         return io.TextIOWrapper(io.BytesIO(self.read_bytes()), encoding).read()
@@ -205,9 +215,8 @@ class Url:
         if file.stat().st_size <= 2 * PART_BYTES:
             return self.write_bytes(file.read_bytes())
         self._before_writing()
-        parts = {"chunksize": PART_BYTES} if self.root.startswith("s3") else {}
-        if parts:  # S3 takes at most 10,000
-            parts["chunksize"] = max(PART_BYTES, file.stat().st_size // 9_000)
+        # S3 takes at most 10,000 parts.
+        parts = {"chunksize": max(PART_BYTES, file.stat().st_size // 9_000)} if self._is_s3 else {}
         with asking(self):
             system(self.root).put_file(str(file), str(self), **parts)
 
