@@ -115,6 +115,18 @@ def test_inputs_of_every_shape_give_the_same_store(bucket, key, capsys):
     assert Run(train_here(f"dataset.store={there}", *SMALL).path).is_finished()
 
 
+def test_named_relations_take_urls(bucket):
+    Path("bought.csv").write_text("source,target\n" + "".join(f"{n},{n % 7}\n" for n in range(40)))
+    Path("new.csv").write_text("source,target\nx,1\nx,2\n")
+    send(bucket, "bought.csv", "new.csv")
+    for name, folder in {"here": ".", "there": f"{bucket}/in"}.items():
+        bought = {"edges": f"{folder}/bought.csv", "source": "user", "target": "item"}
+        model = BigS2V(dimensions=8, epochs=1, run=name, verbose=False)
+        model.fit({"relations": {"bought": bought}})
+        bigs2v(f"infer run={name} edges=bought:{folder}/new.csv out={name}.parquet")
+    assert Path("here.parquet").read_bytes() == Path("there.parquet").read_bytes()
+
+
 def test_the_estimator_fits_saves_and_loads(bucket):
     write_graph()
     send(bucket, "edges.csv")

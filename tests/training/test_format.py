@@ -7,19 +7,24 @@ from pathlib import Path
 import google_crc32c
 import numpy as np
 import pytest
+import torch
 
 from bigs2v import BigS2V, UserError
 from bigs2v.cli import rollback
+from bigs2v.run.encoder import Encoder
+from bigs2v.run.folder import Run
+from bigs2v.run.metrics import read_metrics
 from tests.answers.test_infer import infer
 from tests.graphs import train_here, vectors_of
 
+SAMPLES = Path(__file__).parent
 JOB = "dataset.edges=edges.csv", "dataset.attributes=nodes.csv", "dimensions=3", "precision=fp32"
 ANN = [0.05629377, -0.98225814, 0.17888546]
 
 
 @pytest.fixture(autouse=True)
 def sample(in_own_folder):
-    shutil.copytree(Path(__file__).parent / "version1", ".", dirs_exist_ok=True)
+    shutil.copytree(SAMPLES / "version1", ".", dirs_exist_ok=True)
     Path("run").rename("mine")
 
 
@@ -57,7 +62,7 @@ def test_a_newer_checkpoint_is_refused():
 
 def test_the_frozen_run_of_format_2_embeds_continues_and_rolls_back():
     shutil.rmtree("mine")
-    shutil.copytree(Path(__file__).parent / "version2", "mine")
+    shutil.copytree(SAMPLES / "version2", "mine")
     assert BigS2V.load("mine").ids_[-1] == "new"
     Path("more.csv").write_text(Path("edges.csv").read_text("utf-8") + "new,ann,1\n", "utf-8")
     found = infer("edges=more.csv", "again=[new]")["new"]
@@ -72,3 +77,20 @@ def test_the_frozen_run_of_format_2_embeds_continues_and_rolls_back():
     np.testing.assert_allclose([found["ann"], vectors_of("mine")[-1]], [ANN, ANN], atol=1e-4)
     continued = vectors_of(train_here(*JOB, "run=mine", "epochs=2"))
     np.testing.assert_allclose(continued[0], [0.36798555, 0.8911619, 0.26536205], atol=1e-4)
+
+
+def test_the_frozen_checkpoint_of_format_2_is_read_embeds_and_continues():
+    """It is from two ranks, in bf16, and its tables have a second moment for each row."""
+    shutil.rmtree("mine")
+    shutil.copytree(SAMPLES / "checkpoint2", "mine")
+    table = Encoder.of(Run("mine")).checkpoint.values("structure_input").whole()
+    assert table.dtype == torch.bfloat16 and table.shape == (5, 8)
+    np.testing.assert_allclose(table[4, :2].float(), [0.2090, -0.0791], atol=1e-4)
+    ann = vectors_of("mine")[-1]
+    np.testing.assert_allclose(ann[:2], [0.31383815, 0.65661174], 1e-6)
+    found = infer("edges=edges.csv", "attributes=nodes.csv", "again=[ann]")
+    np.testing.assert_allclose(found["ann"], ann, atol=0.02)
+    longer = train_here(*JOB[:2], "run=mine", "epochs=3", "precision=bf16")
+    steps = read_metrics(longer.metrics)
+    assert len(steps) == 15 and steps[:10] == read_metrics(SAMPLES / "checkpoint2/metrics.jsonl")
+    assert longer.is_finished()

@@ -1,0 +1,141 @@
+bigs2v_run_format: 2
+maker: train
+generation: 0
+updates: false
+source: f6b27482bc epochs 2
+previous: null
+folder: /tmp/sample-run/mine
+store:
+  path: /tmp/sample-run/stores/edges-c5fb1d8ad4db34d4.zarr
+  fingerprint: c5fb1d8ad4db34d45a0c43da3b4014f2
+  contents: 118bc00a45bbc1162f9d0830a601bb14
+batch_rows: 1
+choices:
+  recipe.structure_strength: 1.0
+  recipe.attributes_strength: 1.0
+  recipe.reach: 4
+  recipe.near_weight: 0.6
+  recipe.plain_attributes: 0
+  recipe.popularity: 1.5
+settings:
+  dataset:
+    name: files
+    path: null
+    edges: /tmp/sample-run/edges.csv
+    attributes: /tmp/sample-run/nodes.csv
+    labels: null
+    second_attributes: null
+    second_labels: null
+    nodes: {}
+    relations: {}
+    store: null
+    scheduler: null
+    scale: 1.0
+    source_column: null
+    target_column: null
+    weight_column: null
+    directed: false
+    relation_column: null
+    node_types: []
+    id_column: null
+    label_column: null
+    ignore_columns: []
+    column_types: []
+    attributes_layout: null
+    empty_numbers: null
+    allow_label_copies: false
+    edges_layout: null
+    edges_skip: null
+    edges_header: null
+    attributes_header: null
+    labels_header: null
+    delimiter: null
+    decimal: null
+    comments: null
+    pad_rows: false
+    encoding: utf-8
+  run: mine
+  stores: /tmp/sample-run/stores
+  on_change: error
+  dimensions: 8
+  seed: 0
+  threads: null
+  topology:
+    hidden: []
+  recipe:
+    steps_per_epoch: 16
+    tf_idf: true
+    attribute_route: true
+    warm_start: true
+    balanced: true
+    structure_weight: 2.0
+    dropout: 0.3
+    without_structure: 0.5
+    without_attributes: 0.3
+    decay: 0.3
+    gram_columns: 16384
+    gram_rank: 128
+    hops: 0
+    own_weight: 0.85
+    whitening: 0.2
+    popularity: null
+    held_out: 0.05
+    structure_strength: null
+    attributes_strength: null
+    relation_strengths: null
+    structure_start: 1.0
+    reach: null
+    near_weight: null
+    far_weight: 0.9
+    neighbour_weight: 0.5
+    role_weight: 0.5
+    plain_attributes: null
+    optimiser: rmsprop
+    constants:
+      small_graph_nonzeros: 5000000
+      most_epochs: 10
+      fewest_epochs: 3
+      update_share: 0.2
+      anchor_rows: 16384
+      sample_rows: 8192
+      heavy_tail: 20.0
+      largest_value: 10.0
+      beta_power: 0.3
+      fewest_held_out: 30
+      most_held_out: 20000
+      wanted_held_out: 100
+      measured_rows: 65536
+      structure_iterations: 3
+      attributes_iterations: 4
+      structure_size: 0.1
+      attributes_size: 0.16
+      structure_rate: 1.25
+      attributes_rate: 0.5
+      layer_rate: 0.03
+      output_rate: 5.5
+      bias_rate: 0.02
+      gain_rate: 0.25
+      input_decay: 0.5
+      gram_margin: 16
+      first_moment_decay: 0.9
+      second_moment_decay: 0.999
+      epsilon: 1.0e-08
+      short_rounds: 4
+      round_passes: 11
+      round_whitening: 0.3
+      neutral_degree: 8.0
+      most_whitening: 0.5
+      whitening_floor: 0.0001
+      plain_weight: 0.2
+      popular_degree: 3.0
+  epochs: 2
+  batch_size: null
+  learning_rate: 0.04
+  beta: null
+  gamma: 0.0
+  device: auto
+  precision: bf16
+  checkpoint_minutes: 10.0
+  timeout_minutes: 10.0
+  tensorboard: false
+  allow_loss: false
