@@ -1,7 +1,8 @@
 """The baseline: SAGE2VEC in plain dense PyTorch, as one would first write it.
 
 Its loss is exact. By default ours estimates the Gram term: it samples WᵀW and cuts the rank of HᵀH.
-`recipe.gram_columns=null recipe.gram_rank=null` makes ours exact too.
+So does `recipe=paper` on Reddit. `recipe.gram_columns=null recipe.gram_rank=null` makes ours
+exact too.
 """
 
 import statistics

@@ -22,6 +22,7 @@ a row for each node and term, and all else stays.
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -158,7 +159,16 @@ class _Step:
         pulls: dict[str, Tensor] = {}
         for name, gram in self.table_grams.items():
             pulls[self.side[name]] = 2 * gram + pulls.get(self.side[name], 0)
-        self.pulls = {k: v.to(model.precision) for k, v in model.world.sum_each(pulls).items()}
+        self.rank, table_rank = objective.gram_rank, None
+        if self.rank and (margin := update.constants.gram_margin) is not None:
+            narrow = model.architecture.widths[-1] + margin
+            if narrow <= self.rank:
+                # The table is a sum of rows of H, and so has as few directions.
+                self.rank = table_rank = narrow
+        self.pulls = {
+            side: [factor.to(model.precision) for factor in grams.factors(pull, table_rank)]
+            for side, pull in model.world.sum_each(pulls).items()
+        }
         # What the ranks add up at the end: HᵀH for each side, and the gains' gradients.
         self.totals = {side: torch.zeros_like(pull) for side, pull in pulls.items()}
         self.totals |= {name: torch.zeros_like(gains.value) for name, gains in model.gains.items()}
@@ -216,7 +226,7 @@ class _Step:
             gains = model.gains_of(TERM_OUTPUT, lines)
             left = lines.spread(own, gains)
             grams.add(left, self.totals[side])
-            by_line = kernels.matmul(left, pull)
+            by_line = reduce(kernels.matmul, pull, left)
             lines.add_gains_gradient(by_line, own, learned)
             lines.collect(by_line, gains, total)
         return total[:, :wide].to(model.precision)
@@ -224,10 +234,7 @@ class _Step:
     def descend(self) -> dict[str, Loss]:
         model, losses = self.model, {}
         totals = model.world.sum_each(self.totals)
-        rank, margin = self.objective.gram_rank, self.update.constants.gram_margin
-        if rank and margin is not None:
-            rank = min(rank, model.architecture.widths[-1] + margin)
-        factors = {side: grams.factors(2 * totals[side], rank) for side in self.pulls}
+        factors = {side: grams.factors(2 * totals[side], self.rank) for side in self.pulls}
         penalty = model.zeros().double()
         for name, table in self.outputs.items():
             term, side = self.objective.terms[name], self.side[name]

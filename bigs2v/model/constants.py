@@ -49,7 +49,7 @@ class Constants:
     gain_rate: float = 0.25
     # The first layer's part of `recipe.decay`. It holds the start, which should not all fade.
     input_decay: float = 1.0
-    # HᵀH keeps no more directions than the code has and so many, whatever `recipe.gram_rank` is.
+    # HᵀH and WᵀW keep the code's directions and so many more, if `recipe.gram_rank` is no fewer.
     gram_margin: int | None = None
     first_moment_decay: float = 0.9
     second_moment_decay: float = 0.999

@@ -183,7 +183,8 @@ class LightTable(Weights):
             scales = (squares / squares.mean() + FAINTEST_COLUMN).rsqrt()
         purpose = f"rounding of {layout.term} {'input' if layout.is_input else 'output'}"
         key = int(generator(update.seed, purpose, update.step).integers(2**31))
-        for rows, product in self._products(gradient.factors):
+        whole = [(slice(0, len(self.value)), None)]
+        for rows, product in self._products(gradient.factors) if gradient.factors else whole:
             self._kernels.rmsprop(
                 self.value[rows],
                 self.second_moment[rows, 0],

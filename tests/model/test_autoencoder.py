@@ -1,13 +1,19 @@
 """The sparse step against the dense oracle. After one step, Adam's mean is 0.1 × the gradient."""
 
+from unittest import mock
+
 import pytest
 import torch
 
 from bigs2v.distributed.world import World
+from bigs2v.model import grams
 from bigs2v.model.autoencoder import Autoencoder
+from bigs2v.model.constants import Constants
+from bigs2v.model.footprint import Footprint
 from bigs2v.model.kernels import kernels_for
-from bigs2v.model.objective import Term
+from bigs2v.model.objective import Objective, Term
 from bigs2v.model.randomness import Dropout
+from bigs2v.model.weights import Update
 from tests import oracle
 from tests.devices import DEVICES
 from tests.graphs import ATTRIBUTE_KINDS, environment, run_command
@@ -175,3 +181,22 @@ def test_the_gpus_kernels_compile_for_an_h100(tmp_path):
     variables = environment(TRITON_CACHE_DIR=str(tmp_path))
     said = run_command(module="tests.model.compile_for_gpu", env=variables).stdout
     assert set(said.split()) == {"_spmm", "_sddmm", "_adam", "_rmsprop"}
+
+
+def test_a_narrow_code_cuts_both_gram_matrices_and_loses_no_direction_that_they_have():
+    case = Case(1, "none", (200, 5))  # under 60 nodes
+    objective = Objective(case.terms, gram_rank=128)
+    update = Update(0, 0.01, case.gamma, constants=Constants(gram_margin=55))
+    with mock.patch.object(grams, "factors", wraps=grams.factors) as factors:
+        case.check(case.model.step(case.batch, objective, Dropout(0, 0, 0), update), 1e-7)
+    assert [call.args[1] for call in factors.call_args_list] == [60, 60]
+
+
+@pytest.mark.parametrize("optimiser", ["adam", "rmsprop"])
+@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float32])
+def test_the_footprint_counts_every_byte_of_the_weights(optimiser, precision):
+    case = Case(0, "sparse", TOPOLOGIES["deep"], precision, terms=3, optimiser=optimiser)
+    case.step()
+    held = [t for m in case.model.weights.values() for t in vars(m).values() if torch.is_tensor(t)]
+    footprint = Footprint.of(case.model.architecture, World(), precision, optimiser, 10, 100)
+    assert footprint.weights == sum({t.data_ptr(): t.nbytes for t in held}.values())

@@ -12,12 +12,11 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from llvmlite import ir
-from numba import extending, prange, types
-from numba.core import cgutils
+from numba import prange
 from torch import Tensor
 
 from bigs2v.model.kernels import Rates
+from bigs2v.model.kernels.intrinsics import narrow, prefetch, rounded, widen
 from bigs2v.model.sparse import Csr
 from bigs2v.support.compiling import compiled
 
@@ -35,9 +34,6 @@ _PREFERS_ONEDNN = (
     and torch.backends.mkldnn.is_available()
     and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
-
-# Compiled code calls an intrinsic without its first parameter, which mypy cannot know.
-intrinsic: Any = extending.intrinsic
 
 # numba's first launch resets the OpenMP thread count, which torch shares.
 _PROCESS, _threads = os.getpid(), torch.get_num_threads()
@@ -118,68 +114,6 @@ def _serial(function: Any) -> Callable[..., None]:
     return compiled(twin)
 
 
-@intrinsic
-def _widen(context: Any, number: Any) -> Any:
-    """bf16 bits as a float32; any other number as it is."""
-    if number != types.uint16:
-        return number(number), lambda _context, _builder, _signature, arguments: arguments[0]
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        bits = builder.zext(arguments[0], ir.IntType(32))
-        return builder.bitcast(builder.shl(bits, bits.type(16)), ir.FloatType())
-
-    return types.float32(number), generate
-
-
-@intrinsic
-def _narrow(context: Any, number: Any) -> Any:
-    """A float32 as bf16 bits, rounded to nearest even as torch does."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(32)
-        bits = builder.bitcast(arguments[0], word)
-        odd = builder.and_(builder.lshr(bits, word(16)), word(1))
-        rounded = builder.add(bits, builder.add(odd, word(0x7FFF)))
-        return builder.trunc(builder.lshr(rounded, word(16)), ir.IntType(16))
-
-    return types.uint16(types.float32), generate
-
-
-@intrinsic
-def _rounded(context: Any, like: Any, number: Any, noise: Any) -> Any:
-    """`number` in the type of `like`. To bf16 it goes up or down, by the top bits of `noise`."""
-    if like != types.uint16:
-        return like(like, like, types.uint32), lambda _c, _b, _s, arguments: arguments[1]
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(32)
-        bits = builder.add(
-            builder.bitcast(arguments[1], word), builder.lshr(arguments[2], word(16))
-        )
-        return builder.trunc(builder.lshr(bits, word(16)), ir.IntType(16))
-
-    return like(like, types.float32, types.uint32), generate
-
-
-@intrinsic
-def _prefetch(context: Any, matrix: Any, row: Any, size: Any) -> Any:
-    """Start fetching so many bytes of a row."""
-
-    def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = target.make_array(signature.args[0])(target, builder, arguments[0])
-        stride, word = builder.extract_value(array.strides, 0), ir.IntType(32)
-        start = builder.mul(target.cast(builder, arguments[1], row, types.intp), stride)
-        start = builder.add(builder.ptrtoint(array.data, stride.type), start)
-        pointer = ir.IntType(8).as_pointer()
-        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        fetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        first, stop = builder.and_(start, stride.type(-64)), builder.add(start, arguments[2])
-        with cgutils.for_range_slice(builder, first, stop, stride.type(64)) as (line, _):
-            builder.call(fetch, [builder.inttoptr(line, pointer), word(0), word(3), word(1)])
-
-    return types.void(matrix, row, types.intp), generate
-
-
 @partial(numba.njit, inline="always")
 def _add_row(
     indptr: Any, indices: Any, values: Any, dense: Any, row: Any, out: Any, to: Any
@@ -193,7 +127,7 @@ def _add_row(
     for d in range(indptr[row], indptr[row + 1]):
         ahead = min(d + distance, end)
         if values[ahead] != 0:
-            _prefetch(dense, indices[ahead], size)
+            prefetch(dense, indices[ahead], size)
         if values[d] == 0:
             continue
         if waiting < 3:
@@ -205,15 +139,15 @@ def _add_row(
         ja, jb, jc, jd = _at(indices[a]), _at(indices[b]), _at(indices[c]), _at(indices[d])
         for k in range(out.shape[1]):
             out[to, k] += (
-                va * _widen(dense[ja, k])
-                + vb * _widen(dense[jb, k])
-                + vc * _widen(dense[jc, k])
-                + vd * _widen(dense[jd, k])
+                va * widen(dense[ja, k])
+                + vb * widen(dense[jb, k])
+                + vc * widen(dense[jc, k])
+                + vd * widen(dense[jd, k])
             )
     for _ in range(waiting):
         va, ja = values[a], _at(indices[a])
         for k in range(out.shape[1]):
-            out[to, k] += va * _widen(dense[ja, k])
+            out[to, k] += va * widen(dense[ja, k])
         a, b = b, c
 
 
@@ -241,17 +175,17 @@ def _sddmm(
         last = indptr[row + 1] - 1
         for a in range(indptr[row], last + 1, 4):
             for ahead in range(a + AHEAD, a + AHEAD + 4):
-                _prefetch(right, indices[min(ahead, end)], size)
+                prefetch(right, indices[min(ahead, end)], size)
             # Past the row's end, its last entry stands in with a weight of zero.
             b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
             ja, jb, jc, jd = _at(indices[a]), _at(indices[b]), _at(indices[c]), _at(indices[d])
             sa = sb = sc = sd = zero
             for k in range(out.shape[1]):
-                factor = _widen(left[row, k])
-                sa += factor * _widen(right[ja, k])
-                sb += factor * _widen(right[jb, k])
-                sc += factor * _widen(right[jc, k])
-                sd += factor * _widen(right[jd, k])
+                factor = widen(left[row, k])
+                sa += factor * widen(right[ja, k])
+                sb += factor * widen(right[jb, k])
+                sc += factor * widen(right[jc, k])
+                sd += factor * widen(right[jd, k])
             ra = factors[0] * sa - factors[1] * targets[a]
             rb = factors[0] * sb - factors[1] * targets[b]
             rc = factors[0] * sc - factors[1] * targets[c]
@@ -260,10 +194,10 @@ def _sddmm(
             rb, rc, rd = rb if b > a else zero, rc if c > b else zero, rd if d > c else zero
             for k in range(out.shape[1]):
                 out[row, k] += (
-                    ra * _widen(right[ja, k])
-                    + rb * _widen(right[jb, k])
-                    + rc * _widen(right[jc, k])
-                    + rd * _widen(right[jd, k])
+                    ra * widen(right[ja, k])
+                    + rb * widen(right[jb, k])
+                    + rc * widen(right[jc, k])
+                    + rd * widen(right[jd, k])
                 )
 
 
@@ -296,7 +230,7 @@ def _adam(
         if len(working):
             copy = working[row]
             for k in range(len(w)):
-                copy[k] = _narrow(np.float32(w[k]))
+                copy[k] = narrow(np.float32(w[k]))
 
 
 @compiled
@@ -333,7 +267,7 @@ def _rmsprop(
         g = np.empty((min(tall, height - first), width), rates.dtype)
         flat, given = g.reshape(-1), addend[first : first + tall].reshape(-1)
         for k in range(len(given)):
-            flat[k] = _widen(given[k])
+            flat[k] = widen(given[k])
         flat[len(given) :] = zero
         for row in range(len(g)):
             _add_row(indptr, indices, values, dense, first + row, g, _at(row))
@@ -342,11 +276,11 @@ def _rmsprop(
             norm = squares = zero
             if l2_penalty:
                 for k in range(width):
-                    w = decayed[k] * _widen(value[at, k])
+                    w = decayed[k] * widen(value[at, k])
                     g[row, k] += l2_penalty * w
                     norm += w * w
             else:
-                _prefetch(value, at, value.strides[0])
+                prefetch(value, at, value.strides[0])
             for k in range(width):
                 scaled = g[row, k] * scales[k]
                 squares += scaled * scaled
@@ -358,6 +292,6 @@ def _rmsprop(
             noise = _mixed(key[0] + first + signed)
             stride = _mixed(noise + 1)
             for k in range(width):
-                w = _widen(value[at, k])
+                w = widen(value[at, k])
                 w -= weight_decay * decayed[k] * w + rate * scales[k] * g[row, k]
-                value[at, k] = _rounded(value[at, k], w, np.uint32(noise + k * stride))
+                value[at, k] = rounded(value[at, k], w, np.uint32(noise + k * stride))
