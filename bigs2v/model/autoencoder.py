@@ -113,7 +113,7 @@ class Autoencoder:
         return self.world.sum_to_share(sums, self.precision).to(self.precision), products
 
     def gains_of(self, name: str, lines: Lines) -> Tensor | None:
-        return None if lines.terms is None else self.weights[name].value
+        return None if lines.by_term is None else self.weights[name].value
 
     def zeros(self, *shape: int) -> Tensor:
         return self.weights["bias_0"].value.new_zeros(shape)

@@ -59,7 +59,7 @@ class Footprint(NamedTuple):
             + rows // ranks * dense * (2 * size + 8)
         )
         height = min(rows, block_rows(ranks))
-        by_line = 12 * lines * height // rows * bool(architecture.terms)
+        by_line = 14 * lines * height // rows * bool(architecture.terms)
         block = wide * (by_line + height * (4 + 2 * size * (ranks > 1)))
         block += height // ranks * size * (6 * sum(architecture.widths) + 4 * dense)
         grams = wide * (40 * wide + size * min(own_columns, 1 << 14))

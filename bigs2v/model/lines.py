@@ -24,10 +24,11 @@ class Lines:
     """These lines among those of all blocks."""
     rows: Tensor | None = None
     """Each line's row of the block. None where the lines are those rows."""
-    terms: Tensor | None = None
-    # Sums over lines are sparse products, since adding by index does not repeat on a GPU.
-    of_rows: Csr | None = None
-    of_terms: Csr | None = None
+    # Sums over lines are kernels, since adding by index does not repeat on a GPU.
+    by_row: Csr | None = None
+    """Each row's lines, whose values are their terms, or ones where there are no terms."""
+    by_term: Csr | None = None
+    """Each term's lines, whose values are their rows."""
 
     @classmethod
     def of(
@@ -53,22 +54,33 @@ class Lines:
         firsts, found = starts.searchsorted(indptr), []
         for block in blocks:
             span = slice(int(firsts[block.start]), int(firsts[block.stop]))
-            rows = np.repeat(
-                np.arange(length(block)), np.diff(firsts[block.start : block.stop + 1])
-            )
-            own, of_rows = _grouped(rows, length(block), device)
-            term, of_terms = (
-                (None, None) if terms is None else _grouped(terms[starts[span]], 0, device)
-            )
-            found.append(cls(span, own, term, of_rows, of_terms))
+            offsets = firsts[block.start : block.stop + 1] - span.start
+            rows = np.repeat(np.arange(length(block), dtype=np.int32), np.diff(offsets))
+            lines, by_term = np.arange(len(rows), dtype=np.int32), None
+            values = np.ones(len(rows), np.float32)
+            if terms is not None:
+                values = terms[starts[span]].astype(np.int32)
+                shape = values.max(initial=0) + 1, len(rows)
+                each = sp.csc_array((rows, values, np.arange(len(rows) + 1)), shape)
+                by_term = Csr.from_scipy(each.tocsr(), device)
+            by_row = sp.csr_array((values, lines, offsets), (length(block), len(rows)))
+            own = torch.from_numpy(rows).to(device)
+            found.append(cls(span, own, Csr.from_scipy(by_row, device), by_term))
         return found, starts
 
     def spread(self, by_row: Tensor, gains: Tensor | None) -> Tensor:
         """Each line's row, times its term's gains."""
-        if self.rows is None:
+        if self.rows is None or self.by_row is None:
             return by_row
-        by_line = by_row.index_select(0, self.rows)
-        return by_line if gains is None else by_line.mul_(self._each(gains))
+        if gains is None:
+            return by_row.index_select(0, self.rows)
+        by_line, each = (
+            self.accumulator(by_row),
+            torch.arange(len(self.rows) + 1, device=gains.device),
+        )
+        pairs = Csr(each, self.rows, self.by_row.values)
+        kernels_for(gains.device).hadamard(pairs, by_row.contiguous(), gains, by_line)
+        return by_line
 
     def accumulator(self, by_row: Tensor) -> Tensor:
         """Where a kernel adds what `collect` is to bring to `by_row`."""
@@ -76,32 +88,17 @@ class Lines:
 
     def collect(self, by_line: Tensor, gains: Tensor | None, by_row: Tensor) -> None:
         """The transpose of `spread`, added to `by_row`."""
-        if self.of_rows is not None:
-            _add_sums(
-                self.of_rows, by_line if gains is None else self._each(gains).mul_(by_line), by_row
-            )
-        elif by_line is not by_row:
-            by_row += by_line
+        kernels = kernels_for(by_row.device)
+        if self.by_row is None:
+            if by_line is not by_row:
+                by_row += by_line
+        elif gains is None:
+            ones = self.by_row.with_values(self.by_row.values.to(by_row.dtype))
+            kernels.spmm(ones, by_line, by_row)
+        else:
+            kernels.hadamard(self.by_row, by_line, gains, by_row)
 
     def add_gains_gradient(self, by_line: Tensor, by_row: Tensor, out: Tensor | None) -> None:
         """That of ⟨by_line, spread(by_row, gains)⟩."""
-        if self.of_terms is not None and out is not None:
-            products = self.spread(by_row, None).to(out.dtype).mul_(by_line)
-            _add_sums(self.of_terms, products, out[: self.of_terms.height])
-
-    def _each(self, gains: Tensor) -> Tensor:
-        assert self.terms is not None
-        return gains.index_select(0, self.terms)
-
-
-def _grouped(groups: np.ndarray, count: int, device: torch.device) -> tuple[Tensor, Csr]:
-    """Each line's group, and a matrix of ones with a row for each of `count` or more groups."""
-    ones, groups = np.ones(len(groups), np.float32), groups.astype(np.int32)
-    shape = max(count, groups.max(initial=0) + 1), len(groups)
-    members = sp.csc_array((ones, groups, np.arange(len(groups) + 1)), shape).tocsr()
-    return torch.from_numpy(groups).to(device), Csr.from_scipy(members, device)
-
-
-def _add_sums(members: Csr, by_line: Tensor, out: Tensor) -> None:
-    members = members.with_values(members.values.to(out.dtype)).rows(slice(0, len(out)))
-    kernels_for(out.device).spmm(members, by_line, out)
+        if self.by_term is not None and out is not None:
+            kernels_for(out.device).hadamard(self.by_term, by_line, by_row.contiguous(), out)

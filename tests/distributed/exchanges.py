@@ -68,7 +68,7 @@ def on_another_device(world):
         parts = [part for each in arguments for part in getattr(each, "__dict__", {}).values()]
         assert all(each.is_meta for each in (*arguments, *parts) if torch.is_tensor(each))
 
-    names = dict.fromkeys(("spmm", "sddmm", "adam", "rmsprop"), kernel)
+    names = dict.fromkeys(("spmm", "sddmm", "hadamard", "adam", "rmsprop"), kernel)
     kernels = SimpleNamespace(BLOCK_WEIGHTS=1 << 20, matmul=torch.mm, **names)
     world = replace(world, device=torch.device("meta"))
     with (

@@ -1,5 +1,7 @@
 """A random model and batch, whose step the oracle checks."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -82,10 +84,11 @@ class Case:
         self.terms = {term: Term(rng.uniform(0.5, 8), rng.uniform(0.1, 3)) for term in shares}
         self.gamma = rng.uniform(0.1, 2)
 
-    def use(self, kernels):
+    def using(self, kernels):
         self.model.kernels = kernels
         for matrix in self.model.weights.values():
             matrix._kernels = kernels
+        return mock.patch("bigs2v.model.lines.kernels_for", lambda _: kernels)
 
     def step(self, step=0, dropout=0.0, **estimates):
         objective, update = Objective(self.terms, **estimates), Update(step, 0.01, self.gamma)

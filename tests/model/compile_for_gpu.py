@@ -26,6 +26,6 @@ def compile_instead(kernel, *arguments, grid, warmup, **options):
 
 if __name__ == "__main__":
     with mock.patch.object(JITFunction, "run", compile_instead):
-        case = Case(0, "none", (128,), torch.bfloat16, optimiser="rmsprop")
-        case.use(cuda)
-        case.step()
+        case = Case(0, "none", (128,), torch.bfloat16, terms=3, optimiser="rmsprop")
+        with case.using(cuda):
+            case.step()

@@ -167,9 +167,11 @@ def test_a_whole_step_is_the_same_with_every_devices_kernels(kernels, device, op
         Case(4, "sparse", TOPOLOGIES["deep"], torch.float32, each, 3, optimiser)
         for each in ("cpu", device)
     )
-    case.use(kernels)
-    losses = [{k: v.value.item() for k, v in each.step().items()} for each in (expected, case)]
-    assert losses[1] == pytest.approx(losses[0], rel=1e-5)
+    losses = {name: loss.value.item() for name, loss in expected.step().items()}
+    with case.using(kernels):
+        assert {k: v.value.item() for k, v in case.step().items()} == pytest.approx(
+            losses, rel=1e-5
+        )
     for name, matrix in case.model.weights.items():
         for part, found in matrix.state().items():
             assert oracle.relative_error(found, expected.model.weights[name].state()[part]) < 1e-4
@@ -180,7 +182,7 @@ def test_the_gpus_kernels_compile_for_an_h100(tmp_path):
     pytest.importorskip("triton", reason="Triton has no wheel for this platform")
     variables = environment(TRITON_CACHE_DIR=str(tmp_path))
     said = run_command(module="tests.model.compile_for_gpu", env=variables).stdout
-    assert set(said.split()) == {"_spmm", "_sddmm", "_adam", "_rmsprop"}
+    assert set(said.split()) == {"_spmm", "_sddmm", "_hadamard", "_adam", "_rmsprop"}
 
 
 def test_a_narrow_code_cuts_both_gram_matrices_and_loses_no_direction_that_they_have():

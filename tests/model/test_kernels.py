@@ -100,3 +100,18 @@ def test_rmsprop_scales_each_row_by_its_own_size(kernels, device, precision, wid
     assert relative_error(norms, decayed.square().sum(1)) < 1e-6
     # Either neighbour in bf16, and no other number.
     assert ((value - values).abs() <= torch.finfo(precision).eps * values.abs() + 1e-5).all()
+
+
+@pytest.mark.parametrize("counts", [[1, 1, 0, 1], [0, 3, 5], [700]])
+def test_hadamard_adds_the_products_of_pairs_of_rows(kernels, device, precision, width, counts):
+    left, right = draw(31, width, device=device).to(precision), draw(7, width, device=device)
+    out = draw(len(counts), width, device=device).to(
+        precision if max(counts) == 1 else torch.float32
+    )
+    entries, counts = torch.arange(sum(counts), device=device), torch.tensor(counts, device=device)
+    indptr = torch.nn.functional.pad(counts.cumsum(0), (1, 0))
+    pairs = Csr(indptr, (entries * 5 % 31).int(), (entries % 7).int())
+    products = left[pairs.indices].double() * right[pairs.values]
+    expected = out.double().index_add(0, torch.repeat_interleave(counts), products)
+    kernels.hadamard(pairs, left, right, out)
+    assert relative_error(out, expected) < (4e-3 if out.dtype == torch.bfloat16 else 2e-6)

@@ -13,6 +13,7 @@ from bigs2v.distributed.world import World
 from bigs2v.model.constants import Constants
 from bigs2v.model.held_out import HeldOut
 from bigs2v.model.terms import WeighedTerms, merged, owners
+from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import Run
 from bigs2v.store.reader import Store
 from tests.answers.test_infer import infer
@@ -132,3 +133,22 @@ def test_three_ranks_weigh_alike_and_an_update_weighs_only_its_new_relation():
     assert strengths_of(one) == strengths | {"a noise": 0.01}
     assert np.abs(vectors_of(one) - vectors_of(three)).max() < 1e-4
     assert (before * vectors_of(one)).sum(1).mean() > 0.95
+
+
+def test_an_update_inherits_the_gains_by_relation_and_side():
+    def gains(relations, *keys):
+        pd.concat(relations).to_csv("edges.csv", index=False)
+        run = train_here(*KEYS, "dataset.directed=true", "run=mine", "recipe.reach=4", *keys)
+        store, checkpoint = Store(run.config.store.path), Encoder.find(run).checkpoint
+        names = [(store.relations[term.relation].name, term.side) for term in store.terms]
+        tables = [
+            checkpoint.values(f"term_{way}").take(np.arange(len(names)))
+            for way in ("input", "output")
+        ]
+        return dict(zip(names, np.hstack(tables), strict=True))
+
+    before = gains([FRIENDS], "epochs=1")
+    after = gains([relation("asks", 2000, 0.5), FRIENDS], "on_change=update", "epochs=0")
+    assert len(after) == 4 and not np.array_equal(*before.values())
+    for term, found in after.items():
+        assert np.array_equal(found, before.get(term, np.ones_like(found)))

@@ -47,6 +47,12 @@ class Kernels(Protocol):
         The two products are one kernel so that each row of `right` is fetched from memory once.
         """
 
+    def hadamard(self, pairs: Csr, left: Tensor, right: Tensor, out: Tensor) -> None:
+        """out[i] += Σ left[index] ⊙ right[value], over the int32 entries of row i of `pairs`.
+
+        `out` may be bf16 if no row has more than one entry.
+        """
+
     def matmul(self, left: Tensor, right: Tensor) -> Tensor:
         """left @ right. The operands may be strided."""
 

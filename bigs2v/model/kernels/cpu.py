@@ -52,6 +52,10 @@ def sddmm(
     _launch(_sddmm, *pattern, left, right, torch.tensor([a, b], dtype=out.dtype), found, out)
 
 
+def hadamard(pairs: Csr, left: Tensor, right: Tensor, out: Tensor) -> None:
+    _launch(_hadamard, pairs.indptr, pairs.indices, pairs.values, left, right, out)
+
+
 def matmul(left: Tensor, right: Tensor) -> Tensor:
     if _PREFERS_ONEDNN and left.dtype == torch.float32 and min(*left.shape, right.shape[1]) >= 32:
         # On weights with gaps between their rows, oneDNN is a thousand times slower.
@@ -199,6 +203,17 @@ def _sddmm(
                     + rc * widen(right[jc, k])
                     + rd * widen(right[jd, k])
                 )
+
+
+@_parallel
+def _hadamard(indptr: Any, lefts: Any, rights: Any, left: Any, right: Any, out: Any) -> None:
+    half = np.uint32(1 << 31)
+    for row in prange(len(indptr) - 1):
+        for entry in range(indptr[row], indptr[row + 1]):
+            one, other = _at(lefts[entry]), _at(rights[entry])
+            for k in range(out.shape[1]):
+                total = widen(out[row, k]) + widen(left[one, k]) * widen(right[other, k])
+                out[row, k] = rounded(out[row, k], total, half)
 
 
 @_parallel

@@ -30,6 +30,15 @@ def sddmm(
     )
 
 
+def hadamard(pairs: Csr, left: Tensor, right: Tensor, out: Tensor) -> None:
+    width = out.shape[1]
+    # A term's row has an entry for most nodes of a block, and needs a deep tile.
+    span, depth = (32, 256) if len(pairs.indices) > 256 * pairs.height else (_span(width), 2)
+    _hadamard[pairs.height, triton.cdiv(width, span)](
+        pairs.indptr, pairs.indices, pairs.values, left, right, out, width, span, depth
+    )
+
+
 def matmul(left: Tensor, right: Tensor) -> Tensor:
     return torch.mm(left, right)
 
@@ -175,6 +184,37 @@ def _narrow(number: tl.tensor, carry: tl.tensor) -> tl.tensor:
     # A GPU's NaN has every bit of its fraction set, and would wrap around to zero.
     bits = tl.where(number == number, bits, 0x7FC0)
     return bits.to(tl.uint16).to(tl.bfloat16, bitcast=True)
+
+
+@triton.jit
+def _hadamard(
+    indptr: tl.tensor,
+    lefts: tl.tensor,
+    rights: tl.tensor,
+    left: tl.tensor,
+    right: tl.tensor,
+    out: tl.tensor,
+    WIDTH: tl.constexpr,
+    SPAN: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> None:
+    row = tl.program_id(0).to(tl.int64)
+    columns = tl.program_id(1) * SPAN + tl.arange(0, SPAN)
+    inside, target = columns < WIDTH, out + row * WIDTH + columns
+    start, stop = tl.load(indptr + row), tl.load(indptr + row + 1)
+    total = tl.zeros((DEPTH, SPAN), tl.float32)
+    for first in range(start, stop, DEPTH):
+        places = first + tl.arange(0, DEPTH)
+        wanted = (places < stop)[:, None] & inside[None, :]
+        ones = tl.load(lefts + places, places < stop, 0).to(tl.int64)[:, None]
+        others = tl.load(rights + places, places < stop, 0).to(tl.int64)[:, None]
+        tile = tl.load(left + ones * WIDTH + columns[None, :], wanted, 0).to(tl.float32)
+        total += tile * tl.load(right + others * WIDTH + columns[None, :], wanted, 0).to(tl.float32)
+    result = tl.load(target, inside, 0).to(tl.float32) + tl.sum(total, 0)
+    if out.dtype.element_ty == tl.bfloat16:
+        tl.store(target, _narrow(result, 0x8000), inside)
+    else:
+        tl.store(target, result, inside)
 
 
 @triton.jit
