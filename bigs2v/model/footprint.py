@@ -33,8 +33,12 @@ class Footprint(NamedTuple):
         optimiser: str,
         rows: int,
         entries: int,
+        terms_per_node: float | None = None,
     ) -> "Footprint":
-        """For a batch of `rows` that has so many sparse `entries`, over all ranks and terms."""
+        """For a batch of `rows` that has so many sparse `entries`, over all ranks and terms.
+
+        Unless `terms_per_node` gives the mean, each node is taken to have every term.
+        """
         matrices = [
             weights_of(layout, world.device, precision, optimiser)
             for layout in architecture.layouts(world).values()
@@ -48,10 +52,11 @@ class Footprint(NamedTuple):
             sum(architecture.sparse_terms.values()) // ranks,
         )
         dense = architecture.attributes * architecture.dense_attributes
-        # Few nodes have every term, and a rank keeps only the lines in which it has entries.
+        # A rank keeps only the lines in which it has entries.
         lines = min(rows, 2 * own_entries)
         if architecture.terms:
-            lines += min(rows * architecture.terms, own_entries)
+            lines *= len(architecture.sparse_terms) - 1
+            lines += min(int(rows * (terms_per_node or architecture.terms)), own_entries)
         batch = (
             own_entries * (ENTRY_BYTES + ROUTED_ENTRY_BYTES * (ranks > 1))
             + own_columns * COLUMN_BYTES

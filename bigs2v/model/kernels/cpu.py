@@ -27,6 +27,7 @@ AHEAD, WIDE_AHEAD, NARROW_BYTES = 28, 10, 640
 BUFFERED_WEIGHTS = 1 << 12
 # An unsigned index spares the check for a negative one.
 _at = np.uintp
+_inlined: Any = numba.njit(inline="always")
 _parallel = partial(compiled, parallel=True)
 # torch gives fp32 to MKL, which leaves AMD's AVX-512 unused. With AVX2 alone, MKL is the faster.
 _PREFERS_ONEDNN = (
@@ -118,7 +119,7 @@ def _serial(function: Any) -> Callable[..., None]:
     return compiled(twin)
 
 
-@partial(numba.njit, inline="always")
+@_inlined
 def _add_row(
     indptr: Any, indices: Any, values: Any, dense: Any, row: Any, out: Any, to: Any
 ) -> None:
@@ -284,8 +285,8 @@ def _rmsprop(
         for k in range(len(given)):
             flat[k] = widen(given[k])
         flat[len(given) :] = zero
-        for row in range(len(g)):
-            _add_row(indptr, indices, values, dense, first + row, g, _at(row))
+        for signed in range(len(g)):
+            _add_row(indptr, indices, values, dense, first + signed, g, _at(signed))
         for signed in range(len(g)):
             row, at = _at(signed), _at(first + signed)
             norm = squares = zero
