@@ -6,8 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+from bigs2v.distributed.world import World
+from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.run import pieces
+from bigs2v.run.encoder import Encoder
 from bigs2v.support.errors import UserError
+from tests.run.project import bigs2v, train
 
 
 @pytest.fixture(autouse=True)
@@ -50,3 +54,30 @@ def test_every_byte_of_a_piece_is_covered():
             file.write_bytes(damaged)
             with pytest.raises(UserError, match="is damaged"):
                 table.whole()
+
+
+def test_a_damaged_table_is_named_and_exported_anew(capsys):
+    run = train()
+    (piece,) = run.checkpoints.glob("*/encoder.far.0.safetensors")
+    whole = piece.read_bytes()
+    for each in run.checkpoints.glob("*/encoder.far.*"):
+        each.write_bytes(each.read_bytes()[:-1])
+    with pytest.raises(SystemExit):
+        bigs2v("infer run=mine edges=edges.csv again=[n1,n2] out=new.parquet")
+    encoder = piece.with_name("encoder.safetensors")
+    assert f"is damaged: delete {encoder}, and bigs2v train" in capsys.readouterr().err
+    encoder.unlink()
+    train()
+    assert piece.read_bytes() == whole
+
+
+@pytest.mark.parametrize(("before", "after"), [("adam", "rmsprop"), ("rmsprop", "adam")])
+def test_second_moments_pass_between_optimisers(before, after):
+    encoder = Encoder.of(train(f"recipe.optimiser={before}", "precision=fp32"))
+    found = {}
+    for optimiser in (before, after):
+        model = Autoencoder(encoder.architecture, World(), torch.float32, optimiser)
+        encoder.checkpoint.load(model.weights, {})
+        found[optimiser] = model.weights["structure_output"].state()["square"]
+    assert found["rmsprop"].shape[1] == 1 < found["adam"].shape[1] and found[after].any()
+    torch.testing.assert_close(found["adam"].mean(1), found["rmsprop"][:, 0], rtol=1e-5, atol=0)
