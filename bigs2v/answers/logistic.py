@@ -3,6 +3,8 @@
 It finds scikit-learn's optimum, but reads the vectors once an iteration and not once a class.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from scipy.optimize import minimize
@@ -15,6 +17,10 @@ from bigs2v.support.ranges import blocks
 
 BLOCK_ROWS = 4096
 TOLERANCE = 1e-6
+# Many rows are first fitted roughly, on about so many.
+ROUGH_ROWS, WIDEST_HESSIAN = 16_000, 300
+
+Scaling = Callable[[Tensor], Tensor]
 
 
 def log_loss(logits: Tensor, targets: Tensor, exclusive: bool) -> Tensor:
@@ -42,20 +48,54 @@ def fit_logistic(
     spreads = torch.cat([variances.clamp_min(0), torch.tensor([len(vectors)])])
     unit = (spreads[:, None] * prior * (1 - prior) / 2 + penalty).rsqrt()
 
-    def loss_and_slope(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = torch.from_numpy(flat).float().view_as(unit) * unit
-        gradient = penalty * weights
-        loss = float((gradient * weights).sum()) / 2
-        for rows in blocks(len(inputs), BLOCK_ROWS):
-            logits = matmul(inputs[rows], weights)
-            loss += float(log_loss(logits, targets[rows], exclusive))
-            gradient += matmul(inputs[rows].T, probabilities(logits, exclusive).sub_(targets[rows]))
-        return loss, (gradient * unit).flatten().double().numpy()
+    def minimum(stride: int, first: Tensor, scaled: Scaling, unscaled: Scaling) -> Tensor:
+        """On one row in `stride`, as `first` plus a `scaled` shift. `unscaled` is its transpose."""
+        some, wanted = inputs[::stride].contiguous(), targets[::stride]
+
+        def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            weights = first + scaled(torch.from_numpy(flat).float().view_as(unit))
+            gradient = penalty * weights
+            loss = float((gradient * weights).sum()) / 2
+            for rows in blocks(len(some), BLOCK_ROWS):
+                logits = matmul(some[rows], weights)
+                loss += float(log_loss(logits, wanted[rows], exclusive))
+                gradient += matmul(
+                    some[rows].T, probabilities(logits, exclusive).sub_(wanted[rows])
+                )
+            return stride * loss, unscaled(stride * gradient).flatten().double().numpy()
+
+        options = {"ftol": TOLERANCE * stride**2, "maxiter": 300}
+        origin = np.zeros(unit.numel())
+        found = minimize(loss_and_gradient, origin, jac=True, method="L-BFGS-B", options=options)
+        return first + scaled(torch.from_numpy(found.x).float().view_as(unit))
 
     first = torch.zeros_like(unit)
-    first[-1] = (prior.log() if exclusive else prior.logit()) / unit[-1]
-    options = {"ftol": TOLERANCE, "maxiter": 300}
-    found = minimize(loss_and_slope, first.flatten(), jac=True, method="L-BFGS-B", options=options)
-    solution = torch.from_numpy(found.x).float().view_as(unit) * unit
+    first[-1] = prior.log() if exclusive else prior.logit()
+    stride = len(inputs) // ROUGH_ROWS
+    if exclusive or stride < 2 or len(unit) > WIDEST_HESSIAN:
+        solution = minimum(1, first, unit.mul, unit.mul)
+    else:
+        # Near the optimum few nodes count, so a rough fit's Hessian saves most of the iterations.
+        rough = minimum(stride, first, unit.mul, unit.mul)
+        roots = _inverse_roots(inputs, rough, penalty)
+        solution = minimum(
+            1,
+            rough,
+            lambda shift: torch.einsum("cji,jc->ic", roots, shift),
+            lambda gradient: torch.einsum("cij,jc->ic", roots, gradient),
+        )
     weights = axes @ solution[:-1]
     return weights, solution[-1] - mean @ weights
+
+
+def _inverse_roots(inputs: Tensor, weights: Tensor, penalty: Tensor) -> Tensor:
+    """For each class L⁻¹, where L Lᵀ is its Hessian, from rows drawn by their curvature."""
+    chances = kernels_for(inputs.device).matmul(inputs, weights).sigmoid_()
+    totals = (chances * (1 - chances) + 1e-9).T.contiguous().cumsum(1)
+    marks = (torch.arange(BLOCK_ROWS) + 0.5) / BLOCK_ROWS
+    hessians = [
+        gram(inputs[torch.searchsorted(own, marks * own[-1])]) * (own[-1] / BLOCK_ROWS)
+        for own in totals
+    ]
+    lower = torch.linalg.cholesky(torch.stack(hessians) + torch.diag(penalty[:, 0] + 1e-2))
+    return torch.linalg.inv(lower).float()  # type: ignore[no-any-return]

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bigs2v.dataflow.workspace import release_memory
 from bigs2v.distributed.world import World
 from bigs2v.evaluation.classification import FEWEST_LABELLED, labelled_rows, score_classes
 from bigs2v.evaluation.controls import control_vectors
@@ -72,6 +73,7 @@ class Subject:
         """Those rows of the model's vectors and of each control's, which saw the whole graph."""
         yield MODEL, torch.from_numpy(vectors[rows])
         vectors.release()
+        release_memory()
         if self.start is not None:
             yield START, self.start
             self.start = None

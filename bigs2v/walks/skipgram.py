@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
+from bigs2v.model.kernels.cpu import prefetch
 from bigs2v.support.compiling import compiled
 from bigs2v.support.progress import progress
 from bigs2v.support.seeds import generator
@@ -18,7 +19,7 @@ from bigs2v.walks.sentences import Sentences
 
 T = TypeVar("T")
 
-BLOCKS_IN_FLIGHT = 256
+BLOCKS_IN_FLIGHT, AHEAD = 256, 2
 # An unsigned index spares the check for a negative one.
 _at = np.uintp
 
@@ -109,29 +110,40 @@ def learner(width: int, negatives: int, sure: int, entries: int) -> Callable[...
     ) -> None:
         """Ascend log σ(v·u) + Σ log σ(−v·n), for each v in the window around each u."""
         rows, offsets = sentences
-        targets, steps = np.empty(negatives + 1, np.uintp), np.empty(negatives + 1, np.float32)
+        steps = np.empty(negatives + 1, np.float32)
+        # All draws come first, so that their rows can be fetched before they are needed.
+        drawn, reaches = (
+            np.empty((len(rows), negatives + 1), np.int32),
+            np.empty(len(rows), np.int32),
+        )
+        for centre in range(len(rows)):
+            drawn[centre, 0] = rows[centre]
+            for t in range(1, negatives + 1):
+                drawn[centre, t] = lots[int(rng.random() * len(lots))]
+            reaches[centre] = 1 + int(rng.random() * window)
+        last = len(rows) - 1
         for sentence in range(len(offsets) - 1):
             first, stop = offsets[sentence], offsets[sentence + 1]
             for centre in range(first, stop):
-                targets[0] = rows[centre]
-                for t in range(1, negatives + 1):
-                    targets[t] = lots[int(rng.random() * len(lots))]
-                reach = 1 + int(rng.random() * window)
+                prefetch(vectors, rows[min(centre + window + AHEAD, last)])
+                for t in range(negatives + 1):
+                    prefetch(outputs, drawn[min(centre + AHEAD, last), t])
+                reach = reaches[centre]
                 for place in range(max(first, centre - reach), min(stop, centre + reach + 1)):
                     if place == centre:
                         continue
                     v = _at(rows[place])
                     for t in range(negatives + 1):
-                        u, score = targets[t], np.float32(0)
+                        u, score = _at(drawn[centre, t]), np.float32(0)
                         for d in range(width):
                             score += vectors[v, d] * outputs[u, d]
                         entry = (score + sure) * (entries / 2 / sure) + 0.5
                         chance = sigmoid[_at(min(max(int(entry), 0), entries))]
                         steps[t] = alpha * (np.float32(t == 0) - chance)
-                        if t and u == targets[0]:
+                        if t and u == _at(rows[centre]):
                             steps[t] = 0
                     for t in range(negatives + 1):
-                        u, step = targets[t], steps[t]
+                        u, step = _at(drawn[centre, t]), steps[t]
                         for d in range(width):
                             own, other = vectors[v, d], outputs[u, d]
                             outputs[u, d] = other + step * own

@@ -33,7 +33,9 @@ def store_of(folder, seed=0, **options):
 
 
 @pytest.mark.parametrize("strength", [1, 10])
-def test_the_probe_finds_scikit_learns_optimum(strength):
+@pytest.mark.parametrize("rough_rows", [50, 16_000])
+def test_the_probe_finds_scikit_learns_optimum(strength, rough_rows, monkeypatch):
+    monkeypatch.setattr("bigs2v.answers.logistic.ROUGH_ROWS", rough_rows)
     vectors = draw(500, 12) * torch.logspace(-2, 0, 12) + 0.3
     targets = (vectors @ draw(12, 4, seed=1) + draw(500, 4, seed=2) > torch.arange(4) / 2).float()
     weights, intercepts = fit_logistic(vectors, targets, strength)
