@@ -16,6 +16,7 @@ from bigs2v.denoiser.options import DenoiseOptions
 from bigs2v.denoiser.selection import FEWEST_LINKS, Links
 from bigs2v.readers.nodes import match, node_names
 from bigs2v.run.generation import Generation
+from bigs2v.run.listed_edges import listed_edges
 from bigs2v.run.vectors.files import aligned
 from bigs2v.store.build import ensure_store
 from bigs2v.store.holdout import Holdout
@@ -71,12 +72,19 @@ def listed_links(
     kinds = None
     if "type" in nodes.column_names:
         kinds = as_texts(nodes["type"]).dictionary_encode().indices.to_numpy()
-    reading = run.config.dataset if run else None
-    dataset = _edges_alone(reading or options.dataset, str(options.validation))
-    with tempfile.TemporaryDirectory() as folder:
-        listed = Store(ensure_store(dataset, Path(folder)))
-        links, example = _edges_between(listed, nodes, known), node_names(listed.node_table())[0]
-    seen = _edges_between(store, nodes, known) if store else sp.csr_array(links.shape, dtype=bool)
+    dataset, path = run.config.dataset if run else options.dataset, str(options.validation)
+    if store and store.relations:
+        names, edges = store.node_table(), listed_edges(path, "validation", store, dataset)
+        pairs = np.c_[edges.sources, edges.targets]
+        pairs = pairs[(pairs.max(1) < store.nodes) & (pairs[:, 0] != pairs[:, 1])]
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            listed = Store(ensure_store(_edges_alone(dataset, path), Path(folder)))
+            pairs, names = np.c_[edges_of(listed).coords], listed.node_table()
+    links, example = _between(pairs, names, nodes, known), node_names(names)[0]
+    seen = sp.csr_array(links.shape, dtype=bool)
+    if store:
+        seen = _between(np.c_[edges_of(store).coords], store.node_table(), nodes, known)
     present = np.column_stack((links > seen).nonzero())
     if len(present) < FEWEST_LINKS:
         raise UserError(
@@ -95,8 +103,8 @@ def _edges_alone(dataset: DatasetOptions, edges: str) -> DatasetOptions:
     return replace(DatasetOptions(name="files", edges=edges, weight_column="none"), **form)
 
 
-def _edges_between(store: Store, nodes: pa.Table, known: np.ndarray) -> sp.csr_array:
-    """The store's edges between the `known` rows of `nodes`, above the diagonal."""
-    pairs = np.sort(match(store.node_table(), nodes)[np.c_[edges_of(store).coords]])
+def _between(pairs: np.ndarray, own: pa.Table, nodes: pa.Table, known: np.ndarray) -> sp.csr_array:
+    """Pairs of `own` nodes, between the `known` rows of `nodes` and above the diagonal."""
+    pairs = np.sort(match(own, nodes)[pairs])
     pairs = pairs[(pairs[:, 0] >= 0) & known[pairs].all(1)]
     return sp.csr_array((np.ones(len(pairs), bool), pairs.T), (len(nodes), len(nodes)))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse as sp
 import torch
 
@@ -17,10 +16,7 @@ from bigs2v.answers.links.queries import Lists
 from bigs2v.answers.links.questions import Question
 from bigs2v.answers.links.wiring import Wiring, has_edges
 from bigs2v.evaluation.links import RECALL, main_relations
-from bigs2v.readers.graph import find
-from bigs2v.readers.nodes import node_names, table_of_nodes
-from bigs2v.readers.pairs import kinds_of_ends, read_typed_pairs
-from bigs2v.run.node_index import NodeIndex, index_arrays
+from bigs2v.run.listed_edges import listed_edges
 from bigs2v.store.holdout import Holdout
 from bigs2v.store.pairs import kinds_of
 from bigs2v.store.reader import Store
@@ -58,7 +54,7 @@ class Trial:
 
     @classmethod
     def read(cls, path: str, store: Store, dataset: DatasetOptions) -> "Trial":
-        test, wiring = _read_edges(path, store, dataset), Wiring.of(store)
+        test, wiring = listed_edges(path, "test_edges", store, dataset), Wiring.of(store)
         old, inside = np.zeros(len(test.codes), bool), np.maximum(*test[2:4]) < store.nodes
         for code in np.unique(test.codes).tolist():
             mask, own = np.zeros((1, len(store.terms) or 1), bool), inside & (test.codes == code)
@@ -71,37 +67,6 @@ class Trial:
         if old.any():
             log.warning(f"Left out: {old.sum():,} of {len(old):,} test edges, which the graph has")
         return cls(wiring, test.take(~old), kinds_of(store))
-
-
-def _read_edges(path: str, store: Store, dataset: DatasetOptions) -> TypedEdges:
-    relations, nodes = store.relations, NodeIndex(index_arrays(store.node_table()), store.path)
-    given = read_typed_pairs(path, "test_edges", dataset, relations)
-    ends, strangers = np.empty((2, len(given.relations)), np.int64), []
-    for code in np.unique(given.relations).tolist():
-        meant = relations if code < 0 else [relations[code]]
-        kinds = kinds_of_ends(meant, dataset) if nodes.kind_names else (None, None)
-        if kinds is None:
-            raise UserError(
-                f"{path}: the graph's relations join different kinds of node, so add a column "
-                f"relation, with {' or '.join(own.name for own in relations)}"
-            )
-        places = np.flatnonzero(given.relations == code)
-        for rows, all_ids, kind in zip(ends, given[:2], kinds, strict=True):
-            ids = all_ids.take(places)
-            names = node_names(table_of_nodes(ids, (0 * places, [kind]) if kind else None))
-            rows[places] = nodes.find(names)
-            if kind:
-                nodes.check_kind(ids.filter(rows[places] < 0).unique(), kind, path)
-            strangers.append((rows, places[rows[places] < 0], names.filter(rows[places] < 0)))
-    if (ends < 0).all():
-        raise UserError(
-            f"no id of {path} is in the graph: they look like {strangers[0][2][0].as_py()!r}, "
-            f"and the graph's like {nodes.name(0)!r}"
-        )
-    unknown = pa.concat_arrays([names for _, _, names in strangers])
-    for rows, places, names in strangers:
-        rows[places] = store.nodes + find(names, unknown)
-    return TypedEdges(store.nodes, relations, ends[0], ends[1], given.relations)
 
 
 def _question(wiring: Wiring, code: int) -> Question:

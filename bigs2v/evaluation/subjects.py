@@ -78,7 +78,7 @@ class Subject:
             yield START, self.start
             self.start = None
         settings = self.settings
-        if isinstance(self.source, Path) and source_of(self.source):
+        if not isinstance(self.source, Generation) and source_of(self.source):
             # A run's own file has the run's popularity dimension.
             with suppress(UserError):
                 settings = settled(Run(self.source.parent).config)

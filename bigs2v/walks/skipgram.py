@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from bigs2v.model.kernels.cpu import prefetch
+from bigs2v.model.kernels.intrinsics import prefetch
 from bigs2v.support.compiling import compiled
 from bigs2v.support.progress import progress
 from bigs2v.support.seeds import generator
@@ -125,9 +125,9 @@ def learner(width: int, negatives: int, sure: int, entries: int) -> Callable[...
         for sentence in range(len(offsets) - 1):
             first, stop = offsets[sentence], offsets[sentence + 1]
             for centre in range(first, stop):
-                prefetch(vectors, rows[min(centre + window + AHEAD, last)])
+                prefetch(vectors, rows[min(centre + window + AHEAD, last)], 4 * width)
                 for t in range(negatives + 1):
-                    prefetch(outputs, drawn[min(centre + AHEAD, last), t])
+                    prefetch(outputs, drawn[min(centre + AHEAD, last), t], 4 * width)
                 reach = reaches[centre]
                 for place in range(max(first, centre - reach), min(stop, centre + reach + 1)):
                     if place == centre:

@@ -132,6 +132,9 @@ def test_test_edges_name_their_relations():
     scores = evaluate_here("test_edges=later.csv", "tasks=[]")
     assert scores["test_edges"] == len(table)
     assert scores["recommending_by_relation"]["link model"]["bought"] > 60
+    keys = "steps=5", "noise=0.1", "dropout=0.1", "layers=2"
+    denoise.main(["run=mine", "validation=later.csv", "out=clean.parquet", *keys])
+    assert len(pd.read_parquet("clean.parquet")) == 248
     for message, wrong in {
         r"later.csv.*the relation must be follows or .*, not 'likes'": table.assign(
             relation="likes"
