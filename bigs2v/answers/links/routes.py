@@ -1,7 +1,8 @@
 """Which paths speak for a link: those that best lead to the ends of hidden edges.
 
 A route names a view for each of its two or three edges, such as follows, bought. The views are the
-wanted edges, the same backwards, all edges, and each term. In a plain graph these are one.
+wanted edges, the same backwards, all edges, all but those that tell nothing, and each term. In a
+plain graph these are one.
 """
 
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ FEW_ROUTES, MOST_ROUTES, MOST_TERMS = 8, 14, 32
 TRIED, ROW_SAMPLE, LAST_SAMPLE = 1500, 15, 200
 # In nats for each hidden edge.
 LEAST_GAIN = 0.01
+# A term tells nothing below this part of the usual gain for each edge.
+LEAST_TELLING = 0.25
 
 
 @dataclass(frozen=True)
@@ -61,27 +64,47 @@ class Routes:
         single = np.eye(len(sizes), dtype=bool)[np.union1d(large, self.reverse[large])]
         every = Routes(_distinct(np.r_[self.masks, single]), self.reverse, self.steps)
         views, hidden = wiring.views(every.masks), hidden[:TRIED]
-        shape = len(views), len(views), len(views) + 1
         chances = _chances(every, views, hidden)
         # Each hidden edge is explained by its best route, or by its target's popularity.
         best = (views[self.back].lengths[hidden[:, 1]] + 1) / (len(views[WANTED].nodes) + 1)
+        if not (telling := every._telling(_gains(chances, best), sizes)).all():
+            every = Routes(_distinct(np.r_[every.masks, [telling]]), self.reverse, self.steps)
+            del views
+            chances = _chances(every, wiring.views(every.masks), hidden)
+        count = len(every.masks)
+        shape = count, count, count + 1
         chosen: set[tuple[int, ...]] = set()
         adding = set(map(tuple, self.steps.tolist()))
         while len(chosen | adding) <= min(FEW_ROUTES + len(sizes), MOST_ROUTES):
             chosen |= adding
             numbers = [np.ravel_multi_index(route, shape, "wrap") for route in adding]
             best = np.maximum(best, chances[numbers].toarray().max(0))
-            gains = chances.copy()
-            gains.data = np.log(gains.data / best[gains.indices]).clip(0)
-            if (gains := gains.sum(1)).max() < LEAST_GAIN * len(hidden):
+            if (gains := _gains(chances, best)).max() < LEAST_GAIN * len(hidden):
                 break
             first, second, third = map(int, np.unravel_index(gains.argmax(), shape))
-            adding = {(first, second, -1), (first, second, third if third < len(views) else -1)}
+            adding = {(first, second, -1), (first, second, third if third < count else -1)}
         steps = np.array(sorted(chosen, key=lambda r: (r[:2] != (WANTED, self.back), r)))
         used = np.union1d(np.arange(len(self.masks)), steps[steps >= 0])
         return Routes(
             every.masks[used], self.reverse, np.where(steps < 0, -1, used.searchsorted(steps))
         )
+
+    def _telling(self, gains: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """The terms but those whose routes gain far less for each edge than routes along all."""
+        count = len(self.masks)
+        gains = gains.reshape(count, count, count + 1)
+        by_view = np.max([gains.max((1, 2)), gains.max((0, 2)), gains.max((0, 1))[:count]], 0)
+        is_single, by_term = self.masks.sum(1) == 1, np.full(len(sizes), np.inf)
+        by_term[self.masks[is_single].argmax(1)] = by_view[is_single]
+        usual = by_view[self.whole] * sizes / sizes.sum()
+        return np.maximum(by_term, by_term[self.reverse]) >= LEAST_TELLING * usual  # type: ignore[no-any-return]
+
+
+def _gains(chances: sp.csr_array, best: np.ndarray) -> np.ndarray:
+    """What each route would add to the log likelihood of pairs with these chances."""
+    gains = chances.copy()
+    gains.data = np.log(gains.data / best[gains.indices]).clip(0)
+    return gains.sum(1)  # type: ignore[no-any-return]
 
 
 def _distinct(masks: np.ndarray) -> np.ndarray:

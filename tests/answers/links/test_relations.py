@@ -214,3 +214,5 @@ def test_other_relations_are_evidence_and_a_random_one_is_not():
     model, _ = fit_links(wiring, Question.of(wiring.relations, [], "bought"), None)
     found = model.recommend(model.evidence.known(rows[:50]), 1)
     assert (found.nodes == rows[idols[:50] + 600]).all()
+    masks = model.evidence.routes.masks
+    assert not masks[~masks.all(1), -2:].any()
