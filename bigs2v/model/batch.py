@@ -23,14 +23,15 @@ from bigs2v.support.ranges import blocks, cut, length
 
 STRUCTURE, ATTRIBUTES = "structure", "attributes"
 # The most rows of a block: from one rank, and from all.
-BLOCK_SHARE, BLOCK_ROWS = 1 << 14, 1 << 17
+BLOCK_SHARE, BLOCK_ROWS = 1 << 13, 1 << 17
 ENTRY_FIELDS = [("place", "i4"), ("column", "i4"), ("part", "i2"), ("term", "i2")]
 
 Rows: TypeAlias = sp.csr_array | np.ndarray
 
 
 def block_rows(ranks: int) -> int:
-    return ranks * max(1, min(BLOCK_SHARE, BLOCK_ROWS // ranks))
+    """One process has the room for two ranks' rows, and a GPU needs them to be kept busy."""
+    return max(2, ranks) * max(1, min(BLOCK_SHARE, BLOCK_ROWS // ranks))
 
 
 @dataclass(frozen=True)
