@@ -10,7 +10,6 @@ from contextlib import suppress
 from itertools import compress
 from pathlib import Path
 
-from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import Run, RunConfig, runs_in
 from bigs2v.run.generation import Generation
 from bigs2v.store.build import ensure_store
@@ -35,6 +34,8 @@ def graph_store(dataset: DatasetOptions, stores: str, generation: Generation | N
 def find_store(run: Path, config: RunConfig, stores: Path) -> Path:
     """The store that the run was trained on, built again from its files if it is gone."""
     if not (path := kept_store(run, config, stores)):
+        from bigs2v.run.encoder import Encoder  # a search does without torch
+
         # An update's store has its kinds and relations in the order of the model.
         model = Encoder.find(Run(run), config.source) if config.updates else None
         earlier = model.about["columns"] if model else None
