@@ -1,11 +1,13 @@
 """Timing whole commands, with their peak memory over all processes, and scoring their vectors."""
 
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +15,10 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet as pq
 import scipy.sparse as sp
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
 from bigs2v.cli.common.command import load
 from bigs2v.evaluation.classification import classify
@@ -25,30 +30,39 @@ from bigs2v.training.settings import Settings
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 PEERS = CHECKOUT / ".venv-peers/bin/python"
-SAMPLE_SECONDS = 0.1
+SAMPLE_SECONDS = 0.05
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Timed:
     seconds: float
     peak_gib: float
+    largest_gib: float
+    """The peak of the largest process."""
     output: str
 
     def __str__(self) -> str:
         return f"{self.seconds:7.1f} s {self.peak_gib:5.1f} GiB"
 
 
-def timed(*command: object, enough: Callable[[], bool] = lambda: False) -> Timed:
-    """Run to the end, or until `enough`. Memory counts shared libraries once."""
+def timed(
+    *command: object, enough: Callable[[], bool] = lambda: False, checkout: Path | None = None
+) -> Timed:
+    """Run to the end, or until `enough`. Memory counts shared libraries once.
+
+    bigs2v is imported from any other `checkout`.
+    """
+    variables = os.environ | {"PYTHONPATH": str(checkout or CHECKOUT)}
     with tempfile.TemporaryFile("w+") as log:
-        began, peak, stopped = time.perf_counter(), 0, False
-        job = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+        began, peak, largest, stopped = time.perf_counter(), 0, 0, False
+        job = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=variables)
         while job.poll() is None:
             with suppress(psutil.Error):
                 top = psutil.Process(job.pid)
                 used = [each.memory_info() for each in (top, *top.children(recursive=True))]
                 shared = [getattr(each, "shared", 0) for each in used]
                 peak = max(peak, sum(each.rss for each in used) - sum(shared) + max(shared))
+                largest = max(largest, *(each.rss for each in used))
                 if stopped := enough():
                     for each in (*top.children(recursive=True), top):
                         each.kill()
@@ -59,7 +73,7 @@ def timed(*command: object, enough: Callable[[], bool] = lambda: False) -> Timed
         log.seek(0)
         if job.returncode and not stopped:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read()}")
-        return Timed(seconds, peak / 2**30, log.read())
+        return Timed(seconds, peak / 2**30, largest / 2**30, log.read())
 
 
 def ours(
@@ -73,6 +87,19 @@ def ours(
 
 def peer(method: str, edges: Path, out: Path, *more: object) -> Timed:
     return timed(PEERS, CHECKOUT / "benchmarks/peers.py", method, edges, out, *more)
+
+
+@contextmanager
+def scratch(keep: bool = False) -> Iterator[None]:
+    """Work in a new folder here, since the system's temporary one may be in memory."""
+    folder = tempfile.mkdtemp(prefix="benchmark-", dir=Path.cwd())
+    try:
+        with chdir(folder):
+            ours("train", "dataset=demo", "epochs=1", "run=warm", "stores=warm")  # numba compiles
+            yield
+    finally:
+        if not keep:
+            shutil.rmtree(folder)
 
 
 def row(name: str, took: Timed, *notes: str) -> None:
@@ -95,6 +122,28 @@ def write_files(store: Store, folder: Path) -> tuple[Path, Path]:
         return folder / "edges.csv", folder / "attributes.npz"
     np.save(folder / "attributes.npy", attributes)
     return folder / "edges.csv", folder / "attributes.npy"
+
+
+def accuracy(vectors: Path, labels: Path, count: int = 20_000) -> float:
+    """Of a probe that learns from so many random nodes, on as many others. Ids are rows."""
+    classes = np.load(labels)
+    asked = np.random.default_rng(0).permutation(len(classes))[: 2 * count]
+    if vectors.suffix == ".npy":
+        ids = np.loadtxt(vectors.with_suffix(".ids.txt"), np.int64)
+        batches = [(ids, np.load(vectors, mmap_mode="r"))]
+    else:
+        batches = (
+            (batch["id"].cast(pa.int64()).to_numpy(), batch["embedding"].flatten().to_numpy())
+            for batch in pq.ParquetFile(vectors, pre_buffer=False).iter_batches()
+        )
+    places, found = np.full(len(classes), -1), {}
+    places[asked] = np.arange(len(asked))
+    for ids, values in batches:
+        own = np.flatnonzero(places[ids] >= 0)
+        found |= zip(places[ids[own]], values.reshape(len(ids), -1)[own], strict=True)
+    x, y = normalize([found[place] for place in range(len(asked))]), classes[asked]
+    probe = LogisticRegression(C=10, max_iter=200).fit(x[:count], y[:count])
+    return 100 * probe.score(x[count:], y[count:])
 
 
 def micro_f1(vectors: Path, store: Store) -> float:

@@ -1,4 +1,4 @@
-"""usage: python -m benchmarks.labelled FOLDER ... [--edges-alone] [--noise] [--seeds N] [key=value ...]
+"""usage: python -m benchmarks.labelled FOLDER ... [--edges-alone] [--noise] [--seeds N] [KEY ...]
 
 Score the default recipe, and its `epochs=0`, on graphs that come with splits. A folder holds
 edges.csv.gz, perhaps attributes.*, and splits.csv.gz: `id`, `label`, and a column for each split

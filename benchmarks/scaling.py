@@ -1,4 +1,4 @@
-"""The sections of `make bench` on more ranks and on a larger graph."""
+"""The section of `make bench` on more ranks."""
 
 import shutil
 import statistics
@@ -47,16 +47,3 @@ def ranks(graph: list[str]) -> None:
     print(f"  two ranks are {one / two:.2f}× as fast as one")
     for count in (4, 8):
         few_steps(graph, count)
-
-
-def growth(scale: float) -> None:
-    """Both sizes train for as many epochs, though by default the larger might take fewer."""
-    found = []
-    for size in (scale, 10 * scale):
-        graph = "dataset=reddit_like", f"dataset.scale={size}", "stores=growth"
-        found.append(ours("train", *graph, "topology=shallow", "epochs=3", f"run=growth/{size}"))
-        row(f"generate, preprocess and train at scale {size}", found[-1])
-        shutil.rmtree("growth")
-    small, large = found
-    time, memory = large.seconds / small.seconds, large.peak_gib / small.peak_gib
-    print(f"  {time:.1f}× the time, {memory:.1f}× the memory")

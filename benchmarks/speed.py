@@ -9,7 +9,6 @@ Time whole commands beside their peers, with peak memory over all processes and 
   deep      Reddit's size, from files: train, checkpoint and resume, then every other command
   fp32      the deep model's first steps without bf16
   ranks     its first steps on 1, 2, 4 and 8 ranks
-  growth    ten times the nodes and edges
   paper     recipe=paper topology=deep, from a random start
 
 The default is all of them. Without --reddit the graph is dataset=reddit_like, and without --graphs
@@ -17,12 +16,10 @@ the small one is dataset=demo. The peers are in .venv-peers, which `make bench` 
 """
 
 import argparse
-import contextlib
 import os
 import shutil
 import statistics
 import sys
-import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -32,7 +29,7 @@ import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 from benchmarks import scaling
-from benchmarks.harness import micro_f1, ours, peer, row, store_of, timed, write_files
+from benchmarks.harness import micro_f1, ours, peer, row, scratch, store_of, timed, write_files
 from bigs2v.evaluation.links import predict_links
 from bigs2v.evaluation.residual import write_residual
 from bigs2v.run.metrics import read_metrics
@@ -174,17 +171,13 @@ def ranks(arguments: argparse.Namespace) -> None:
     scaling.ranks(arguments.reddit)
 
 
-def growth(arguments: argparse.Namespace) -> None:
-    scaling.growth(0.1)
-
-
 def paper(arguments: argparse.Namespace) -> None:
     took = ours("train", *arguments.reddit, "recipe=paper", "run=paper")
     row("files to embeddings", took, *learnt("paper", store_of(arguments.reddit, STORES)))
 
 
 def main() -> None:
-    every = small, links, shallow, walks, deep, fp32, ranks, growth, paper
+    every = small, links, shallow, walks, deep, fp32, ranks, paper
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(usage=__doc__.removeprefix("usage: "))
     parser.add_argument("sections", nargs="*")
@@ -196,12 +189,9 @@ def main() -> None:
         parser.error(f"unknown section {min(unknown)}")
     named = ["dataset=reddit", f"dataset.path={arguments.reddit}"]
     arguments.reddit = named if arguments.reddit else ["dataset=reddit_like"]
-    with tempfile.TemporaryDirectory() as folder:  # numba compiles on a first run
-        ours("train", "dataset=demo", "epochs=1", f"run={folder}/run", f"stores={folder}")
     for name in arguments.sections or sections:
         print(name, flush=True)
-        # In the working directory, since the system's temporary folder may be in memory.
-        with tempfile.TemporaryDirectory(dir=Path.cwd()) as folder, contextlib.chdir(folder):
+        with scratch():
             sections[name](arguments)
 
 

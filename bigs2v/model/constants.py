@@ -12,6 +12,8 @@ class Constants:
     small_graph_nonzeros: int = 5_000_000
     most_epochs: int = 10
     fewest_epochs: int = 3
+    # From edges alone, the warm start leaves little to learn. 0 keeps to the rule above.
+    epochs_without_attributes: int = 0
     # An update takes this last part of a fresh run's epochs, and at least one.
     update_share: float = 0.2
     # So many nodes keep a copy of their vector, for an update to align itself with.

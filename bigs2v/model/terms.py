@@ -69,7 +69,7 @@ def strengthened(edges: TermRows, strengths: np.ndarray) -> TermRows:
 def normalised(
     edges: TermRows, places: np.ndarray, loops: np.ndarray, degrees: np.ndarray
 ) -> TermRows:
-    """The terms of M for the nodes at `places`. Each one that a node has gets part of its loop."""
+    """The terms of M for the nodes at `places`. They share a node's loop by their weight."""
     owner, counts = owners(edges), np.diff(edges.indptr)
     is_first = np.ones(len(owner), bool)
     is_first[1:] = (owner[1:] != owner[:-1]) | (edges.terms[1:] != edges.terms[:-1])
@@ -80,13 +80,14 @@ def normalised(
     order = np.argsort(looped, stable=True)
     at = np.r_[starts + np.diff(earlier[np.r_[starts, len(owner)]]), edges.indptr[alone]][order]
     terms, looped = np.r_[edges.terms[starts], np.zeros(len(alone), np.int16)][order], looped[order]
-    shares, own = np.bincount(looped, minlength=len(places)), degrees[places]
+    totals = np.r_[np.add.reduceat(edges.weights, starts), np.ones(len(alone))][order]
+    shares, own = totals / np.bincount(looped, totals)[looped], degrees[places]
     weights = edges.weights / np.sqrt(np.repeat(own, counts) * degrees[edges.neighbours])
     return TermRows(
-        edges.indptr + np.r_[0, np.cumsum(shares)],
+        edges.indptr + np.r_[0, np.cumsum(np.bincount(looped, minlength=len(places)))],
         np.insert(edges.neighbours, at, places[looped]),
         np.insert(edges.terms, at, terms),
-        np.insert(weights.astype(np.float32, copy=False), at, (loops / shares / own)[looped]),
+        np.insert(weights.astype(np.float32, copy=False), at, shares * (loops / own)[looped]),
         edges.width,
     )
 

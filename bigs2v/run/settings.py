@@ -95,7 +95,7 @@ class RunSettings:
         return copy
 
     def with_choices(self, choices: Mapping[str, Any]) -> Self:
-        """A copy in which what a run chose fills the keys that are null, and the lists it added to."""
+        """A copy with what a run chose: for keys that are null, and at the end of a list."""
         values = self.result_values()
 
         def is_open(key: str) -> bool:

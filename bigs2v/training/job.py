@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from bigs2v.distributed import hardware
-from bigs2v.distributed.limits import rank_threads
+from bigs2v.distributed.limits import GIB, rank_threads
 from bigs2v.distributed.sharing import check_shared, open_store
 from bigs2v.distributed.world import World
 from bigs2v.model.autoencoder import Autoencoder
@@ -62,7 +62,9 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
         return run
     precision = world.on_first(lambda: hardware.choose_precision(settings.precision, world.device))
     plan = Plan.of(settings, store, hardware.PRECISIONS[precision])
-    cached_rows = min(world.on_each(lambda: plan.check_memory(settings, store, world)))
+    peaks, cached_rows = zip(
+        *world.on_each(lambda: plan.check_memory(settings, store, world)), strict=True
+    )
     with ExitStack() as lock:
         if lease := world.on_first(lambda: lock.enter_context(run.locked())):
             lock.enter_context(lease.guarding())
@@ -72,10 +74,11 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
         log.info(
             f"Training {plan.architecture} in {run.path}: {hardware.describe(world.device)}, "
             f"{precision}, {world.size} rank(s) of {torch.get_num_threads()} thread(s), "
-            f"{plan.epochs} epochs of {plan.schedule.steps_per_epoch} steps"
+            f"{plan.epochs} epochs of {plan.schedule.steps_per_epoch} steps, "
+            f"up to {max(peaks) / GIB:,.2f} GiB a rank"
         )
         try:
-            job.export(*job.train(cached_rows))
+            job.export(*job.train(min(cached_rows)))
         except Diverged as error:
             kept = job.checkpoints.steps()
             checkpoint = (

@@ -1,42 +1,48 @@
 """Estimating a job's memory before it allocates any, and sizing its batch cache."""
 
 import gc
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
+import psutil
 import torch
 
 from bigs2v.distributed.limits import GIB, free_host_bytes, local_ranks, require_room
 from bigs2v.distributed.world import World
 from bigs2v.model.architecture import Architecture
-from bigs2v.model.inputs import KEPT_BYTES
+from bigs2v.model.footprint import Footprint
+from bigs2v.model.inputs import kept_bytes
+from bigs2v.model.recipe import Recipe
+from bigs2v.model.recipe.sharded import BAND_BYTES
 from bigs2v.model.scaling import CHUNK_ROWS
+from bigs2v.model.terms import owners
 from bigs2v.store.reader import Store
-from bigs2v.support.ranges import length
 
-# What a rank still needs after its imports: kernels, blocks of gradient, checkpoint pieces.
-OVERHEAD_BYTES = GIB // 5
+# What a rank still needs after its imports: kernels, blocks of vectors, checkpoint pieces.
+OVERHEAD_BYTES = 170 << 20
 # Indices, values and places of a non-zero, by row and by column.
 ENTRY_BYTES = 16
 # On a CPU, reading a batch again is cheap beside a step. On a GPU it would be the whole time.
 CPU_CACHE_BYTES = GIB * 2 // 3
-# In float32 arrays of N × dimensions: the start's and the finish's are shared out, and rank 0
-# collects the export's.
-START_ARRAYS, EXPORT_ARRAYS = 7, 4
+# Degrees, ids, positions and the like: for each node of a rank's share, and for each of all.
+OWN_NODE_BYTES, NODE_BYTES = 32, 8
 # Copies of the sampled rows of dense attributes, while their scaling is fitted.
 SAMPLE_COPIES = 6
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """Bytes for one rank, apart from the last three."""
+    """The bytes that one rank needs at the peak of each phase."""
 
-    model: int
-    batch: int
     start: int
-    export: int
-    """For rank 0's host."""
+    training: int
+    """Without any cached batches."""
+    finish: int
+    weights: int
     reading: int
-    """For rank 0's host, which samples and streams the store in the start and the export."""
+    """The part of the start that is for reading attributes."""
     graph: int
     """The whole graph as batches, over all ranks."""
 
@@ -45,62 +51,84 @@ class Estimate:
         cls,
         store: Store,
         architecture: Architecture,
+        recipe: Recipe,
         batch_size: int,
         world: World,
         precision: torch.dtype,
-        sample_rows: int,
     ) -> "Estimate":
-        layouts = architecture.layouts(world).values()
-        weights = sum(length(layout.rows) * layout.width for layout in layouts)
-        dense = architecture.attributes * architecture.dense_attributes
-        entries = store.nonzeros + (0 if dense else store.attribute_nonzeros)
-        graph = entries * ENTRY_BYTES + store.nodes * dense * precision.itemsize
-        # Four B×h arrays exist whole on every rank; the rest are per share of the batch.
-        whole = batch_size * architecture.widths[0] * (8 + 2 * precision.itemsize)
-        shared = batch_size * (24 * sum(architecture.widths) + 24 * dense)
-        shared += 4 * graph * batch_size // store.nodes
-        vectors = 4 * store.nodes * architecture.widths[-1]
-        sample, chunk = (4 * dense * min(store.nodes, rows) for rows in (sample_rows, CHUNK_ROWS))
-        kept = min(KEPT_BYTES, 8 * entries + 4 * dense * store.nodes)
+        constants, size, ranks = recipe.constants, precision.itemsize, world.size
+        rows, dense = -(-store.nodes // ranks), store.attributes * architecture.dense_attributes
+        structure = max(store.nonzeros, 2 * sum(relation.edges for relation in store.relations))
+        sparse = 0 if dense else store.attribute_nonzeros
+        entries = (structure + sparse) * batch_size // store.nodes
+        sizes = batch_size, entries, _terms_per_node(store, constants.sample_rows)
+        model = Footprint.of(architecture, world, precision, recipe.optimiser, *sizes)
+
+        # The start and the finish hold a few arrays of vectors, M, and a band of all ranks' rows.
+        array, described = rows * architecture.widths[-1] * size, bool(store.attributes)
+        kept = min(kept_bytes(rows), 8 * (structure // ranks + rows))
+        kept += min(ranks * array, max(array, BAND_BYTES)) * (ranks > 1)
+        sampled = min(store.nodes, constants.measured_rows or store.nodes) // ranks
+        reading = min(kept_bytes(rows), 4 * dense * sampled + 16 * sparse // ranks)
+        reading += 8 * dense * min(rows, CHUNK_ROWS) + 24 * store.attributes * min(
+            architecture.widths
+        )
+        reading = max(reading, SAMPLE_COPIES * 4 * dense * min(store.nodes, constants.sample_rows))
+        first_layer = rows * architecture.widths[0] * (size if recipe.optimiser == "rmsprop" else 4)
+        start = kept + (1 + 2 * described) * array + max(array, first_layer) + array // 4
+        parts = 2 + 2 * architecture.reads_attributes + bool(store.relations) + bool(recipe.hops)
+        always = OVERHEAD_BYTES + OWN_NODE_BYTES * rows + NODE_BYTES * store.nodes
         return cls(
-            model=weights * (14 if precision == torch.bfloat16 else 12),
-            batch=whole + shared // world.size + OVERHEAD_BYTES,
-            start=START_ARRAYS * vectors // world.size,
-            export=EXPORT_ARRAYS * vectors,
-            reading=max(SAMPLE_COPIES * sample, kept + 2 * chunk),
-            graph=graph,
+            start=always + max(start, array + reading),
+            training=always + model.weights + model.step,
+            finish=always + kept + parts * array + max(2 * array, array * 4 // size),
+            weights=model.weights,
+            reading=reading,
+            graph=(structure + sparse) * ENTRY_BYTES + store.nodes * dense * size,
         )
 
 
-def check_fits(estimate: Estimate, nodes: int, world: World) -> int:
-    """Refuse a job that cannot fit. Returns how many rows this rank could keep in its cache."""
-    ranks, free = local_ranks(), free_host_bytes()
+def _terms_per_node(store: Store, rows: int) -> float:
+    if not store.relations:
+        return 1
+    edges = store.term_rows(0, rows := min(rows, store.nodes))
+    return max(1, len(np.unique(owners(edges) * np.int64(len(store.terms)) + edges.terms)) / rows)
+
+
+class Room(NamedTuple):
+    peak: int
+    """Of a rank's memory: on a CPU all of the process's, and otherwise the GPU's."""
+    cached_rows: int
+    """How many rows this rank could keep in its cache of batches."""
+
+
+def check_fits(estimate: Estimate, nodes: int, world: World) -> Room:
+    """Refuse a job that cannot fit."""
+    ranks, free, used = local_ranks(), free_host_bytes(), psutil.Process().memory_info().rss
     on_gpu = world.device.type == "cuda"
-    start, export, reading = ranks * estimate.start, estimate.export, estimate.reading
     if on_gpu:
-        # The host reads batches, and collects the export.
-        on_host = ranks * OVERHEAD_BYTES + reading + export
-        require_room(on_host, free, "machine", "use fewer attributes, or lower dimensions")
+        on_host = ranks * (OVERHEAD_BYTES + estimate.reading + OWN_NODE_BYTES * nodes // world.size)
+        require_room(on_host, free, "machine", "use fewer attributes")
         # What an earlier job of this process left in torch's cache is free.
         gc.collect()
         torch.cuda.empty_cache()
-        ranks, free = 1, torch.cuda.mem_get_info(world.device)[0]
-        start, export, reading = estimate.start, 0, min(reading, KEPT_BYTES)
-    model, batch = ranks * estimate.model, ranks * estimate.batch
-    # The model is gone by the export.
-    arrays = start + max(0, export - model)
-    needed = model + max(batch, arrays + reading)
-    if model + arrays + reading <= free:
+        ranks, free, used = 1, torch.cuda.mem_get_info(world.device)[0], 0
+    others, step = max(estimate.start, estimate.finish), estimate.training - estimate.weights
+    if ranks * others <= free and step > estimate.weights:
         advice = "lower batch_size"
-    elif reading > model + arrays:
+    elif 2 * estimate.reading > max(others, estimate.training):
         advice = "most is for reading the attributes, so use fewer of them or a larger machine"
     else:
         advice = (
             "use narrower layers (topology=shallow, or lower dimensions or topology.hidden), "
             f"or spread the model over more {'GPUs' if on_gpu else 'machines'} with torchrun"
         )
-    require_room(needed, free, "GPU" if on_gpu else "machine", advice)
-    spare = (free - needed) // 2
-    if not on_gpu:
-        spare = min(spare, CPU_CACHE_BYTES)
-    return int(nodes * spare * world.size // ranks // estimate.graph)
+    require_room(
+        ranks * max(others, estimate.training), free, "GPU" if on_gpu else "machine", advice
+    )
+    cache = (free - ranks * estimate.training) // 2
+    cache = min(
+        cache if on_gpu else min(cache, CPU_CACHE_BYTES), ranks * estimate.graph // world.size
+    )
+    peak = used + max(others, estimate.training + cache // ranks)
+    return Room(peak, math.ceil(nodes * cache * world.size / ranks / estimate.graph))

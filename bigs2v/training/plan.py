@@ -20,7 +20,7 @@ from bigs2v.training.stream import Schedule
 def place_job(settings: Settings, store: Store | None) -> Placement[Settings]:
     placement = place(settings, store)
     settings, store = placement.settings, placement.store
-    epochs = settings.epochs_for(store.nonzeros + store.attribute_nonzeros)
+    epochs = settings.epochs_for(store.nonzeros + store.attribute_nonzeros, store.attributes)
     follows = settings.on_change != "restart" and not settings.is_given("epochs")
     if follows and placement.run.exists() and not placement.changes():
         epochs = max(epochs, placement.run.config.settings["epochs"])
@@ -58,11 +58,9 @@ class Plan:
     def steps(self) -> int:
         return self.epochs * self.schedule.steps_per_epoch
 
-    def check_memory(self, settings: Settings, store: Store, world: World) -> int:
-        batch_size, sample_rows = self.schedule.batch_size, settings.recipe.constants.sample_rows
-        estimate = memory.Estimate.of(
-            store, self.architecture, batch_size, world, self.precision, sample_rows
-        )
+    def check_memory(self, settings: Settings, store: Store, world: World) -> memory.Room:
+        sizes = self.architecture, settings.recipe, self.schedule.batch_size
+        estimate = memory.Estimate.of(store, *sizes, world, self.precision)
         return memory.check_fits(estimate, store.nodes, world)
 
 

@@ -42,7 +42,7 @@ class Settings(RunSettings):
     recipe: Recipe
 
     epochs: int | None
-    """By default 10, falling to 3 as the graph grows."""
+    """By default 10, falling to 3 as the graph grows, and 1 without attributes."""
     batch_size: int | None
     """Rows a step, over all ranks. By default, the nodes over `recipe.steps_per_epoch`."""
     learning_rate: float
@@ -80,10 +80,12 @@ class Settings(RunSettings):
     def widths(self) -> tuple[int, ...]:
         return *self.topology.hidden, self.dimensions
 
-    def epochs_for(self, nonzeros: int) -> int:
+    def epochs_for(self, nonzeros: int, attributes: int) -> int:
         if self.epochs is not None:
             return self.epochs
         rule = self.recipe.constants
+        if rule.epochs_without_attributes and self.recipe.warm_start and not attributes:
+            return rule.epochs_without_attributes
         share = min(1, rule.small_graph_nonzeros / nonzeros) ** (1 / 3)
         return max(rule.fewest_epochs, round(rule.most_epochs * share))
 

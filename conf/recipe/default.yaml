@@ -33,6 +33,7 @@ recipe:
   whitening: 0.2
   popularity: null
   constants:
+    epochs_without_attributes: 1
     measured_rows: 65536
     structure_rate: 1.25
     attributes_rate: 0.5

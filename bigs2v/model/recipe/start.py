@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bigs2v.model.architecture import TERM_OUTPUT
 from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.calibration import Calibration
@@ -62,6 +63,9 @@ def start_warm(
         own = narrow if sharded else narrow[matrix.layout.rows]
         rowwise(partial(product, right=bases[0]), own, out=matrix.value)
         matrix.rate_multiplier = size * rates.get(matrix.layout.term or "", 1)
+    if inputs.weighed:  # a weak term's targets are small, and its zeros should count as little
+        strengths = torch.from_numpy(inputs.weighed.strengths).to(device)
+        model.gains[TERM_OUTPUT].value.mul_(strengths[:, None])
     for number, (before, after) in enumerate(pairwise(bases + bases[-2::-1]), 1):
         matrix = model.weights[f"layer_{number}"]
         matrix.value.copy_(before.T @ after * (rank / before.shape[1]))
