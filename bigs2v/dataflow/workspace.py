@@ -1,11 +1,9 @@
 """Where a build's steps run as Dask tasks, and where their arrays spill to."""
 
-import ctypes
 import uuid
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,7 +11,6 @@ from threading import RLock
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-import pyarrow as pa
 
 from bigs2v.dataflow.spill import (
     Array,
@@ -206,13 +203,6 @@ class Workspace:
 
 
 IN_MEMORY = Workspace()
-
-
-def release_memory() -> None:
-    """Arrow's allocator and glibc's keep what threads have freed, of no use to training."""
-    pa.default_memory_pool().release_unused()
-    with suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _remove(paths: list[Path]) -> None:

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bigs2v.dataflow.workspace import release_memory
 from bigs2v.distributed.world import World
 from bigs2v.evaluation.classification import FEWEST_LABELLED, labelled_rows, score_classes
 from bigs2v.evaluation.controls import control_vectors
@@ -26,6 +25,7 @@ from bigs2v.run.stores import is_graph_of
 from bigs2v.run.vectors.embeddings import source_of
 from bigs2v.run.vectors.mapped import Vectors
 from bigs2v.store.reader import ALL, Store
+from bigs2v.support.allocator import release_memory
 from bigs2v.support.errors import UserError
 from bigs2v.support.progress import progress
 from bigs2v.training.settings import Settings

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from bigs2v.dataflow.workspace import Workspace, release_memory
+from bigs2v.dataflow.workspace import Workspace
 from bigs2v.readers.attributes.schema import Known, schemas_of
 from bigs2v.readers.edge_list import read_edge_list
 from bigs2v.readers.graph import Graph, graph_from_arrays
@@ -29,6 +29,7 @@ from bigs2v.readers.sources import Source, locate
 from bigs2v.store.fingerprint import graph_fingerprint, source_fingerprints, tables_fingerprints
 from bigs2v.store.reader import Store
 from bigs2v.store.usage import is_built, note_inputs
+from bigs2v.support.allocator import release_memory
 from bigs2v.support.checksums import json_checksum
 from bigs2v.support.errors import UserError
 from bigs2v.support.files import discard, expanded, fetch, for_each, is_remote, owning, replacing

@@ -23,6 +23,7 @@ from bigs2v.run.checkpoints import Checkpoints
 from bigs2v.run.encoder import Encoder
 from bigs2v.run.folder import Run
 from bigs2v.store.reader import Store
+from bigs2v.support.allocator import release_memory
 from bigs2v.support.errors import Diverged, UserError
 from bigs2v.support.progress import progress
 from bigs2v.support.ranges import length
@@ -120,6 +121,7 @@ class Job:
         def save(step: int) -> None:
             self.checkpoints.save(step, model.weights, calibration.arrays)
 
+        release_memory()
         stream = Stream(inputs, world, plan.precision, cached_rows)
         if steps := range(first_step, plan.steps):
             take_steps(
@@ -129,6 +131,7 @@ class Job:
             save(0)
         if len(start.held_out.pairs):
             stream = Stream(replace(inputs, held_out=None), world, plan.precision, cached_rows=0)
+        release_memory()
         with progress("Encoding"):
             return _codes(model, stream, plan), stream.inputs
 
@@ -138,10 +141,12 @@ class Job:
             anchors = updating.anchors_of(run, self.store, world)
         checkpoint = self.checkpoints.path(self.plan.steps)
         export = Export(run, checkpoint, self.settings, self.plan.architecture, world)
+        release_memory()
         with progress("Finishing the vectors"):
             graph = ShardedGraph(inputs, world, self.plan.precision)
             vectors, state = finished(codes, graph, self.settings.recipe, anchors, export)
         del graph, codes[:]
+        release_memory()
 
         def prune() -> None:
             self.checkpoints.prune_after_export({checkpoint, self._previous_model()})

@@ -102,7 +102,7 @@ class Room(NamedTuple):
     """How many rows this rank could keep in its cache of batches."""
 
 
-def check_fits(estimate: Estimate, nodes: int, world: World) -> Room:
+def check_fits(estimate: Estimate, nodes: int, world: World, caches: bool) -> Room:
     """Refuse a job that cannot fit."""
     ranks, free, used = local_ranks(), free_host_bytes(), psutil.Process().memory_info().rss
     on_gpu = world.device.type == "cuda"
@@ -126,7 +126,7 @@ def check_fits(estimate: Estimate, nodes: int, world: World) -> Room:
     require_room(
         ranks * max(others, estimate.training), free, "GPU" if on_gpu else "machine", advice
     )
-    cache = (free - ranks * estimate.training) // 2
+    cache = caches * (free - ranks * estimate.training) // 2
     cache = min(
         cache if on_gpu else min(cache, CPU_CACHE_BYTES), ranks * estimate.graph // world.size
     )

@@ -61,7 +61,7 @@ class Plan:
     def check_memory(self, settings: Settings, store: Store, world: World) -> memory.Room:
         sizes = self.architecture, settings.recipe, self.schedule.batch_size
         estimate = memory.Estimate.of(store, *sizes, world, self.precision)
-        return memory.check_fits(estimate, store.nodes, world)
+        return memory.check_fits(estimate, store.nodes, world, caches=self.epochs > 1)
 
 
 def claim(placement: Placement[Settings], plan: Plan) -> RunConfig:

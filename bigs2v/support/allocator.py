@@ -1,0 +1,13 @@
+"""Handing freed memory back to the system, between the phases of a job."""
+
+import ctypes
+from contextlib import suppress
+
+import pyarrow as pa
+
+
+def release_memory() -> None:
+    """Arrow's allocator and glibc's keep what threads have freed, of no use to the next phase."""
+    pa.default_memory_pool().release_unused()
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
