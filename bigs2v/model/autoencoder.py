@@ -33,7 +33,7 @@ from bigs2v.model.architecture import TERM_INPUT, TERM_OUTPUT, TERMS, Architectu
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE, Batch, Block
 from bigs2v.model.kernels import kernels_for
 from bigs2v.model.lines import Lines
-from bigs2v.model.middle import Middle, replicate
+from bigs2v.model.middle import Middle, backward, replicate
 from bigs2v.model.objective import PENALTY, Loss, Objective, dense_loss, dot, sparse_loss
 from bigs2v.model.randomness import Dropout
 from bigs2v.model.weights import TableGradient, Update, weights_of
@@ -193,7 +193,7 @@ class _Step:
                 self.dense_loss += loss
                 outputs.append(rebuilt)
                 gradients.append(gradient)
-            torch.autograd.backward(outputs, gradients)
+            backward(outputs, gradients)
 
         assert sums.grad is not None
         gradient = model.world.gather(sums.grad, block.height)

@@ -1,6 +1,6 @@
 """The small layers between the wide tables, which every rank holds whole."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -26,6 +26,24 @@ class _Product(torch.autograd.Function):
         (inputs, matrix), matmul = context.saved_tensors, kernels_for(gradient.device).matmul
         of_inputs = matmul(gradient, matrix.T) if context.needs_input_grad[0] else None
         return of_inputs, matmul(inputs.T, gradient)
+
+
+class _Given(torch.autograd.Function):
+    """A number whose gradients are given."""
+
+    @staticmethod
+    def forward(context: Any, gradients: Sequence[Tensor], *outputs: Tensor) -> Tensor:
+        context.gradients = gradients
+        return outputs[0].new_zeros(())
+
+    @staticmethod
+    def backward(context: Any, _: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        return None, *context.gradients
+
+
+def backward(outputs: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+    """`torch.autograd.backward`, which with gradients would import all of SymPy to check shapes."""
+    _Given.apply(gradients, *outputs).backward()
 
 
 class Middle(nn.Module):

@@ -22,6 +22,10 @@ from bigs2v.store.reader import Store
 
 # What a rank still needs after its imports: kernels, blocks of vectors, checkpoint pieces.
 OVERHEAD_BYTES = 170 << 20
+# What the libraries hold on to after training on a large graph.
+LEFT_BYTES = 340 << 20
+# Peaks differ a little from run to run, and the estimate must not be below them.
+MARGIN = 1.08
 # Indices, values and places of a non-zero, by row and by column.
 ENTRY_BYTES = 16
 # On a CPU, reading a batch again is cheap beside a step. On a GPU it would be the whole time.
@@ -78,10 +82,15 @@ class Estimate:
         start = kept + (1 + 2 * described) * array + max(array, first_layer) + array // 4
         parts = 2 + 2 * architecture.reads_attributes + bool(store.relations) + bool(recipe.hops)
         always = OVERHEAD_BYTES + OWN_NODE_BYTES * rows + NODE_BYTES * store.nodes
+        finish = parts * array + max(2 * array, array * 4 // size)
+
+        def padded(needed: int) -> int:
+            return int(MARGIN * (always + needed))
+
         return cls(
-            start=always + max(start, array + reading),
-            training=always + model.weights + model.step,
-            finish=always + kept + parts * array + max(2 * array, array * 4 // size),
+            start=padded(max(start, array + reading)),
+            training=padded(model.weights + model.step),
+            finish=padded(kept + finish + min(LEFT_BYTES, 10 * array)),
             weights=model.weights,
             reading=reading,
             graph=(structure + sparse) * ENTRY_BYTES + store.nodes * dense * size,
@@ -113,8 +122,8 @@ def check_fits(estimate: Estimate, nodes: int, world: World, caches: bool) -> Ro
         gc.collect()
         torch.cuda.empty_cache()
         ranks, free, used = 1, torch.cuda.mem_get_info(world.device)[0], 0
-    others, step = max(estimate.start, estimate.finish), estimate.training - estimate.weights
-    if ranks * others <= free and step > estimate.weights:
+    others = max(estimate.start, estimate.finish)
+    if ranks * max(others, estimate.weights) <= free:
         advice = "lower batch_size"
     elif 2 * estimate.reading > max(others, estimate.training):
         advice = "most is for reading the attributes, so use fewer of them or a larger machine"

@@ -1,6 +1,8 @@
 """What the commands share: their flags, a job for each point of a sweep, and one-line errors."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -72,6 +74,9 @@ def _main(
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # By default idle OpenMP threads spin for so long that they starve prefetching and other jobs.
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    # Looking for cycles among the libraries' objects would take a third of a small job's time.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     _log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr, for an ASCII locale
