@@ -26,6 +26,7 @@ from bigs2v.run.vectors.files import aligned
 from bigs2v.store.build import ensure_store
 from bigs2v.store.pairs import edges_of
 from bigs2v.store.reader import Store
+from bigs2v.support.seeds import generator
 from bigs2v.training.settings import Settings
 
 CHECKOUT = Path(__file__).resolve().parent.parent
@@ -127,7 +128,7 @@ def write_files(store: Store, folder: Path) -> tuple[Path, Path]:
 def accuracy(vectors: Path, labels: Path, count: int = 20_000) -> float:
     """Of a probe that learns from so many random nodes, on as many others. Ids are rows."""
     classes = np.load(labels)
-    asked = np.random.default_rng(0).permutation(len(classes))[: 2 * count]
+    asked = generator(0, "probed nodes").permutation(len(classes))[: 2 * count]
     if vectors.suffix == ".npy":
         ids = np.loadtxt(vectors.with_suffix(".ids.txt"), np.int64)
         batches = [(ids, np.load(vectors, mmap_mode="r"))]
