@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass
@@ -14,11 +15,12 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import normalize, scale
 
 from bigs2v.cli.common.command import load
 from bigs2v.evaluation.classification import classify
@@ -125,26 +127,39 @@ def write_files(store: Store, folder: Path) -> tuple[Path, Path]:
     return folder / "edges.csv", folder / "attributes.npy"
 
 
-def accuracy(vectors: Path, labels: Path, count: int = 20_000) -> float:
-    """Of a probe that learns from so many random nodes, on as many others. Ids are rows."""
-    classes = np.load(labels)
-    asked = generator(0, "probed nodes").permutation(len(classes))[: 2 * count]
-    if vectors.suffix == ".npy":
-        ids = np.loadtxt(vectors.with_suffix(".ids.txt"), np.int64)
-        batches = [(ids, np.load(vectors, mmap_mode="r"))]
-    else:
-        batches = (
-            (batch["id"].cast(pa.int64()).to_numpy(), batch["embedding"].flatten().to_numpy())
-            for batch in pq.ParquetFile(vectors, pre_buffer=False).iter_batches()
-        )
-    places, found = np.full(len(classes), -1), {}
-    places[asked] = np.arange(len(asked))
-    for ids, values in batches:
-        own = np.flatnonzero(places[ids] >= 0)
-        found |= zip(places[ids[own]], values.reshape(len(ids), -1)[own], strict=True)
-    x, y = normalize([found[place] for place in range(len(asked))]), classes[asked]
-    probe = LogisticRegression(C=10, max_iter=200).fit(x[:count], y[:count])
-    return 100 * probe.score(x[count:], y[count:])
+@dataclass(frozen=True)
+class Probe:
+    """Logistic regression that learns from up to 20,000 random nodes, and scores as many others."""
+
+    ids: np.ndarray
+    classes: np.ndarray
+
+    @classmethod
+    def of(cls, ids: np.ndarray, classes: np.ndarray) -> "Probe":
+        asked = generator(0, "probed nodes").permutation(len(ids))[:40_000]
+        return cls(ids[asked].astype(str), classes[asked])
+
+    def score(self, vectors: np.ndarray) -> float:
+        """Accuracy. Some tools' vectors differ only faintly, so each dimension is standardised."""
+        x, y, half = scale(normalize(vectors.astype(float))), self.classes, len(vectors) // 2
+        with warnings.catch_warnings(action="ignore"):
+            model = LogisticRegression(C=0.1, max_iter=100).fit(x[:half], y[:half])
+        return 100 * model.score(x[half:], y[half:])
+
+    def of_file(self, path: Path) -> float:
+        if path.suffix == ".npy":
+            names = pa.array(path.with_suffix(".ids.txt").read_text().splitlines())
+            batches = [(names, np.load(path, mmap_mode="r"))]
+        else:
+            batches = (
+                (batch["id"], batch["embedding"].flatten().to_numpy().reshape(len(batch), -1))
+                for batch in pq.ParquetFile(path, pre_buffer=False).iter_batches()
+            )
+        found, wanted = {}, pa.array(self.ids)
+        for ids, vectors in batches:
+            own = np.flatnonzero(pc.is_in(ids, wanted))
+            found |= zip(ids.take(own).to_pylist(), vectors[own], strict=True)
+        return self.score(np.stack([found[name] for name in self.ids]))
 
 
 def micro_f1(vectors: Path, store: Store) -> float:

@@ -23,7 +23,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.harness import accuracy, ours, row, scratch
+from benchmarks.harness import Probe, ours, row, scratch
 
 
 def trained(keys: list[str], **options):
@@ -55,7 +55,8 @@ def growth(graphs: list[list[str]], _: object) -> None:
             announced(took),
         ]
         if (labels := Path(keys[0].partition("=")[2]).with_name("labels.npy")).exists():
-            notes.append(f"accuracy {accuracy(Path('run/embeddings.parquet'), labels):.1f}")
+            probe = Probe.of(np.arange(len(classes := np.load(labels))), classes)
+            notes.append(f"accuracy {probe.of_file(Path('run/embeddings.parquet')):.1f}")
         row(" ".join(keys)[-44:], took, *notes)
 
 

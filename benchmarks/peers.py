@@ -6,20 +6,49 @@ environment, so it imports nothing of bigs2v. The ids go to OUT.ids.txt.
 
 import os
 import sys
+import time
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 DIMENSIONS = 128
+LADDER = 2, 3, 4, 6, 8, 12, 16, 24, 32, 40
 
 
-def cleora(edges: str, iterations: int | None = None, whiten: int = 1):
+def _cleora_graph(edges: str):
     import pycleora
 
     with Path(edges).open() as lines:
         next(lines)
         pairs = (line.rstrip().replace(",", " ") for line in lines)
-        graph = pycleora.SparseMatrix.from_iterator(pairs, "complex::reflexive::node")
+        return pycleora.SparseMatrix.from_iterator(pairs, "complex::reflexive::node")
+
+
+def cleora_ladder(edges: str, probed: str):
+    """Save some nodes' vectors at each setting, up to its default of 40 iterations."""
+    import pycleora
+
+    graph, rungs = _cleora_graph(edges), []
+    ids, places = Path(probed).read_text().splitlines(), dict(zip(graph.entity_ids, count()))
+    rows = [places[name] for name in ids]
+
+    def keep(done: int, vectors: np.ndarray) -> None:
+        if done + 1 in LADDER:
+            rungs.append(((whiten, done + 1), time.perf_counter() - began, vectors[rows]))
+
+    for whiten in (0, 1):
+        began = time.perf_counter()
+        pycleora.embed(graph, DIMENSIONS, LADDER[-1], whiten=bool(whiten), callback=keep)
+    settings, seconds, vectors = zip(*rungs, strict=True)
+    np.savez("ladder.npz", settings=settings, seconds=seconds, vectors=vectors)
+    return ids, vectors[-1]
+
+
+def cleora(edges: str, iterations: int | None = None, whiten: int = 1):
+    import pycleora
+
+    graph = _cleora_graph(edges)
     more = {"num_iterations": iterations} if iterations else {}
     return graph.entity_ids, pycleora.embed(graph, DIMENSIONS, whiten=bool(whiten), **more)
 
@@ -94,7 +123,7 @@ if __name__ == "__main__":
     method, edges, out, *rest = sys.argv[1:]
     keys = dict(word.split("=") for word in rest if "=" in word)
     keys = {key: float(text) if "." in text else int(text) for key, text in keys.items()}
-    peer = {"cleora": cleora, "pecanpy": pecanpy, "gae": gae, "dgi": dgi}[method]
+    peer = {each.__name__: each for each in (cleora, cleora_ladder, pecanpy, gae, dgi)}[method]
     ids, vectors = peer(edges, *(word for word in rest if "=" not in word), **keys)
     np.save(out, vectors)
     Path(out).with_suffix(".ids.txt").write_text("".join(f"{name}\n" for name in ids))

@@ -4,8 +4,7 @@ Time whole commands beside their peers, with peak memory over all processes and 
 
   small     start-up, and each of --graphs through each command, beside GAE, DGI, Cleora and PecanPy
   links     each of --edges, such as Gowalla: held-out recall, beside epochs=0 and Cleora
-  shallow   Reddit's size, from an edge list and attributes, beside Cleora
-  walks     the same at a fifth of the size, beside PecanPy
+  walks     a fifth of Reddit's size, from an edge list and attributes, beside PecanPy
   deep      Reddit's size, from files: train, checkpoint and resume, then every other command
   fp32      the deep model's first steps without bf16
   ranks     its first steps on 1, 2, 4 and 8 ranks
@@ -39,9 +38,6 @@ from bigs2v.store.holdout import Holdout
 from bigs2v.store.reader import Store
 
 STORES, PEER_OUT = Path("stores"), Path("peer.npy")
-CLEORA_ITERATIONS = 4, 6, 8, 12
-# The micro-F1 at which a speed counts on the Reddit-like graph.
-GOOD_F1 = 95.0
 
 
 def learnt(run: str, store: Store) -> list[str]:
@@ -68,13 +64,10 @@ def from_files(keys: list[str]) -> tuple[Store, Path, Path, float]:
     return store, edges, attributes, took.seconds
 
 
-def rival(
-    name: str, store: Store, seconds: float, method: str, edges: Path, *more: object
-) -> float:
+def rival(name: str, store: Store, seconds: float, method: str, edges: Path, *more: object) -> None:
     took = peer(method, edges, PEER_OUT, *more)
     score = micro_f1(PEER_OUT, store)
     row(name, took, f"F1 {score:.1f}", f"{took.seconds / seconds:.1f}× as long")
-    return score
 
 
 def small(arguments: argparse.Namespace) -> None:
@@ -110,15 +103,6 @@ def links(arguments: argparse.Namespace) -> None:
             row(" ".join(["bigs2v", *keys]), took, *scores(Path("own/run/embeddings.parquet")))
             shutil.rmtree("own")
         row("pycleora", peer("cleora", edges, PEER_OUT), *scores(PEER_OUT))
-
-
-def shallow(arguments: argparse.Namespace) -> None:
-    store, edges, _, seconds = from_files(arguments.reddit)
-    rival("pycleora", store, seconds, "cleora", edges)
-    for count in CLEORA_ITERATIONS:
-        name, key = f"pycleora, {count} iterations", f"iterations={count}"
-        if rival(name, store, seconds, "cleora", edges, key) >= GOOD_F1:
-            break
 
 
 def walks(arguments: argparse.Namespace) -> None:
@@ -177,7 +161,7 @@ def paper(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    every = small, links, shallow, walks, deep, fp32, ranks, paper
+    every = small, links, walks, deep, fp32, ranks, paper
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(usage=__doc__.removeprefix("usage: "))
     parser.add_argument("sections", nargs="*")
