@@ -33,8 +33,8 @@ PLAIN_SHARE = 1 / 12
 RANDOM_AUC, SOUND_AUC = 0.56, 0.66
 
 # Classes stay clear for longer than single links do, so the diffusion goes on while it costs less
-# than that AUC: to the usual reach, or in a sparse graph to the last. A gain always counts.
-REACHES, USUAL_REACH, SPARSE_DEGREE = (4, 8, 15, 26, 48), 15, 8
+# than that AUC: to the usual reach, or a longer one in a sparse graph. A gain always counts.
+REACHES, USUAL_REACH, SPARSE_REACH, SPARSE_DEGREE = (4, 8, 15, 26, 48, 92), 15, 48, 8
 GAINED_AUC, SPARED_AUC = 0.003, 0.03
 # A walk has mixed once more passes turn the vectors less than this. A sparse graph's is only slow.
 MIXED = 0.99
@@ -113,7 +113,7 @@ def _reach(graph: ShardedGraph, structure: Tensor, check: LinkCheck) -> tuple[in
     reach, ends = REACHES[0], after(REACHES[0])
     best, gained, sparse = check.auc(ends).value, False, graph.mean_degree < SPARSE_DEGREE
     for passes in REACHES[1:] if check.count else ():
-        wanted = passes <= USUAL_REACH or sparse
+        wanted = passes <= (SPARSE_REACH if sparse else USUAL_REACH)
         if not (wanted or gained):
             break
         further = after(passes - reach)
