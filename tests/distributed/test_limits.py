@@ -73,7 +73,7 @@ def test_wide_dense_attributes_count(confine):
     """Fitting their scaling takes several copies of these 76 MiB."""
     wide = np.random.default_rng(0).random((1000, 20_000), np.float32)
     confine(VERSION_2 | {"job/memory.max": f"{400 * MIB}\n"})
-    with pytest.raises(UserError, match=r"needs about 0.5 GiB.*reading the attributes"):
+    with pytest.raises(UserError, match=r"needs about 0.7 GiB.*reading the attributes"):
         BigS2V(8, device="cpu").fit(random_graph(0, 1000, "none").adjacency, wide)
 
 

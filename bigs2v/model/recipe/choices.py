@@ -15,7 +15,7 @@ from bigs2v.model.recipe import Recipe
 from bigs2v.model.recipe.checks import Auc, LinkCheck, hidden_attributes
 from bigs2v.model.recipe.sharded import ShardedGraph
 from bigs2v.model.recipe.sketch import AttributeSketch, Sketch
-from bigs2v.model.recipe.weighing import sound_pairs
+from bigs2v.model.recipe.weighing import sound_degree, sound_pairs
 from bigs2v.store.reader import Store
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,8 @@ def choose(sketch: Sketch, recipe: Recipe, seed: int) -> dict[str, float]:
     """A value for each key that the recipe leaves open."""
     graph, attributes, width = sketch.graph, sketch.attributes, sketch.structure.shape[1]
     check = LinkCheck(graph, seed, sound_pairs(graph, recipe))
-    reach, far = _reach(graph, sketch.structure, check)
+    sparse = sound_degree(graph, recipe) < SPARSE_DEGREE
+    reach, far = _reach(graph, sketch.structure, check, sparse)
     linked = unit_(torch.cat([check.ends(sketch.structure), far], 1))
     found = {"the edges": check.auc(linked)}
     structure_strength, strength, directions, coherent = 1.0, 0.0, 0, False
@@ -73,7 +74,7 @@ def choose(sketch: Sketch, recipe: Recipe, seed: int) -> dict[str, float]:
     if recipe.attributes_strength is not None:
         strength = recipe.attributes_strength
     if strength >= 0.7:  # attributes already say what only a long way through the edges would
-        reach = min(reach, REACHES[graph.mean_degree < SPARSE_DEGREE])
+        reach = min(reach, REACHES[sparse])
     has_popularity = (
         width >= FEWEST_DIMENSIONS_FOR_POPULARITY and structure_strength > STRENGTHS[-1]
     )
@@ -103,7 +104,9 @@ def _at_most(strength: float) -> float:
     return next((each for each in STRENGTHS if each <= strength), STRENGTHS[-1])
 
 
-def _reach(graph: ShardedGraph, structure: Tensor, check: LinkCheck) -> tuple[int, Tensor]:
+def _reach(
+    graph: ShardedGraph, structure: Tensor, check: LinkCheck, sparse: bool
+) -> tuple[int, Tensor]:
     """How many passes to diffuse for, and the held-out ends' vectors after them."""
     steps = graph.diffusing(structure[:, :REACH_DIMENSIONS])
 
@@ -111,7 +114,7 @@ def _reach(graph: ShardedGraph, structure: Tensor, check: LinkCheck) -> tuple[in
         return check.ends(graph.settled(next(islice(steps, passes - 1, None))))
 
     reach, ends = REACHES[0], after(REACHES[0])
-    best, gained, sparse = check.auc(ends).value, False, graph.mean_degree < SPARSE_DEGREE
+    best, gained = check.auc(ends).value, False
     for passes in REACHES[1:] if check.count else ():
         wanted = passes <= (SPARSE_REACH if sparse else USUAL_REACH)
         if not (wanted or gained):

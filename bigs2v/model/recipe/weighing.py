@@ -5,7 +5,10 @@ from collections.abc import Callable
 from itertools import zip_longest
 
 import numpy as np
+import torch
 
+from bigs2v.model.batch import STRUCTURE
+from bigs2v.model.projection import row_blocks
 from bigs2v.model.recipe import Recipe
 from bigs2v.model.recipe.checks import Auc, LinkCheck
 from bigs2v.model.recipe.sharded import ShardedGraph
@@ -32,7 +35,8 @@ def weigh_relations(
     strengths, found = _judged(graph_with(trial), seed)
     if CHANCE_STRENGTH in strengths:  # its noise may have hidden what a faint relation says
         trial = [each if each == CHANCE_STRENGTH else 1 for each in strengths]
-        strengths, found = _judged(graph_with(trial), seed)
+        graph = graph_with(trial)
+        strengths, found = _judged(graph, seed, _still_linked(graph, trial))
     relations = zip(store.relations, strengths, found, strict=True)
     lowered = [f"{each.name} {own:g} (AUC {auc})" for each, own, auc in relations if own < 1]
     log.info(f"Relations that count less than in full: {', '.join(lowered[:20]) or 'none'}")
@@ -47,12 +51,40 @@ def sound_pairs(graph: ShardedGraph, recipe: Recipe) -> np.ndarray | None:
     return np.unique(np.concatenate(sound)) if sound else None
 
 
-def _judged(graph: ShardedGraph, seed: int) -> tuple[list[float], list[Auc]]:
+def sound_degree(graph: ShardedGraph, recipe: Recipe) -> float:
+    """The mean degree as if every relation counted in full, and a random one not at all."""
+    store = graph.inputs.store
+    if not store.relations:
+        return graph.mean_degree
+    relations = zip(store.relations, recipe.relation_strengths or (), strict=False)
+    random = sum(each.edges for each, strength in relations if strength <= CHANCE_STRENGTH)
+    return max(1, (store.nonzeros - 2 * random) / store.nodes)
+
+
+def _still_linked(graph: ShardedGraph, strengths: list[float]) -> list[np.ndarray]:
+    """Each sound relation's pairs, less those with an end that has only random edges left."""
+    held_out, first = graph.inputs.held_out, graph.rows.start
+    assert held_out
+    loops = torch.empty_like(graph.roots)
+    for rows in row_blocks(loops):
+        own = graph.inputs.read_term(STRUCTURE, slice(first + rows.start, first + rows.stop))
+        loops[rows, 0] = torch.from_numpy(own.diagonal(first + rows.start))
+    ends = torch.from_numpy(held_out.pairs.flatten()).to(loops.device)
+    left = graph.take(graph.degrees[:, None] * (1 - loops), ends).view(-1, 2).amin(1).cpu().numpy()
+    return [
+        among if strength == CHANCE_STRENGTH else among[left[among] > 0.5]
+        for among, strength in zip(held_out.by_relation, strengths, strict=True)
+    ]
+
+
+def _judged(
+    graph: ShardedGraph, seed: int, pairs: list[np.ndarray] | None = None
+) -> tuple[list[float], list[Auc]]:
     held_out, constants = graph.inputs.held_out, graph.inputs.constants
     assert held_out
     check = LinkCheck(graph, seed)
     ends = check.ends(graph.settled(graph.diffused(structure_sketch(graph, WIDTH, seed), PASSES)))
-    found = [check.auc(ends, among=among) for among in held_out.by_relation]
+    found = [check.auc(ends, among=among) for among in pairs or held_out.by_relation]
     telling = [auc for auc in found if auc.tells and auc.value > 0.5]
     main = MAIN_SHARE * max((auc.positives for auc in telling), default=0)
     best = max((auc.value - 0.5 for auc in telling if auc.positives >= main), default=0)
@@ -60,7 +92,9 @@ def _judged(graph: ShardedGraph, seed: int) -> tuple[list[float], list[Auc]]:
     def strength(auc: Auc) -> float:
         if not best or auc.positives < constants.fewest_held_out:
             return 1.0
-        if auc not in telling and auc.error < best / 4:
+        # A small relation can do little harm, so it must be surely near chance.
+        is_sure = auc.positives >= main or max(0, auc.value - 0.5) + 3 * auc.error < best / 3
+        if auc not in telling and is_sure:
             return CHANCE_STRENGTH
         share = (auc.value - 0.5 + auc.error) / best
         return min(STRENGTHS, key=lambda each: abs(each - share))
