@@ -15,15 +15,17 @@ from bigs2v.model.architecture import Architecture
 from bigs2v.model.footprint import Footprint
 from bigs2v.model.inputs import kept_bytes
 from bigs2v.model.recipe import Recipe
-from bigs2v.model.recipe.sharded import BAND_BYTES
+from bigs2v.model.recipe.sharded import band_bytes
 from bigs2v.model.scaling import CHUNK_ROWS
 from bigs2v.model.terms import owners
 from bigs2v.store.reader import Store
 
 # What a rank still needs after its imports: kernels, blocks of vectors, checkpoint pieces.
 OVERHEAD_BYTES = 170 << 20
+# What DistributedDataParallel imports.
+RANKS_BYTES = 100 << 20
 # What the libraries hold on to after training on a large graph.
-LEFT_BYTES = 340 << 20
+LEFT_BYTES = 180 << 20
 # Peaks differ a little from run to run, and the estimate must not be below them.
 MARGIN = 1.08
 # Indices, values and places of a non-zero, by row and by column.
@@ -71,7 +73,7 @@ class Estimate:
         # The start and the finish hold a few arrays of vectors, M, and a band of all ranks' rows.
         array, described = rows * architecture.widths[-1] * size, bool(store.attributes)
         kept = min(kept_bytes(rows), 8 * (structure // ranks + rows))
-        kept += min(ranks * array, max(array, BAND_BYTES)) * (ranks > 1)
+        kept += min(ranks * array, band_bytes(store.nodes, world)) * (ranks > 1)
         sampled = min(store.nodes, constants.measured_rows or store.nodes) // ranks
         reading = min(kept_bytes(rows), 4 * dense * sampled + 16 * sparse // ranks)
         reading += 8 * dense * min(rows, CHUNK_ROWS) + 24 * store.attributes * min(
@@ -81,7 +83,12 @@ class Estimate:
         first_layer = rows * architecture.widths[0] * (size if recipe.optimiser == "rmsprop" else 4)
         start = kept + (1 + 2 * described) * array + max(array, first_layer) + array // 4
         parts = 2 + 2 * architecture.reads_attributes + bool(store.relations) + bool(recipe.hops)
-        always = OVERHEAD_BYTES + OWN_NODE_BYTES * rows + NODE_BYTES * store.nodes
+        always = (
+            OVERHEAD_BYTES
+            + RANKS_BYTES * (ranks > 1)
+            + OWN_NODE_BYTES * rows
+            + NODE_BYTES * store.nodes
+        )
         finish = parts * array + max(2 * array, array * 4 // size)
 
         def padded(needed: int) -> int:

@@ -25,6 +25,7 @@ TINY = {
     "KEPT_ROW_BYTES": 0,
     "WORKING_ROWS": 11,  # of the start and the finish
     "BAND_BYTES": 100,  # that a rank gathers for a product
+    "BAND_ROW_BYTES": 16,
     "CPU_CACHE_BYTES": 6000,  # of batches
     "MESSAGE_BYTES": 1024,
     "BLOCK_WEIGHTS": 400,  # of a gradient

@@ -17,8 +17,8 @@ from bigs2v.model.inputs import Inputs, StreamedMatrix
 from bigs2v.model.projection import gram, matrix_power, product, row_blocks, rowwise, unit_
 from bigs2v.support.ranges import cut, length
 
-# A rank may gather this much of the others' rows at once, or else as much as its share.
-BAND_BYTES = 32 << 20
+# A rank gathers so many bytes of all nodes' vectors at once, or so many for each of its own.
+BAND_BYTES, BAND_ROW_BYTES = 32 << 20, 128
 
 Place = tuple[slice, slice]
 
@@ -46,11 +46,13 @@ class ShardedGraph:
     ) -> Tensor:
         """M times the vectors. `then` changes each block of that while it is still in cache."""
         out, width = self.empty(share.shape[1]) if out is None else out, share.shape[1]
-        bands = min(self.world.size, width, 1 + self.nodes * width * share.itemsize // BAND_BYTES)
-        for columns in cut(width, bands):
+        size = self.nodes * width * share.itemsize
+        bands = -(-size // band_bytes(self.nodes, self.world)) if self.world.distributed else 1
+        for columns in cut(width, min(width, bands)):
             band = self.world.gather(share[:, columns], self.nodes)
             for rows, block in self._structure.products(band):
                 out[rows, columns] = then(block, (rows, columns))
+            del band
         return out
 
     def averaged(self, share: Tensor) -> Tensor:
@@ -134,6 +136,10 @@ class ShardedGraph:
         taken = share.new_zeros(len(rows), share.shape[1])
         taken[own] = share[rows[own] - self.rows.start]
         return self.world.sum(taken).float()
+
+
+def band_bytes(nodes: int, world: World) -> int:
+    return max(BAND_BYTES, BAND_ROW_BYTES * -(-nodes // world.size))
 
 
 def column_sums(share: Tensor, world: World, weights: Tensor | None = None) -> Tensor:
