@@ -20,6 +20,7 @@ import statistics
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -81,7 +82,9 @@ def answers(graphs: list[list[str]], release: object) -> None:
 def ranks(graphs: list[list[str]], _: object) -> None:
     for keys in graphs:
         ours("preprocess", *(key for key in keys if key.startswith("dataset")))
-        one, four = trained(keys), trained(keys, ranks=4)
+        one, before = trained(keys), _sent()
+        four, nodes = trained(keys, ranks=4), pq.read_metadata("run/embeddings.parquet").num_rows
+        print(f"  a rank sends {(_sent() - before) / 4 / nodes:,.0f} bytes for each node")
         row("one process", one, announced(one))
         row("four ranks", four, announced(four), f"40% + 0.3 GiB is {0.4 * one.peak_gib + 0.3:.2f}")
 
@@ -116,6 +119,10 @@ def relations(graphs: list[list[str]], _: object) -> None:
             f"{apart.peak_gib / one.peak_gib:.2f}× the memory",
         )
         row("with its relations", apart, *ratios)
+
+
+def _sent() -> int:
+    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 
 def _some_ids() -> list[str]:

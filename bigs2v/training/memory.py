@@ -25,7 +25,7 @@ OVERHEAD_BYTES = 170 << 20
 # What DistributedDataParallel imports.
 RANKS_BYTES = 100 << 20
 # What the libraries hold on to after training on a large graph.
-LEFT_BYTES = 180 << 20
+LEFT_BYTES = 230 << 20
 # Peaks differ a little from run to run, and the estimate must not be below them.
 MARGIN = 1.08
 # Indices, values and places of a non-zero, by row and by column.
@@ -90,6 +90,8 @@ class Estimate:
             + NODE_BYTES * store.nodes
         )
         finish = parts * array + max(2 * array, array * 4 // size)
+        # Each batch has one for every column.
+        offsets = 8 * sum(architecture.sparse_terms.values()) * -(-store.nodes // batch_size)
 
         def padded(needed: int) -> int:
             return int(MARGIN * (always + needed))
@@ -100,7 +102,7 @@ class Estimate:
             finish=padded(kept + finish + min(LEFT_BYTES, 10 * array)),
             weights=model.weights,
             reading=reading,
-            graph=(structure + sparse) * ENTRY_BYTES + store.nodes * dense * size,
+            graph=(structure + sparse) * ENTRY_BYTES + store.nodes * dense * size + offsets,
         )
 
 
