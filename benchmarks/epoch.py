@@ -39,8 +39,9 @@ def median_epoch(settings: Settings, world: World) -> tuple[float, Store]:
     median, recipe = statistics.median(epochs.values()), settings.recipe
     estimates = [f"sampled from {recipe.gram_columns} columns"] * bool(recipe.gram_columns)
     estimates += [f"cut to rank {recipe.gram_rank} or less"] * bool(recipe.gram_rank)
+    precision = choose_precision(settings.precision, world.device, recipe.optimiser)
     print(
-        f"bigs2v {choose_precision(settings.precision, world.device)}, {recipe.optimiser}, "
+        f"bigs2v {precision}, {recipe.optimiser}, "
         f"Gram term {' and '.join(estimates) or 'exact'}: median epoch {median:.2f} s, "
         f"of {len(steps) // len(epochs)} steps "
         f"(all: {', '.join(f'{seconds:.2f}' for seconds in epochs.values())}); last loss ratios "
@@ -59,7 +60,7 @@ def compare(settings: Settings) -> None:
     print(f"{store.nodes:,} nodes, widths {settings.widths}, on {describe(world.device)}")
     constants = settings.recipe.constants
     inputs = Inputs(store, fit_scaling(store, settings.recipe.tf_idf, constants), constants)
-    for name in sorted({"fp32", choose_precision("auto", world.device)}, reverse=True):
+    for name in sorted({"fp32", choose_precision("auto", world.device, "adam")}, reverse=True):
         gc.collect()
         torch.cuda.empty_cache()
         dense = dense_epoch_seconds(

@@ -16,8 +16,7 @@ from bigs2v.support.errors import UserError
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
 # What to do about a torch that does not suit the GPU or its driver.
 OTHER_BUILD = (
-    "CUDA 13 builds need driver 580 and a Turing or later GPU. make setup TORCH=cuda picks the "
-    "build; with pip, older ones need 'torch<2.15' from https://download.pytorch.org/whl/cu126"
+    "Its CUDA builds need driver 580 and a Turing or later GPU; make setup TORCH=cuda installs one"
 )
 # The processes that have run OpenMP's threads: this one, and any that it was forked from.
 _threaded: set[int] = set()
@@ -51,16 +50,19 @@ def _has_nvidia_gpu() -> bool:
     return not hidden and any(Path("/dev").glob("nvidia[0-9]*"))
 
 
-def choose_precision(wanted: str, device: torch.device) -> str:
-    """`auto` is bf16 where the hardware multiplies it natively; elsewhere it would be slower."""
+def choose_precision(wanted: str, device: torch.device, optimiser: str) -> str:
+    """`auto` is bf16 where it is native. On other CPUs it pays where it halves the tables."""
     if wanted != "auto":
         return wanted
+    is_lighter = device.type == "cpu" and optimiser != "adam"
+    return "bf16" if is_lighter or multiplies_bf16(device) else "fp32"
+
+
+def multiplies_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        features = torch.cpu.get_capabilities()
-        native = bool(features.get("avx512_bf16") or features.get("amx_bf16"))
-    return "bf16" if native else "fp32"
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = torch.cpu.get_capabilities()
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
 def solo_threads() -> int:

@@ -61,7 +61,7 @@ def train(settings: Settings, world: World, store: Store | None = None) -> Run:
     if world.on_first(lambda: placement.is_finished() and not lacks_encoder(run)):
         world.on_first(placement.leave_finished)
         return run
-    precision = world.on_first(lambda: hardware.choose_precision(settings.precision, world.device))
+    precision = _precision(settings, world)
     plan = Plan.of(settings, store, hardware.PRECISIONS[precision])
     peaks, cached_rows = zip(
         *world.on_each(lambda: plan.check_memory(settings, store, world)), strict=True
@@ -180,7 +180,7 @@ class Job:
 
 def untrained(settings: Settings, store: Store, world: World) -> torch.Tensor:
     """This rank's share of the vectors that `epochs=0` would give. Nothing is written."""
-    precision = world.on_first(lambda: hardware.choose_precision(settings.precision, world.device))
+    precision = _precision(settings, world)
     plan = Plan.of(replace(settings, epochs=0), store, hardware.PRECISIONS[precision])
     world.on_each(lambda: plan.check_memory(settings, store, world))
     start = Start(settings, {}, store, plan, world)
@@ -190,6 +190,11 @@ def untrained(settings: Settings, store: Store, world: World) -> torch.Tensor:
     del model
     graph = WholeGraph(ShardedGraph(inputs, world, plan.precision), keep=lambda *_: None)
     return finish(codes, graph, start.settings.recipe, {})
+
+
+def _precision(settings: Settings, world: World) -> str:
+    asked = settings.precision, world.device, settings.recipe.optimiser
+    return world.on_first(lambda: hardware.choose_precision(*asked))
 
 
 def _codes(model: Autoencoder, stream: Stream, plan: Plan) -> list[torch.Tensor]:

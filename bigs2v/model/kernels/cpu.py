@@ -15,6 +15,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
+from bigs2v.distributed.hardware import multiplies_bf16
 from bigs2v.model.kernels import Rates
 from bigs2v.model.kernels.intrinsics import narrow, prefetch, rounded, widen
 from bigs2v.model.sparse import Csr
@@ -29,6 +30,7 @@ BUFFERED_WEIGHTS = 1 << 12
 _at = np.uintp
 _inlined: Any = numba.njit(inline="always")
 _parallel = partial(compiled, parallel=True)
+_HAS_BF16 = multiplies_bf16(torch.device("cpu"))
 # torch gives fp32 to MKL, which leaves AMD's AVX-512 unused. With AVX2 alone, MKL is the faster.
 _PREFERS_ONEDNN = (
     torch.backends.mkl.is_available()
@@ -58,6 +60,8 @@ def hadamard(pairs: Csr, left: Tensor, right: Tensor, out: Tensor) -> None:
 
 
 def matmul(left: Tensor, right: Tensor) -> Tensor:
+    if left.dtype == torch.bfloat16 and not _HAS_BF16:  # torch's emulation is many times slower
+        return matmul(left.float(), right.float()).bfloat16()
     if _PREFERS_ONEDNN and left.dtype == torch.float32 and min(*left.shape, right.shape[1]) >= 32:
         # On weights with gaps between their rows, oneDNN is a thousand times slower.
         weights = right.T if right.T.is_contiguous() else right.contiguous().T
