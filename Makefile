@@ -7,6 +7,8 @@ ARGS ?=
 # An S3 server for tests, and what installs it: micromamba, mamba or conda
 MINIO ?= .venv-s3/bin/minio
 CONDA ?= micromamba
+# The peers have no builds for the newest Python
+PEERS_PYTHON ?= python3.13
 
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
@@ -57,8 +59,8 @@ setup:
 	$(CONDA) create --yes --quiet --prefix ./.venv-s3 --override-channels -c conda-forge minio-server
 
 .venv-peers/.ready: benchmarks/peers.txt | $(READY)
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet "$$($(BIN)/pip freeze | grep -o '^torch==[0-9.]*')" -r $<
+	$(PEERS_PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet -r $<
 	touch $@
 
 $(READY): pyproject.toml scripts/setup.sh

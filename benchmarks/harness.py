@@ -143,7 +143,7 @@ class Probe:
         """Accuracy. Some tools' vectors differ only faintly, so each dimension is standardised."""
         x, y, half = scale(normalize(vectors.astype(float))), self.classes, len(vectors) // 2
         with warnings.catch_warnings(action="ignore"):
-            model = LogisticRegression(C=0.1, max_iter=100).fit(x[:half], y[:half])
+            model = LogisticRegression(alpha=10, max_iter=100).fit(x[:half], y[:half])
         return 100 * model.score(x[half:], y[half:])
 
     def of_file(self, path: Path) -> float:

@@ -37,7 +37,9 @@ def probe(folder: Path, embeddings: Path) -> float:
         )
         name = "f1_macro" if typed and len(fitting[1]) < 200 else "accuracy"
         scorer = get_scorer("roc_auc" if len(set(fitting[1])) == 2 else name)
-        models = [LogisticRegression(C=10.0**e, max_iter=200).fit(*fitting) for e in range(-1, 3)]
+        models = [
+            LogisticRegression(alpha=10.0**-e, max_iter=200).fit(*fitting) for e in range(-1, 3)
+        ]
         best = np.argmax([scorer(model, *validation) for model in models])
         scores.append(scorer(models[best], *test))
     return 100 * float(np.mean(scores))

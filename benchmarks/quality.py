@@ -166,7 +166,7 @@ def peers(trial: Trial) -> Rows:
 
 
 def _probe(vectors: np.ndarray, labels: np.ndarray) -> LogisticRegression:
-    return LogisticRegression(C=10, max_iter=1000).fit(vectors, labels)
+    return LogisticRegression(alpha=0.1, max_iter=1000).fit(vectors, labels)
 
 
 def infer(trial: Trial) -> Rows:

@@ -30,10 +30,11 @@ def steps_taken(run):
 
 
 def ranks_of(job):
+    """Not their own children, such as the one that Python starts for numba's lock."""
     return [
         child
         for child in psutil.Process(job.pid).children(recursive=True)
-        if "LOCAL_RANK" in child.environ()
+        if "LOCAL_RANK" in child.environ() and "LOCAL_RANK" not in child.parent().environ()
     ]
 
 

@@ -13,6 +13,7 @@ from bigs2v.support.nested import keys_of
 from bigs2v.training.settings import Settings
 from tests.examples import BLOCK
 from tests.graphs import CHECKOUT, run_command
+from tests.optional import HAS_GENSIM
 
 PAGES = {
     page: page.read_text("utf-8") for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"))
@@ -64,6 +65,8 @@ def examples():
 @pytest.mark.parametrize("page", examples())
 def test_the_examples_run(page, users_files):
     blocks = examples()[page]
+    if not HAS_GENSIM:  # the changelog's upgrade step
+        blocks = [(kind, code.replace(" skipgram=gensim", "")) for kind, code in blocks]
     Path("page.md").write_text("".join(f"```{kind}\n{code}```\n" for kind, code in blocks), "utf-8")
     run_command("page.md", module="tests.examples")
     for out in re.findall(r"\bout=(\S+)", "".join(code for _, code in blocks)):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def forget_shared() -> None:
     _loaded.cache_clear()
 
 
-Array: TypeAlias = np.ndarray | DiskArray
+type Array = np.ndarray | DiskArray
 """Either way, `array[start:stop]` is an ndarray."""
 
 

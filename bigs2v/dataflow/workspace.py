@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from threading import RLock
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -25,9 +25,6 @@ from bigs2v.support.errors import UserError
 from bigs2v.support.progress import progress
 from bigs2v.support.ranges import blocks, cut
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 # Each thread holds a few hundred MiB, and more than these wait for the disk or the GIL.
 MOST_THREADS = 16
 SPILL_FROM_BYTES = 1 << 16
@@ -42,7 +39,7 @@ class Runner(Protocol):
 
     def threads(self) -> int: ...
 
-    def run(
+    def run[Item, Result](
         self, task: Callable[[Item], Result], items: Sequence[Item], done: Callable[[int], None]
     ) -> list[Result]: ...
 
@@ -57,7 +54,7 @@ class Threads:
 
         return dask.config.get("num_workers", None) or min(dask.system.CPU_COUNT, MOST_THREADS)
 
-    def run(
+    def run[Item, Result](
         self, task: Callable[[Item], Result], items: Sequence[Item], done: Callable[[int], None]
     ) -> list[Result]:
         if len(items) < 2:
@@ -112,7 +109,7 @@ class Workspace:
     def is_local(self) -> bool:
         return self.runner.is_local and not self._is_on_worker
 
-    def map(
+    def map[Item, Result](
         self, task: Callable[[Item], Result], items: Sequence[Item], title: str
     ) -> list[Result]:
         """The results in order. A task may run twice, so it must leave its input as it is."""
@@ -210,7 +207,7 @@ def _remove(paths: list[Path]) -> None:
         path.unlink(missing_ok=True)
 
 
-def _outcome(task: Callable[[Item], Result], item: Item) -> Result | UserError:
+def _outcome[Item, Result](task: Callable[[Item], Result], item: Item) -> Result | UserError:
     try:
         return task(item)
     except UserError as error:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cache, reduce
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,9 +24,6 @@ from torch import Tensor
 from bigs2v.support.background import in_background
 from bigs2v.support.errors import StorageError, UserError, explain
 from bigs2v.support.ranges import cut, length, within
-
-T = TypeVar("T")
-K = TypeVar("K")
 
 # A block of a step fits in one message.
 MESSAGE_BYTES = 72 << 20
@@ -121,7 +118,7 @@ class World:
         part = self.share(length(rows))
         return slice(rows.start + part.start, rows.start + part.stop)
 
-    def on_each(self, job: Callable[[], T]) -> list[T]:
+    def on_each[T](self, job: Callable[[], T]) -> list[T]:
         """Run `job` everywhere, for as long as it takes. All ranks get all results, or an error."""
         if not self.distributed:
             return [job()]
@@ -152,7 +149,7 @@ class World:
             with _contact():
                 dist.all_reduce(busy, group=self.control)
 
-    def on_first(self, job: Callable[[], T]) -> T:
+    def on_first[T](self, job: Callable[[], T]) -> T:
         """Run `job` on rank 0 while the others wait. All get its result, which should be small."""
         results: list[Any] = self.on_each(lambda: job() if self.rank == 0 else None)
         return results[0]  # type: ignore[no-any-return]
@@ -224,7 +221,7 @@ class World:
             return self.gather(self.sum_to_share(tensor, tensor.dtype), len(tensor))
         return reduce(torch.add, self.gather(tensor[None], self.size))
 
-    def sum_each(self, tensors: Mapping[K, Tensor]) -> dict[K, Tensor]:
+    def sum_each[K](self, tensors: Mapping[K, Tensor]) -> dict[K, Tensor]:
         """Several sums for the price of one."""
         if not self.distributed:
             return dict(tensors)

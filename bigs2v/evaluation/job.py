@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from bigs2v.distributed import hardware
 from bigs2v.distributed.sharing import open_store
@@ -39,8 +39,6 @@ from bigs2v.walks.job import walk
 from bigs2v.walks.settings import WalkSettings
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 @progress("Evaluating")
@@ -82,7 +80,7 @@ def evaluate(options: EvaluateOptions, world: World) -> Scores | None:
     return None if world.rank else written
 
 
-def _alone(world: World, work: Callable[[], T]) -> T:
+def _alone[T](world: World, work: Callable[[], T]) -> T:
     """The other ranks wait in on_first, whose heartbeat keeps them from timing out."""
     with hardware.using_threads(hardware.solo_threads()):
         return world.on_first(work)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -26,7 +25,7 @@ STRUCTURE, ATTRIBUTES = "structure", "attributes"
 BLOCK_SHARE, BLOCK_ROWS = 1 << 13, 1 << 17
 ENTRY_FIELDS = [("place", "i4"), ("column", "i4"), ("part", "i2"), ("term", "i2")]
 
-Rows: TypeAlias = sp.csr_array | np.ndarray
+type Rows = sp.csr_array | np.ndarray
 
 
 def block_rows(ranks: int) -> int:

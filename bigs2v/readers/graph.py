@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,7 @@ from bigs2v.tables.limits import check_attributes, check_nodes
 EDGES_PER_BLOCK = 1 << 20
 TRAIN, VALIDATION, TEST = 1, 2, 3
 
-Matrix: TypeAlias = Array | sp.csr_array | PartedMatrix
+type Matrix = Array | sp.csr_array | PartedMatrix
 
 
 class EdgeBlock(NamedTuple):

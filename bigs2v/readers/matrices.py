@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -46,7 +46,7 @@ class SparsePart(NamedTuple):
         return self.rows[:], self.columns[:], self.values[:]
 
 
-Part: TypeAlias = DensePart | SparsePart
+type Part = DensePart | SparsePart
 
 
 def sparse_part(

@@ -217,7 +217,7 @@ def _matrix_market(file: Member) -> Any:
             entries = scipy.io.mminfo(file)[2]
             # SciPy sets memory aside for as many entries as the header promises.
             check_unpacked(entries, file.stat().st_size, file)
-            matrix = scipy.io.mmread(file)
+            matrix = scipy.io.mmread(file, spmatrix=False)
         except (OverflowError, RuntimeError, ValueError) as error:
             raise ValueError(
                 f"{str(error).rstrip('.')}; if it is an edge list without the line of sizes, give "

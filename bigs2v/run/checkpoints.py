@@ -10,7 +10,7 @@ from concurrent.futures import wait
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -46,7 +46,6 @@ log = logging.getLogger(__name__)
 FORMAT = 2
 KEPT = 2
 
-T = TypeVar("T")
 # By term: for each column of [M, Z], its column in a saved model, or -1.
 Origins = Mapping[str, np.ndarray]
 
@@ -169,7 +168,7 @@ class Checkpoints:
                 (folder / ENCODER).unlink()
         self._keep_only(self._exported())
 
-    def _unless_hung(self, write: Callable[..., T], *arguments: Any) -> T:
+    def _unless_hung[T](self, write: Callable[..., T], *arguments: Any) -> T:
         """A rank's heartbeat goes on while its disk hangs, so the other ranks cannot tell."""
         written = in_background(write, *arguments)
         if not wait([written], 60 * self.timeout_minutes).done:

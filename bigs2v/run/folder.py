@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 
@@ -28,8 +28,6 @@ OWN_NAMES = (
     *("config.yaml", "metrics.jsonl", "embeddings.parquet"),
     *("checkpoints", "generations", ".lock", ".lease"),
 )
-
-S = TypeVar("S", bound=RunSettings)
 
 
 def checkpoint_name(generation: int, step: int) -> str:
@@ -144,7 +142,7 @@ class Run:
                 f"bigs2v {maker}: pass another run="
             )
 
-    def settings(self, schema: type[S]) -> S:
+    def settings[S: RunSettings](self, schema: type[S]) -> S:
         self.require_maker(schema.MAKER)
         with _naming_damage(self.config_file):
             return build(schema, self.config.settings)

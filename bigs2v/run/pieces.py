@@ -11,7 +11,7 @@ from contextlib import suppress
 from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,13 +30,11 @@ CHECKED_BYTES = 1 << 15
 # Enough to checksum one piece while others wait for the disk.
 THREADS = 4
 
-T = TypeVar("T")
-R = TypeVar("R")
 Entry = dict[str, Any]
 """A piece in a list: `file`, `crc32c`, `matrix`, `part`, and the rows `start` to `stop`."""
 
 
-def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_threads[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     with ThreadPoolExecutor(THREADS) as pool:
         return list(pool.map(work, items))
 

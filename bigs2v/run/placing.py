@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 from bigs2v.readers.sources import locate
 from bigs2v.run.encoder import Encoder
-from bigs2v.run.folder import OWN_NAMES, Run, RunConfig, S, StoreReference
+from bigs2v.run.folder import OWN_NAMES, Run, RunConfig, StoreReference
 from bigs2v.run.outputs import Outputs
 from bigs2v.run.settings import RunSettings
 from bigs2v.run.stores import find_store, is_graph_of, kept_store, moved_paths, note_user
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Placement(Generic[S]):
+class Placement[S: RunSettings]:
     run: Run
     settings: S
     store: Store
@@ -119,7 +119,7 @@ def _reference(store: Store) -> StoreReference:
     return StoreReference(str(store.path.resolve()), store.fingerprint, store.contents)
 
 
-def place(settings: S, store: Store | None = None) -> Placement[S]:
+def place[S: RunSettings](settings: S, store: Store | None = None) -> Placement[S]:
     """The job that `settings` ask for, on `store` or else on their dataset."""
     run = Run(settings.run) if settings.run else None
     if run and run.exists():
@@ -145,7 +145,9 @@ def own_store(settings: RunSettings, name: str, fingerprints: list[str]) -> Path
     return None
 
 
-def _on_store(run: Run | None, settings: S, store: Store | None = None) -> Placement[S]:
+def _on_store[S: RunSettings](
+    run: Run | None, settings: S, store: Store | None = None
+) -> Placement[S]:
     if store is None:
         if run:
             Outputs(settings.dataset).new_run(run)
@@ -171,7 +173,7 @@ def earlier_columns(settings: RunSettings) -> dict[str, Any] | None:
     return encoder.about["columns"] | {"attribute_layout": layout}
 
 
-def _following(saved: S, settings: S) -> S:
+def _following[S: RunSettings](saved: S, settings: S) -> S:
     """A default that has changed since is no reason to refuse a run, or to update it otherwise."""
     now = settings.result_values()
     kept = {
@@ -184,7 +186,7 @@ def _following(saved: S, settings: S) -> S:
     return settings.with_values(kept)
 
 
-def _continued(run: Run, settings: S) -> Placement[S]:
+def _continued[S: RunSettings](run: Run, settings: S) -> Placement[S]:
     """Without a dataset, the job is the run's own: on its files, or else on its store."""
     saved = run.settings(type(settings)).with_values(moved_paths(run.path, run.config))
     own = {key: getattr(saved, key) for key in settings.OWN_KEYS if not settings.is_given(key)}
@@ -199,7 +201,9 @@ def _continued(run: Run, settings: S) -> Placement[S]:
     return _on_store(run, settings)
 
 
-def _default_runs(settings: S, name: str, graphs: Sequence[str]) -> list[tuple[Run, S]]:
+def _default_runs[S: RunSettings](
+    settings: S, name: str, graphs: Sequence[str]
+) -> list[tuple[Run, S]]:
     """The same command may have made its run under earlier defaults."""
     return [
         (Run(f"runs/{name}-{each.result_hash(graph)}"), each)
@@ -208,7 +212,7 @@ def _default_runs(settings: S, name: str, graphs: Sequence[str]) -> list[tuple[R
     ]
 
 
-def _by_default_name(settings: S, store: Store) -> Placement[S]:
+def _by_default_name[S: RunSettings](settings: S, store: Store) -> Placement[S]:
     """Format 1 named a run by its store's fingerprint, which other labels change."""
     twins = []
     for path in store.path.parent.glob(f"{store.name}-*.zarr"):

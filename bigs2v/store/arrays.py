@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,7 @@ from bigs2v.support.ranges import blocks
 CHUNK_BYTES = 1 << 20
 CHUNKS_PER_TASK = 4
 
-Rows: TypeAlias = Callable[[slice], np.ndarray]
+type Rows = Callable[[slice], np.ndarray]
 
 
 def rows_per_chunk(shape: tuple[int, ...], dtype: str) -> int:

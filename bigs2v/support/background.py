@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from concurrent.futures import Future
 from threading import Thread
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def in_background(work: Callable[..., T], *arguments: Any) -> Future[T]:
+def in_background[T](work: Callable[..., T], *arguments: Any) -> Future[T]:
     future: Future[T] = Future()
 
     def run() -> None:

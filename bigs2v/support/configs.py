@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -15,8 +15,6 @@ from omegaconf.errors import OmegaConfBaseException
 from bigs2v.support.errors import UserError, require
 from bigs2v.support.files import as_text
 from bigs2v.support.nested import build, dotted, keys_of
-
-T = TypeVar("T")
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
@@ -80,7 +78,7 @@ def _set(config: DictConfig, key: str, kind: Any, value: Any, prefix: str = "") 
         raise UserError(f"bad value in {word}: {str(error).splitlines()[0]}") from error
 
 
-def built(schema: type[T], config: DictConfig) -> T:
+def built[T](schema: type[T], config: DictConfig) -> T:
     values: Any = OmegaConf.to_container(config, resolve=True)
     return build(schema, values)
 

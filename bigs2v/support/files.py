@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import pyarrow as pa
 from filelock import BaseFileLock, FileLock, Timeout
@@ -24,8 +24,6 @@ from bigs2v.support.remote import lease, publishing
 from bigs2v.support.remote.systems import together
 from bigs2v.support.remote.url import Url
 from bigs2v.support.terminal import without_credentials
-
-T = TypeVar("T")
 
 DRAFTS = f".*.{'[0-9a-f]' * 12}.partial"
 DRAFT_LOCK = ".writer.lock"
@@ -94,7 +92,7 @@ def matching(pattern: Path) -> list[Path]:
     return [Path(match) for match in glob.glob(str(pattern), recursive=True)]  # noqa: PTH207
 
 
-def for_each(work: Callable[[Path], T], paths: Iterable[Path]) -> list[T]:
+def for_each[T](work: Callable[[Path], T], paths: Iterable[Path]) -> list[T]:
     """URLs are asked at the same time."""
     paths = list(paths)
     return together(work, paths) if any(map(is_remote, paths)) else list(map(work, paths))

@@ -4,11 +4,9 @@ import typing
 from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 from bigs2v.support.errors import UserError
-
-T = TypeVar("T")
 
 
 def keys_of(schema: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -31,7 +29,7 @@ def defaults_of(schema: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + each.name, each.default if made is MISSING else made()
 
 
-def build(schema: type[T], values: Mapping[str, Any]) -> T:
+def build[T](schema: type[T], values: Mapping[str, Any]) -> T:
     types = typing.get_type_hints(schema)
     if unknown := values.keys() - types.keys():
         raise UserError(f"the saved key {min(unknown)} is unknown to this version: upgrade bigs2v")

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from threading import Event
+from threading import Event, RLock
 
 from tqdm import tqdm
 
@@ -14,6 +14,8 @@ from bigs2v.support.background import in_background
 from bigs2v.support.terminal import printable
 
 log = logging.getLogger(__name__)
+# Its own lock is between processes, and would start one more process to clean up after it.
+tqdm.set_lock(RLock())
 
 SECONDS_WORTH_A_BAR, SECONDS_BETWEEN_LINES = 0.5, 10
 

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import psutil
 import pyarrow as pa
@@ -26,7 +26,7 @@ UNPACKED_ALLOWANCE = 1 << 25
 BYTES_PER_NODE = 64
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 
-Member: TypeAlias = Path | zipfile.Path
+type Member = Path | zipfile.Path
 """A file on disk or in an archive."""
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +19,6 @@ from bigs2v.tables.failures import NoRows
 from bigs2v.tables.inputs import Input
 from bigs2v.tables.limits import MAX_ID_BYTES, check_columns
 from bigs2v.tables.numbers import DECIMAL_QUESTION, NUMBER, is_number, plainly, proves
-
-Result = TypeVar("Result")
 
 NAMES_IN_A_MESSAGE = 8
 TITLES, COMMENTS, HEADERS = "above the table", "comments", "repeated headers"
@@ -93,7 +91,7 @@ class Table(ABC):
     @abstractmethod
     def _read(self, piece: Any, numeric: Collection[int]) -> Iterator[Rows]: ...
 
-    def map(
+    def map[Result](
         self, function: Callable[[Rows], Result], numeric: Collection[int] = ()
     ) -> list[Result]:
         """A task for each block of rows. A format may parse the `numeric` columns on the way."""
@@ -110,7 +108,7 @@ class Table(ABC):
             self.notes.append(note)
         return [result for results, _ in found for result in results]
 
-    def _apply(
+    def _apply[Result](
         self, function: Callable[[Rows], Result], numeric: Collection[int], piece: Any
     ) -> tuple[list[Result], Mapping[str, int]]:
         results, left_out = [], Counter[str]()

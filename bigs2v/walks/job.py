@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def walk(settings: WalkSettings, store: Store | None = None) -> Run:
     """Make the run that `settings` describe, of `store` or else of their dataset."""
     if settings.skipgram == "gensim" and not find_spec("gensim"):
-        raise UserError("gensim is not installed: pip install gensim, or pass skipgram=shared")
+        raise UserError("gensim is not installed: pass skipgram=shared, or pip install gensim")
     placement = place(settings, store)
     run, settings, store = placement.run, placement.settings, placement.store
     if placement.is_finished():

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,8 +15,6 @@ from bigs2v.support.progress import progress
 from bigs2v.support.seeds import generator
 from bigs2v.walks.corpus import Corpus
 from bigs2v.walks.sentences import Sentences
-
-T = TypeVar("T")
 
 BLOCKS_IN_FLIGHT, AHEAD = 256, 2
 # An unsigned index spares the check for a negative one.
@@ -152,7 +149,7 @@ def learner(width: int, negatives: int, sure: int, entries: int) -> Callable[...
     return compiled(learn)
 
 
-def _with_progress(blocks: Iterable[T], count: int) -> Iterator[T]:
+def _with_progress[T](blocks: Iterable[T], count: int) -> Iterator[T]:
     with progress("Learning from the sentences", count) as shown:
         for block in blocks:
             yield block

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from gensim.models import KeyedVectors
 
 from bigs2v.cli.common.command import load
 from bigs2v.cli.export import ExportOptions, execute
 from bigs2v.run.vectors import exports
 from bigs2v.support.errors import UserError
 from tests.graphs import train_here
+from tests.optional import needs_gensim
 
 IDS = ["007", "7", "NA", "1e5", "Zoë", "12345678901234567890", "a,b", "-3", "@ann"]
 
@@ -31,7 +31,22 @@ def with_pandas(path):
     return table["id"].tolist(), np.stack(table["embedding"])
 
 
+def as_word2vec(path):
+    head, _, rest = Path(path).read_bytes().partition(b"\n")
+    (count, width), found = map(int, head.split()), {}
+    for _ in range(count):
+        name, _, rest = rest.lstrip(b"\n").partition(b" ")
+        size = 4 * width if path.endswith(".bin") else rest.index(b"\n")
+        values, rest = rest[:size], rest[size:]
+        is_binary = path.endswith(".bin")
+        found[name.decode()] = np.frombuffer(values, "<f4") if is_binary else values.split()
+    assert not rest.strip()
+    return list(found), np.array(list(found.values()), np.float32)
+
+
 def with_gensim(path):
+    from gensim.models import KeyedVectors
+
     found = KeyedVectors.load_word2vec_format(path, binary=path.endswith(".bin"))
     return found.index_to_key, found.vectors
 
@@ -49,8 +64,10 @@ def as_projector(path):
     [
         ("v.parquet", with_pandas),
         ("v.npy", with_numpy),
-        ("v.txt", with_gensim),
-        ("v.bin", with_gensim),
+        ("v.txt", as_word2vec),
+        ("v.bin", as_word2vec),
+        pytest.param("v.txt", with_gensim, marks=needs_gensim),
+        pytest.param("v.bin", with_gensim, marks=needs_gensim),
         ("v.tsv", as_projector),
     ],
 )
@@ -85,4 +102,4 @@ def test_an_unknown_suffix_needs_a_format():
     with pytest.raises(UserError, match="format must be one of parquet"):
         export("out=v.dat")
     export("out=v.dat", "format=word2vec")
-    assert set(with_gensim("v.dat")[0]) == set(IDS)
+    assert set(as_word2vec("v.dat")[0]) == set(IDS)

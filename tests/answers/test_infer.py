@@ -147,7 +147,7 @@ def test_a_classifier_of_old_nodes_serves_new_ones_and_survives_an_update():
     keys = "run=mine", "dimensions=32"
     before = vectors_of(run := train_here("dataset.path=old.npz", *keys))
     fresh_steps = len(read_metrics(run.metrics))
-    classifier = LogisticRegression(C=10).fit(before, labels[:old])
+    classifier = LogisticRegression(alpha=0.1).fit(before, labels[:old])
 
     found = infer(*write_rows(whole, list(range(old, 1500))))
     assert classifier.score([found[str(node)] for node in range(old, 1500)], labels[old:]) > 0.9

@@ -59,7 +59,7 @@ def test_the_multinomial_probe_is_scikit_learns():
     vectors = np.random.default_rng(0).normal(size=(NODES, 5)) + np.eye(3, 5)[CLASSES]
     inputs, targets = torch.tensor(vectors).float(), torch.eye(3)[CLASSES]
     weights, intercepts = fit_logistic(inputs, targets, 0.1, exclusive=True)
-    wanted = LogisticRegression(C=0.1, tol=1e-8).fit(vectors, CLASSES).predict_proba(vectors)
+    wanted = LogisticRegression(alpha=10, tol=1e-8).fit(vectors, CLASSES).predict_proba(vectors)
     np.testing.assert_allclose((inputs @ weights + intercepts).softmax(1), wanted, atol=5e-3)
 
 

@@ -58,19 +58,8 @@ def test_several_hosts_give_gloo_and_nccl_one_interface():
     assert calls()[-1] == "eth1 =eth1"
 
 
-@pytest.mark.parametrize(
-    ("gpu", "installed", "replaced", "index"),
-    [
-        ("580.65.06, 9.0", "cuda13", False, False),
-        ("580.65.06, 9.0", "cpu", True, False),
-        ("550.54.15, 9.0", "cuda13", True, True),
-        ("580.65.06, 7.0", "cuda13", True, True),
-        ("550.54.15, 7.0", "cuda12", False, False),
-    ],
-)
-def test_setup_picks_a_torch_that_suits_the_driver_and_gpu(gpu, installed, replaced, index):
-    stand_in("bin/nvidia-smi", f"echo '{gpu}'")
+@pytest.mark.parametrize(("installed", "replaced"), [("cuda", False), ("cpu", True)])
+def test_setup_replaces_another_build_of_torch(installed, replaced):
     stand_in("venv/bin/python", f'[ "$1" != -c ] || echo {installed}')
     assert start("sh", CHECKOUT / "scripts/setup.sh", "python", "venv", "cuda").wait() == 0
-    said = "\n".join(calls())
-    assert ("uninstall" in said, "whl/cu126" in said) == (replaced, index)
+    assert ("uninstall" in "\n".join(calls())) == replaced

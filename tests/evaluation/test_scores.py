@@ -40,7 +40,9 @@ def test_the_probe_finds_scikit_learns_optimum(strength, rough_rows, monkeypatch
     targets = (vectors @ draw(12, 4, seed=1) + draw(500, 4, seed=2) > torch.arange(4) / 2).float()
     weights, intercepts = fit_logistic(vectors, targets, strength)
     for column, truth in enumerate(targets.T):
-        twin = LogisticRegression(C=strength, tol=1e-10, max_iter=5000).fit(vectors.double(), truth)
+        twin = LogisticRegression(alpha=1 / strength, tol=1e-10, max_iter=5000).fit(
+            vectors.double(), truth
+        )
         found = (vectors @ weights + intercepts)[:, column].sigmoid().numpy()
         assert found == pytest.approx(twin.predict_proba(vectors)[:, 1], abs=5e-3)
 

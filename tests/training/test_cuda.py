@@ -6,6 +6,7 @@ import torch
 
 from tests.devices import needs_gpu
 from tests.graphs import environment, random_graph, run_command, train_here, vectors_of
+from tests.training import test_relations as relations
 
 pytestmark = needs_gpu
 
@@ -21,6 +22,16 @@ def test_a_gpu_agrees_with_the_cpu_and_continues_its_run(attributes):
     on_gpu = vectors_of(train_here(*JOB, "epochs=4", "run=gpu", "device=cuda"))
     for vectors in (continued, on_gpu):
         assert np.abs(vectors @ vectors.T - on_cpu @ on_cpu.T).max() < 1e-3
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("bf16", 0.03)])
+def test_a_gpu_weighs_relations_and_finishes_as_the_cpu_does(precision, tolerance):
+    edges = [relations.FRIENDS, relations.relation("noise", 5000)]
+    keys = "dataset.directed=true", f"precision={precision}"
+    on_cpu, strengths = relations.trained(edges, *keys, "run=cpu")
+    on_gpu, own = relations.trained(edges, *keys, "run=gpu", "device=cuda")
+    assert own == strengths == {"friend": 1, "noise": 0.01}
+    assert np.abs(on_gpu @ on_gpu.T - on_cpu @ on_cpu.T).mean() < tolerance
 
 
 def test_torchrun_uses_nccl_and_refuses_more_ranks_than_gpus():

@@ -54,7 +54,7 @@ def strengths_of(run):
 
 
 def accuracy(vectors, labels=GROUP):
-    probe = LogisticRegression(C=100, max_iter=500).fit(vectors[:400], labels[:400])
+    probe = LogisticRegression(alpha=0.01, max_iter=500).fit(vectors[:400], labels[:400])
     return 100 * probe.score(vectors[400:], labels[400:])
 
 

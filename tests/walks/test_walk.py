@@ -20,6 +20,7 @@ from bigs2v.support.errors import UserError
 from bigs2v.walks.sentences import Sentences
 from bigs2v.walks.skipgram import learner
 from tests.graphs import run_command, train_here, vectors_of
+from tests.optional import needs_gensim
 from tests.walks.communities import GROUP, IDS, QUICK, planted_edges, walk_here, write_edges
 
 
@@ -35,7 +36,7 @@ def error_of(command, capsys, *arguments):
     return capsys.readouterr().err.splitlines()[-1]
 
 
-@pytest.mark.parametrize("skipgram", ["gensim", "shared"])
+@pytest.mark.parametrize("skipgram", [pytest.param("gensim", marks=needs_gensim), "shared"])
 @pytest.mark.parametrize(
     "keys", ["method=deepwalk walks=3", "method=node2vec q=2 walks=3", "method=nbne threads=2"]
 )
@@ -84,7 +85,7 @@ def test_the_shared_kernel_takes_the_skip_gram_s_step():
     np.testing.assert_allclose((vectors, outputs), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("skipgram", ["gensim", "shared"])
+@pytest.mark.parametrize("skipgram", [pytest.param("gensim", marks=needs_gensim), "shared"])
 def test_one_thread_repeats_exactly(skipgram):
     keys = "walks=1", f"skipgram={skipgram}"
     first, again, other = (

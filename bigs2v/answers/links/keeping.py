@@ -3,7 +3,7 @@
 import logging
 from contextlib import suppress
 from dataclasses import is_dataclass
-from typing import Any, TypeVar, get_origin, get_type_hints
+from typing import Any, get_origin, get_type_hints
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from bigs2v.support.progress import progress
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 # Raise it with any change to what is fitted: earlier files are then passed over.
 REVISION = 2
@@ -91,7 +90,7 @@ def flattened(value: Any, name: str) -> Arrays:
     }
 
 
-def rebuilt(kind: type[T], arrays: Arrays, name: str) -> T:
+def rebuilt[T](kind: type[T], arrays: Arrays, name: str) -> T:
     found: Any = arrays.get(name)
     if get_origin(kind) is dict:
         inside = (key for key in arrays if key.startswith(f"{name}."))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,6 @@ BLOCK_QUERIES, BLOCK_PAIRS = 128, 1 << 18
 # A query's candidates: the best by paths of two and of three, and by degree.
 CANDIDATES = 40, 100, 20
 BY_SKETCH, FEW_EDGES, PROBES = 30, 20, 12
-
-T = TypeVar("T")
 
 
 class Found(NamedTuple):
@@ -160,7 +158,7 @@ class LinkModel:
         return self._cold(features) + views.log_degrees[0, owners]  # type: ignore[no-any-return]
 
 
-def in_blocks(
+def in_blocks[T](
     title: str, work: Callable[[slice], T], count: int, size: int, threads: int
 ) -> list[T]:
     if count <= size:

@@ -76,7 +76,7 @@ def _filtered(
     room = 0 if len(terms) else len(ends) * len(masks)
     uses = masks.sum(0)
     for term in terms:
-        room += uses[term]
+        room += int(uses[term])
     indptr, starts = (
         np.zeros((len(masks), len(bounds)), np.int64),
         np.zeros(len(masks) + 1, np.int64),

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import partial
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from omegaconf import OmegaConf
 
@@ -27,8 +27,6 @@ from bigs2v.support.terminal import (
     without_credentials,
 )
 from bigs2v.support.version import __version__
-
-T = TypeVar("T")
 
 log = logging.getLogger("bigs2v")
 
@@ -55,13 +53,13 @@ class _Flags(argparse.ArgumentParser):
         raise UserError(f"{message}: see --help")
 
 
-def command(execute: Callable[[T], None], schema: type[T], usage: str) -> Callable[..., None]:
+def command[T](execute: Callable[[T], None], schema: type[T], usage: str) -> Callable[..., None]:
     """A command's `main`, which takes its words, by default from the command line."""
     return partial(_main, execute, schema, usage)
 
 
 @terminable()
-def _main(
+def _main[T](
     execute: Callable[[T], None],
     schema: type[T],
     usage: str,
@@ -107,7 +105,7 @@ def _main(
         _leave("interrupted", 130)
 
 
-def load(schema: type[T], words: Sequence[str] = ()) -> T:
+def load[T](schema: type[T], words: Sequence[str] = ()) -> T:
     """The settings that one job's key=value words give."""
     return built(schema, Composer(schema).jobs(words)[0][1])
 

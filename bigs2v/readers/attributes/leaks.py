@@ -70,5 +70,5 @@ def _class_numbers(cells: sp.csc_array, classes: np.ndarray, numeric: np.ndarray
     return found
 
 
-def _tolerance(nodes: np.ndarray) -> np.ndarray:
+def _tolerance(nodes: np.ndarray | np.integer) -> np.ndarray:
     return np.maximum(1, CORRECTED_SHARE * nodes)

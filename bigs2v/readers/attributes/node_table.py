@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +35,7 @@ HEADER_TYPES = {
     **{"vector": "vector", "point": "place", "ignore": "ignored"},
 }
 # The file that a block of rows is from, and the line of each.
-Lines: TypeAlias = tuple[str, Array]
+type Lines = tuple[str, Array]
 
 
 class OtherIds(UserError):

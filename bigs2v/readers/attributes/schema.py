@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from bigs2v.tables.options import COLUMN_TYPES
 from bigs2v.tables.table import Table
@@ -12,7 +12,7 @@ CATEGORY_OR_IDENTIFIER = "category or identifier"
 USED_TYPES = (*COLUMN_TYPES, CATEGORY_OR_IDENTIFIER, "attribute", "value")
 # What `Store.known_columns()` returns, if there is an earlier store. An update adds
 # the `attribute_layout` that its model needs.
-Known: TypeAlias = Mapping[str, Any] | None
+type Known = Mapping[str, Any] | None
 
 
 @dataclass

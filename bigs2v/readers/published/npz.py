@@ -74,7 +74,7 @@ def read_matlab(path: Path, work: Workspace) -> Graph:
             used = [key for key in keys.values() if key]
             dense = [shape for key, shape, kind in listed if key in used and kind != "sparse"]
             check_unpacked(sum(int(np.prod(shape)) for shape in dense), path.stat().st_size, path)
-            found = scipy.io.loadmat(path, variable_names=used)
+            found = scipy.io.loadmat(path, variable_names=used, spmatrix=False)
         except NotImplementedError:
             raise UserError(f"{path} is in MATLAB's format 7.3; save it with -v7") from None
         except (scipy.io.matlab.MatReadError, TypeError, IndexError) as error:

@@ -6,12 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from bigs2v.support.errors import StorageError, UserError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 TRANSFERS = 16
 # These have no folders to make, and `makedirs` would make a bucket.
@@ -73,7 +70,7 @@ def asking(url: object) -> Iterator[None]:
         raise StorageError(f"cannot reach {url}: {cause}") from None
 
 
-def together(transfer: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def together[T, R](transfer: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Many requests at once, as each waits mostly for its answer."""
     if len(items := list(items)) < 2:
         return list(map(transfer, items))

@@ -96,8 +96,11 @@ class Url:
 
     def stat(self) -> SimpleNamespace:
         info = self.ask("info")
-        times = (info.get(key) for key in ("LastModified", "last_modified", "mtime", "created"))
+        times = (info.get(key) for key in ("LastModified", "last_modified", "mtime"))
         changed: Any = next(filter(None, times), 0)
+        if not changed and info["type"] == "file":  # the time of creation may outlive a rewrite
+            with suppress(StorageError):  # not every protocol has it
+                changed = self.ask("modified")
         seconds = changed.timestamp() if hasattr(changed, "timestamp") else changed
         mark = info.get("ETag") or info.get("etag") or changed
         # Times are in whole seconds, so what stands for the exact one is the version.
