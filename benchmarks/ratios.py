@@ -1,4 +1,5 @@
 """usage: python -m benchmarks.ratios SECTION GRAPH ... [--release CHECKOUT] [--runs N]
+                                  [--setting 'whiten=1 iterations=8']
 
 Whole processes side by side, each as the median of three runs. A GRAPH is its keys in one word,
 with absolute paths.
@@ -39,8 +40,8 @@ def afresh(name: str, *keys: object, **options) -> Timed:
     return ours("train", *keys, f"stores={name}/stores", f"run={name}/run", **options)
 
 
-def best_setting(probe: Probe) -> tuple[dict[str, int], float]:
-    """Returns pycleora's quickest setting within a point of its best, and that best score."""
+def best_setting(probe: Probe) -> list[str]:
+    """pycleora's quickest setting within a point of its best score."""
     Path("probed.txt").write_text("".join(f"{name}\n" for name in probe.ids))
     peer("cleora_ladder", EDGES, PEER_OUT, "probed.txt")
     rungs = np.load(PEER_OUT.with_name("ladder.npz"))
@@ -52,7 +53,7 @@ def best_setting(probe: Probe) -> tuple[dict[str, int], float]:
     )
     seconds = np.where(np.array(scores) >= max(scores) - 1, rungs["seconds"], np.inf)
     whiten, iterations = rungs["settings"][seconds.argmin()]
-    return {"whiten": whiten, "iterations": iterations}, max(scores)
+    return [f"whiten={whiten}", f"iterations={iterations}"]
 
 
 def cleora(keys: list[str], arguments: argparse.Namespace) -> None:
@@ -66,8 +67,7 @@ def cleora(keys: list[str], arguments: argparse.Namespace) -> None:
     known = np.flatnonzero((np.diff(labels.indptr) > 0) & (store.edge_counts() > 0))
     names = store.positions() if store.attributes else names
     probe = Probe.of(names[known], labels.indices[labels.indptr[known]])
-    setting, best = best_setting(probe)
-    words = [f"{key}={value}" for key, value in setting.items()]
+    words = arguments.setting or best_setting(probe)
     ways = {"edges": [f"dataset.edges={EDGES}"]}
     if store.attributes:
         ways["attributes"] = [*ways["edges"], f"dataset.attributes={files[1]}"]
@@ -78,7 +78,7 @@ def cleora(keys: list[str], arguments: argparse.Namespace) -> None:
     row(
         f"pycleora {' '.join(words)}",
         found[""],
-        f"{probe.of_file(PEER_OUT):.1f}, at best {best:.1f}",
+        f"{probe.of_file(PEER_OUT):.1f}",
     )
     for name, own in ways.items():
         afresh("untrained", *own, "epochs=0")
@@ -125,6 +125,7 @@ def main() -> None:
     parser.add_argument("section", choices=sections)
     parser.add_argument("graphs", nargs="+", type=shlex.split)
     parser.add_argument("--release", type=os.path.abspath)
+    parser.add_argument("--setting", type=str.split, help="pycleora's, from an earlier search")
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     if arguments.section != "cleora" and not arguments.release:

@@ -78,13 +78,13 @@ class StreamedMatrix:
         """Blocks of the matrix times `right`, in float32. Each is overwritten by the next."""
         right = right.contiguous()
         out = torch.empty(min(self.height, self._chunk_rows), right.shape[1], device=self.device)
-        for rows, chunk in self._chunks(transposed=False):
+        for rows, chunk in self.chunks(transposed=False):
             self._add_product(chunk, right, block := out[: length(rows)].zero_())
             yield rows, block
 
     def transposed_times(self, right: Tensor) -> Tensor:
         out = torch.zeros(self.width, right.shape[1], device=self.device)
-        for rows, chunk in self._chunks(transposed=True):
+        for rows, chunk in self.chunks(transposed=True):
             self._add_product(chunk, right[rows], out)
         return out
 
@@ -94,7 +94,7 @@ class StreamedMatrix:
         else:
             out += self._kernels.matmul(chunk, right.float())
 
-    def _chunks(self, transposed: bool) -> Iterator[tuple[slice, Csr | Tensor]]:
+    def chunks(self, transposed: bool) -> Iterator[tuple[slice, Csr | Tensor]]:
         # A dense chunk serves both ways.
         for rows in blocks(self.height, self._chunk_rows):
             chunk = self._chunk(rows, transposed and not self.dense)

@@ -35,6 +35,17 @@ def test_spmm_adds_to_its_output(kernels, device, precision, width):
     assert relative_error(out, expected) < 1e-6
 
 
+def test_diffuse_steps_in_a_band_of_columns_and_in_place(kernels, device, precision, width):
+    matrix, dense = rows_of_every_length(), draw(31, width, device=device).to(precision)
+    source, out = draw(2, 20, width + 7, device=device).to(precision)
+    expected, pulled = out.double().cpu().numpy(), source.double().cpu().numpy()[:, 3:-4]
+    pulled += matrix[3:].toarray() @ dense.double().cpu().numpy()
+    expected[:, 3:-4] = 1.5 * pulled - 0.5 * expected[:, 3:-4]
+    sparse = Csr.from_scipy(matrix, out.device).rows(slice(3, 23))
+    kernels.diffuse(sparse, dense, source, out, 1.5, out, 3)
+    assert relative_error(out.double(), expected) < torch.finfo(precision).eps * 2
+
+
 def test_sddmm_gives_every_entry_and_adds_the_residuals_product(kernels, device, precision, width):
     matrix = rows_of_every_length()
     left, right = (draw(height, width, device=device).to(precision) for height in matrix.shape)

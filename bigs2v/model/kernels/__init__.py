@@ -32,6 +32,21 @@ class Kernels(Protocol):
     def spmm(self, sparse: Csr, dense: Tensor, out: Tensor) -> None:
         """out += sparse @ dense."""
 
+    def diffuse(
+        self,
+        sparse: Csr,
+        dense: Tensor,
+        source: Tensor,
+        before: Tensor,
+        gain: float,
+        out: Tensor,
+        first: int,
+    ) -> None:
+        """out = gain · (sparse @ dense + source) + (1 − gain) · before, from column `first` on.
+
+        `out` may be `before`. In one kernel, a sparse graph's pass reads and writes each row once.
+        """
+
     def sddmm(
         self,
         targets: Csr,

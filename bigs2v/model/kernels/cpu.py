@@ -48,6 +48,15 @@ def spmm(sparse: Csr, dense: Tensor, out: Tensor) -> None:
     _launch(_spmm, sparse.indptr, sparse.indices, sparse.values, dense, out)
 
 
+def diffuse(
+    sparse: Csr, dense: Tensor, source: Tensor, before: Tensor, gain: float, out: Tensor, first: int
+) -> None:
+    scalars = torch.tensor([gain, 1 - gain]), torch.tensor([first])
+    _launch(
+        _diffuse, sparse.indptr, sparse.indices, sparse.values, dense, source, before, *scalars, out
+    )
+
+
 def sddmm(
     targets: Csr, left: Tensor, right: Tensor, a: float, b: float, found: Tensor, out: Tensor
 ) -> None:
@@ -164,6 +173,34 @@ def _add_row(
 def _spmm(indptr: Any, indices: Any, values: Any, dense: Any, out: Any) -> None:
     for row in prange(len(indptr) - 1):
         _add_row(indptr, indices, values, dense, np.intp(row), out, _at(row))
+
+
+@_parallel
+def _diffuse(
+    indptr: Any,
+    indices: Any,
+    values: Any,
+    dense: Any,
+    source: Any,
+    before: Any,
+    gains: Any,
+    first: Any,
+    out: Any,
+) -> None:
+    height, width, skip = len(indptr) - 1, dense.shape[1], _at(first[0])
+    tall, half = max(1, BUFFERED_WEIGHTS // width), np.uint32(1 << 31)
+    for group in prange((height + tall - 1) // tall):
+        top = np.intp(group) * tall
+        sums = np.zeros((min(tall, height - top), width), np.float32)
+        for signed in range(len(sums)):
+            row, at = _at(signed), _at(top + signed)
+            _add_row(indptr, indices, values, dense, top + signed, sums, row)
+            for k in range(width):
+                column = skip + _at(k)
+                pulled = gains[0] * (sums[row, k] + widen(source[at, column]))
+                sums[row, k] = pulled + gains[1] * widen(before[at, column])
+            for k in range(width):
+                out[at, skip + _at(k)] = rounded(out[at, skip], sums[row, k], half)
 
 
 @_parallel

@@ -20,6 +20,14 @@ def spmm(sparse: Csr, dense: Tensor, out: Tensor) -> None:
     )
 
 
+def diffuse(
+    sparse: Csr, dense: Tensor, source: Tensor, before: Tensor, gain: float, out: Tensor, first: int
+) -> None:
+    columns = slice(first, first + dense.shape[1])
+    spmm(sparse, dense, sums := source[:, columns].to(torch.float32, copy=True).contiguous())
+    out[:, columns] = sums.lerp_(before[:, columns].float(), 1 - gain)
+
+
 def sddmm(
     targets: Csr, left: Tensor, right: Tensor, a: float, b: float, found: Tensor, out: Tensor
 ) -> None:

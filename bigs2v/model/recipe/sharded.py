@@ -14,7 +14,9 @@ from torch import Tensor
 from bigs2v.distributed.world import World
 from bigs2v.model.batch import STRUCTURE
 from bigs2v.model.inputs import Inputs, StreamedMatrix
+from bigs2v.model.kernels import kernels_for
 from bigs2v.model.projection import gram, matrix_power, product, row_blocks, rowwise, unit_
+from bigs2v.model.sparse import Csr
 from bigs2v.support.ranges import cut, length
 
 # A rank gathers so many bytes of all nodes' vectors at once, or so many for each of its own.
@@ -45,15 +47,19 @@ class ShardedGraph:
         out: Tensor | None = None,
     ) -> Tensor:
         """M times the vectors. `then` changes each block of that while it is still in cache."""
-        out, width = self.empty(share.shape[1]) if out is None else out, share.shape[1]
-        size = self.nodes * width * share.itemsize
-        bands = -(-size // band_bytes(self.nodes, self.world)) if self.world.distributed else 1
-        for columns in cut(width, min(width, bands)):
-            band = self.world.gather(share[:, columns], self.nodes)
-            for rows, block in self._structure.products(band):
+        out = self.empty(share.shape[1]) if out is None else out
+        for columns in self._bands(share):
+            for rows, block in self._structure.products(self._gather(share, columns)):
                 out[rows, columns] = then(block, (rows, columns))
-            del band
         return out
+
+    def _bands(self, share: Tensor) -> list[slice]:
+        size = self.nodes * share.shape[1] * share.itemsize
+        count = -(-size // band_bytes(self.nodes, self.world)) if self.world.distributed else 1
+        return cut(share.shape[1], min(share.shape[1], count))
+
+    def _gather(self, share: Tensor, columns: slice) -> Tensor:
+        return self.world.gather(share[:, columns], self.nodes).contiguous()
 
     def averaged(self, share: Tensor) -> Tensor:
         """Each node's mean over itself and its neighbours, times √d."""
@@ -98,13 +104,17 @@ class ShardedGraph:
             part = self.sum(source, self.roots) / (self.nodes * self.mean_degree)
             rowwise(lambda x, r: x.addcmul_(r, part, value=-1), source, self.roots, out=source)
 
-        def step(block: Tensor, at: Place) -> Tensor:
-            block, gain = block.add_(source[at]), (2 * done + 3) / (done + 3)
-            return block.mul_(gain) if done == 1 else block.lerp_(before[at].float(), 1 - gain)
-
-        before = now = source
+        before, now, diffuse = source, source, kernels_for(source.device).diffuse
         for done in range(1, passes + 1):
-            before, now = now, self.times(now, step, spares[done % 2])
+            gain, out = (2 * done + 3) / (done + 3), spares[done % 2]
+            before = before if done > 1 else out.zero_()
+            for columns in self._bands(now):
+                band = self._gather(now, columns)
+                for rows, chunk in self._structure.chunks(transposed=False):
+                    assert isinstance(chunk, Csr)
+                    diffuse(chunk, band, source[rows], before[rows], gain, out[rows], columns.start)
+                del band
+            before, now = now, out
             yield now
 
     def settled(
