@@ -21,6 +21,8 @@ from bigs2v.support.ranges import blocks
 
 # Small enough that a rank reads little beyond its rows, and large enough to read at full speed.
 CHUNK_BYTES = 1 << 20
+# Rows of a matrix are read by the thousand, and each chunk is a request to object storage.
+MATRIX_FACTOR = 4
 CHUNKS_PER_TASK = 4
 
 type Rows = Callable[[slice], np.ndarray]
@@ -28,7 +30,7 @@ type Rows = Callable[[slice], np.ndarray]
 
 def rows_per_chunk(shape: tuple[int, ...], dtype: str) -> int:
     row_bytes = np.dtype(dtype).itemsize * math.prod(shape[1:])
-    return max(1, min(shape[0], CHUNK_BYTES // row_bytes))
+    return max(1, min(shape[0], CHUNK_BYTES * MATRIX_FACTOR ** (len(shape) - 1) // row_bytes))
 
 
 class ArrayWriter:
