@@ -58,6 +58,7 @@ def test_ranks_outwait_their_timeout_while_another_job_builds_the_store():
             with pytest.raises(subprocess.TimeoutExpired):
                 job.wait(5)
         assert job.wait(60) == 0
+    assert "leaked" not in Path("job.log").read_text()
 
 
 def test_the_one_machine_recipe_restarts_after_a_death_and_saves_on_a_signal():

@@ -58,6 +58,11 @@ def command[T](execute: Callable[[T], None], schema: type[T], usage: str) -> Cal
     return partial(_main, execute, schema, usage)
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # it would report its own objects as leaks
+        gc.freeze()
+
+
 @terminable()
 def _main[T](
     execute: Callable[[T], None],
@@ -75,7 +80,7 @@ def _main[T](
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     # Looking for cycles among the libraries' objects would take a third of a small job's time.
     gc.set_threshold(500_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     use_one_heap()
     _log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):
