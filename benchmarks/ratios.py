@@ -16,6 +16,7 @@ import shlex
 import shutil
 import statistics
 import sys
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.harness import Probe, Timed, ours, peer, row, scratch, store_of, timed, write_files
+from bigs2v.run.metrics import read_metrics
 
 EDGES, PEER_OUT = Path("files/edges.csv"), Path("peer.npy")
 
@@ -101,6 +103,13 @@ def against_release(job: Callable[..., Timed], arguments: argparse.Namespace) ->
 
 def train(keys: list[str], arguments: argparse.Namespace, ranks: int | None = None) -> None:
     against_release(lambda name, **more: afresh(name, *keys, ranks=ranks, **more), arguments)
+    for name in ("release", "now"):
+        steps, epochs = read_metrics(Path(name, "run/metrics.jsonl")), Counter()
+        for step in steps:
+            epochs[step["epoch"]] += step["seconds"]
+        print(
+            f"  {name}: epochs of {statistics.median(epochs.values()):.2f} s, {steps[-1]['ratio']}"
+        )
 
 
 def fit(keys: list[str], arguments: argparse.Namespace) -> None:

@@ -5,7 +5,8 @@ Time whole commands beside their peers, with peak memory over all processes and 
   small     start-up, and each of --graphs through each command, beside GAE, DGI, Cleora and PecanPy
   links     each of --edges, such as Gowalla: held-out recall, beside epochs=0 and Cleora
   walks     a fifth of Reddit's size, from an edge list and attributes, beside PecanPy
-  deep      Reddit's size, from files: train, checkpoint and resume, then every other command
+  deep      Reddit's size, from files: train, checkpoint and resume
+  commands  every command and method, on each of --graphs and then at Reddit's size
   fp32      the deep model's first steps without bf16
   ranks     its first steps on 1, 2, 4 and 8 ranks
   paper     recipe=paper topology=deep, from a random start
@@ -118,16 +119,42 @@ def deep(arguments: argparse.Namespace) -> None:
     row("files to embeddings", took, *learnt("deep", store), f"checkpoint {saving:.1f} s")
     Path("deep/embeddings.parquet").unlink()
     row("resume at the last step, and export", ours("train", "run=deep"))
-    for task in ("classification", "reconstruction", "map"):
-        row(f"evaluate, {task}", ours("evaluate", "run=deep", f"tasks=[{task}]"))
-    _write_new_nodes(store, 1000)
-    new = "edges=new_edges.parquet", "attributes=new_nodes.parquet", "out=new.parquet"
-    row("infer, 1,000 nodes", ours("infer", "run=deep", *new))
-    row("similar, one id", ours("similar", "run=deep", f"id={store.ids()[0]}"))
-    row("similar, all nodes", ours("similar", "run=deep", "out=near.parquet"), _recall("deep"))
-    for name in FORMATS:
-        row(f"export, {name}", ours("export", "run=deep", f"format={name}", "out=exported"))
-    row("denoise", ours("denoise", "embeddings=deep/embeddings.parquet", "out=clean.parquet"))
+
+
+def commands(arguments: argparse.Namespace) -> None:
+    graphs = [[f"dataset.path={path}"] for path in arguments.graphs]
+    for keys in *graphs, [*arguments.reddit, "topology=shallow", "dimensions=128", "epochs=3"]:
+        print(f" {keys[0]}")
+        row("train", ours("train", *keys, "run=run"))
+        store = store_of(keys, STORES)
+        _write_new_nodes(store, 1000)
+        ids, classes = store.ids(), store.labels()[0].indices
+        pq.write_table(pa.table({"id": ids, "label": classes})[: len(ids) // 10], "known.parquet")
+        pq.write_table(pa.table({"source": ids, "target": ids[::-1]}), "pairs.parquet")
+        new = "edges=new_edges.parquet attributes=new_nodes.parquet"
+        for line in (
+            f"infer {new} out=new.parquet",
+            f"similar id={ids[0]}",
+            "similar out=near.parquet",
+            f"recommend id={ids[0]}",
+            f"recommend id={ids[1]}",
+            "recommend out=top.parquet",
+            "score pairs=pairs.parquet out=scores.parquet",
+            "predict labels=known.parquet out=classes.parquet",
+            *(f"export format={name} out=exported" for name in FORMATS),
+            "denoise out=clean.parquet",
+        ):
+            command, *words = line.split()
+            took = ours(command, "run=run", *words)
+            row(line[:44], took, *[_recall("run")] if "near" in line else [])
+        for method in ("deepwalk", "node2vec p=4 q=0.5", "nbne"):
+            graph = [key for key in keys if key.startswith("dataset")]
+            took = ours("walk", *graph, *f"method={method}".split(), "run=walk")
+            row(
+                f"walk {method}", took, f"F1 {micro_f1(Path('walk/embeddings.parquet'), store):.1f}"
+            )
+            shutil.rmtree("walk")
+        shutil.rmtree("run")
 
 
 def _write_new_nodes(store: Store, count: int) -> None:
@@ -161,7 +188,7 @@ def paper(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    every = small, links, walks, deep, fp32, ranks, paper
+    every = small, links, walks, deep, commands, fp32, ranks, paper
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(usage=__doc__.removeprefix("usage: "))
     parser.add_argument("sections", nargs="*")
