@@ -6,6 +6,7 @@ Time and memory on large graphs. A GRAPH is its keys in one word, with absolute 
             beside a folder of edges, whose ids are its rows, the accuracy too
   answers   the same, and then each command that reads the run
   ranks     the peak of each of four ranks, beside one process's
+  eight     the peak of eight ranks together
   estimate  the memory that a run announces, beside its peak
   similar   one `similar id=`, beside that of the version in --release
   relations a graph that has them, beside the same edges as one relation
@@ -89,6 +90,11 @@ def ranks(graphs: list[list[str]], _: object) -> None:
         row("four ranks", four, announced(four), f"40% + 0.3 GiB is {0.4 * one.peak_gib + 0.3:.2f}")
 
 
+def eight(graphs: list[list[str]], _: object) -> None:
+    for keys in graphs:
+        row("eight ranks", took := trained(keys, ranks=8), announced(took))
+
+
 def estimate(graphs: list[list[str]], _: object) -> None:
     for keys in graphs:
         ours("preprocess", *(key for key in keys if key.startswith("dataset")))
@@ -131,7 +137,7 @@ def _some_ids() -> list[str]:
 
 
 def main() -> None:
-    every = growth, answers, ranks, estimate, similar, relations
+    every = growth, answers, ranks, eight, estimate, similar, relations
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(usage=__doc__.removeprefix("usage: "))
     parser.add_argument("section", choices=sections)

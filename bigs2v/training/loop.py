@@ -13,6 +13,7 @@ from bigs2v.model.batch import ATTRIBUTES
 from bigs2v.model.objective import Objective
 from bigs2v.model.randomness import Dropout
 from bigs2v.model.weights import Update
+from bigs2v.support.allocator import Trimmer
 from bigs2v.support.errors import Diverged, Stopped
 from bigs2v.support.progress import progress
 from bigs2v.support.ranges import length
@@ -48,6 +49,7 @@ def take_steps(
             )
             resources.enter_context(closing(reporter))
         saved_at = began = time.monotonic()
+        heap = Trimmer()
         for step, batch in zip(steps, stream.read(schedule.rows(steps)), strict=True):
             rows = length(batch.rows)
             share = rows / schedule.nodes
@@ -58,6 +60,7 @@ def take_steps(
             )
             dropout = Dropout(recipe.dropout, settings.seed, step, *without)
             losses = model.step(batch, objective, dropout, update)
+            heap.trim_if_grown()
 
             # The flags travel with the losses, so that all ranks act at the same step.
             due = time.monotonic() - saved_at >= 60 * settings.checkpoint_minutes
