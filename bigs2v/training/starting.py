@@ -18,6 +18,7 @@ from bigs2v.model.recipe.weighing import weigh_relations
 from bigs2v.model.scaling import Scaling, count_holders
 from bigs2v.model.terms import WeighedTerms
 from bigs2v.store.reader import Store
+from bigs2v.support.allocator import release_memory
 from bigs2v.training.plan import Plan
 from bigs2v.training.settings import Settings
 
@@ -61,6 +62,7 @@ class Start:
         if recipe.undecided:
             chosen = self._choose(choose(sketch, recipe, seed))
             log.info(f"Chose {' '.join(f'{key}={value:g}' for key, value in chosen.items())}")
+        release_memory()
         if model and recipe.warm_start:
             objective = calibration.objective(self.settings.recipe, self.settings.beta)
             start_warm(model, sketch, self.settings.recipe, calibration, objective, seed)

@@ -100,7 +100,7 @@ def narrow_first_layer(sketch: Sketch, recipe: Recipe) -> dict[str, Tensor]:
         directions, mean = attributes.directions @ own, attributes.mean @ own
         size = float((own.T @ attributes.covariance @ own).diagonal().mean().clamp_min(0)) ** 0.5
         gain = strength * constants.attributes_size / size if size else 0
-        matrices = {"attributes_input": gain * directions, "bias_0": -gain * mean[None]}
+        matrices = {"attributes_input": directions.mul_(gain), "bias_0": -gain * mean[None]}
     elif attributes:
         matrices = {"attributes_input": torch.zeros_like(attributes.directions)}
     some_codes = graph.times(table[:, :MEASURED_COLUMNS])
@@ -115,7 +115,8 @@ def _basis(rank: int, width: int, seed: int, layer: int) -> Tensor:
 
 
 def _rms(matrix: Tensor) -> float:
-    return float(matrix.double().square().mean()) ** 0.5
+    squares = torch.linalg.vector_norm(matrix, dim=1).double().square()
+    return (float(squares.mean()) / matrix.shape[1]) ** 0.5
 
 
 def _sharded_rms(share: Tensor, graph: ShardedGraph) -> float:
