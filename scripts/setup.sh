@@ -32,3 +32,5 @@ fi
 
 echo "Installing bigs2v in $venv"
 pip install --editable '.[dev]'
+# An editable install leaves this to the first run, which may not be allowed to write it.
+"$venv/bin/python" -m compileall -q bigs2v
