@@ -25,7 +25,7 @@ OVERHEAD_BYTES = 170 << 20
 # What DistributedDataParallel imports.
 RANKS_BYTES = 100 << 20
 # What the libraries hold on to after training on a large graph.
-LEFT_BYTES = 230 << 20
+LEFT_BYTES = 128 << 20
 # Peaks differ a little from run to run, and the estimate must not be below them.
 MARGIN = 1.08
 # Indices, values and places of a non-zero, by row and by column.
