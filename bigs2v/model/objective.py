@@ -54,11 +54,11 @@ def sparse_loss(found: Tensor, targets: Tensor, term: Term) -> tuple[Loss, Tenso
 
 def dense_loss(rebuilt: Tensor, target: Tensor, term: Term) -> tuple[Loss, Tensor]:
     """The loss of dense attributes, and its gradient."""
-    error, at_zero = rebuilt - target, term.weight * term.beta**2 * _squares(target)
+    error, at_zero = rebuilt - target, term.weight * term.beta**2 * sum_of_squares(target)
     if term.beta == 1:
-        return Loss(term.weight * _squares(error), at_zero), error.mul_(2 * term.weight)
+        return Loss(term.weight * sum_of_squares(error), at_zero), error.mul_(2 * term.weight)
     cost = torch.ones_like(error).masked_fill_(target != 0, term.beta)
-    loss = Loss(term.weight * _squares(error.mul_(cost)), at_zero)
+    loss = Loss(term.weight * sum_of_squares(error.mul_(cost)), at_zero)
     return loss, error.mul_(cost).mul_(2 * term.weight)
 
 
@@ -68,5 +68,5 @@ def dot(left: Tensor, right: Tensor) -> Tensor:
     return torch.stack([one.double() @ other.double() for one, other in pieces]).sum()
 
 
-def _squares(matrix: Tensor) -> Tensor:
+def sum_of_squares(matrix: Tensor) -> Tensor:
     return torch.linalg.vector_norm(matrix, dim=1).double().square().sum()

@@ -16,7 +16,7 @@ from bigs2v.model.architecture import TERM_OUTPUT
 from bigs2v.model.autoencoder import Autoencoder
 from bigs2v.model.batch import ATTRIBUTES, STRUCTURE
 from bigs2v.model.calibration import Calibration
-from bigs2v.model.objective import Objective
+from bigs2v.model.objective import Objective, sum_of_squares
 from bigs2v.model.projection import principal_projection, product, rowwise, side_by_side, unit_
 from bigs2v.model.randomness import fill_uniform
 from bigs2v.model.recipe import Recipe
@@ -115,8 +115,7 @@ def _basis(rank: int, width: int, seed: int, layer: int) -> Tensor:
 
 
 def _rms(matrix: Tensor) -> float:
-    squares = torch.linalg.vector_norm(matrix, dim=1).double().square()
-    return (float(squares.mean()) / matrix.shape[1]) ** 0.5
+    return (float(sum_of_squares(matrix)) / matrix.numel()) ** 0.5
 
 
 def _sharded_rms(share: Tensor, graph: ShardedGraph) -> float:
