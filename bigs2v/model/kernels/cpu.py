@@ -17,18 +17,18 @@ from torch import Tensor
 
 from bigs2v.distributed.hardware import multiplies_bf16
 from bigs2v.model.kernels import Rates
-from bigs2v.model.kernels.intrinsics import narrow, prefetch, rounded, widen
+from bigs2v.model.kernels.intrinsics import AHEAD, narrow, prefetch, rounded, widen
+from bigs2v.model.kernels.strips import add_row
 from bigs2v.model.sparse import Csr
 from bigs2v.support.compiling import compiled
 
 BLOCK_WEIGHTS = 1 << 20
-# How many entries ahead a sparse product asks for its rows: fewer where a row has more bytes.
-AHEAD, WIDE_AHEAD, NARROW_BYTES = 28, 10, 640
+# The hardware follows a row beyond so many bytes by itself.
+FETCHED_BYTES = 640
 # So much of a gradient stays in the first-level cache.
 BUFFERED_WEIGHTS = 1 << 12
 # An unsigned index spares the check for a negative one.
 _at = np.uintp
-_inlined: Any = numba.njit(inline="always")
 _parallel = partial(compiled, parallel=True)
 _HAS_BF16 = multiplies_bf16(torch.device("cpu"))
 # torch gives fp32 to MKL, which leaves AMD's AVX-512 unused. With AVX2 alone, MKL is the faster.
@@ -132,47 +132,10 @@ def _serial(function: Any) -> Callable[..., None]:
     return compiled(twin)
 
 
-@_inlined
-def _add_row(
-    indptr: Any, indices: Any, values: Any, dense: Any, row: Any, out: Any, to: Any
-) -> None:
-    """out[to] += sparse[row] @ dense. Dropped entries are skipped."""
-    end, size = len(indices) - 1, dense.strides[0]
-    distance = AHEAD if size <= NARROW_BYTES else WIDE_AHEAD
-    # Four rows at a time keep four memory streams in flight.
-    a = b = c = indptr[row]
-    waiting = 0
-    for d in range(indptr[row], indptr[row + 1]):
-        ahead = min(d + distance, end)
-        if values[ahead] != 0:
-            prefetch(dense, indices[ahead], size)
-        if values[d] == 0:
-            continue
-        if waiting < 3:
-            a, b, c = d, a, b
-            waiting += 1
-            continue
-        waiting = 0
-        va, vb, vc, vd = values[a], values[b], values[c], values[d]
-        ja, jb, jc, jd = _at(indices[a]), _at(indices[b]), _at(indices[c]), _at(indices[d])
-        for k in range(out.shape[1]):
-            out[to, k] += (
-                va * widen(dense[ja, k])
-                + vb * widen(dense[jb, k])
-                + vc * widen(dense[jc, k])
-                + vd * widen(dense[jd, k])
-            )
-    for _ in range(waiting):
-        va, ja = values[a], _at(indices[a])
-        for k in range(out.shape[1]):
-            out[to, k] += va * widen(dense[ja, k])
-        a, b = b, c
-
-
 @_parallel
 def _spmm(indptr: Any, indices: Any, values: Any, dense: Any, out: Any) -> None:
     for row in prange(len(indptr) - 1):
-        _add_row(indptr, indices, values, dense, np.intp(row), out, _at(row))
+        add_row(indptr, indices, values, dense, np.intp(row), out, np.intp(row))
 
 
 @_parallel
@@ -194,7 +157,7 @@ def _diffuse(
         sums = np.zeros((min(tall, height - top), width), np.float32)
         for signed in range(len(sums)):
             row, at = _at(signed), _at(top + signed)
-            _add_row(indptr, indices, values, dense, top + signed, sums, row)
+            add_row(indptr, indices, values, dense, top + signed, sums, signed)
             for k in range(width):
                 column = skip + _at(k)
                 pulled = gains[0] * (sums[row, k] + widen(source[at, column]))
@@ -215,8 +178,7 @@ def _sddmm(
     out: Any,
 ) -> None:
     zero, end = out.dtype.type(0), indptr[-1] - 1
-    # The hardware follows a longer row itself, while the last four are being used twice.
-    size = min(right.strides[0], NARROW_BYTES)
+    size = min(right.strides[0], FETCHED_BYTES)
     for row in prange(len(indptr) - 1):
         last = indptr[row + 1] - 1
         for a in range(indptr[row], last + 1, 4):
@@ -327,7 +289,7 @@ def _rmsprop(
             flat[k] = widen(given[k])
         flat[len(given) :] = zero
         for signed in range(len(g)):
-            _add_row(indptr, indices, values, dense, first + signed, g, _at(signed))
+            add_row(indptr, indices, values, dense, first + signed, g, signed)
         for signed in range(len(g)):
             row, at = _at(signed), _at(first + signed)
             norm = squares = zero

@@ -11,6 +11,8 @@ from numba.core import cgutils
 
 # Compiled code calls an intrinsic without its first parameter, which mypy cannot know.
 intrinsic: Any = extending.intrinsic
+# How many entries ahead a sparse product asks for its rows, which come in lines of so many bytes.
+AHEAD, LINE_BYTES = 24, 64
 
 
 @intrinsic
@@ -62,14 +64,18 @@ def prefetch(context: Any, matrix: Any, row: Any, size: Any) -> Any:
 
     def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> None:
         array = target.make_array(signature.args[0])(target, builder, arguments[0])
-        stride, word = builder.extract_value(array.strides, 0), ir.IntType(32)
+        stride = builder.extract_value(array.strides, 0)
         start = builder.mul(target.cast(builder, arguments[1], row, types.intp), stride)
         start = builder.add(builder.ptrtoint(array.data, stride.type), start)
-        pointer = ir.IntType(8).as_pointer()
-        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        fetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        first, stop = builder.and_(start, stride.type(-64)), builder.add(start, arguments[2])
-        with cgutils.for_range_slice(builder, first, stop, stride.type(64)) as (line, _):
-            builder.call(fetch, [builder.inttoptr(line, pointer), word(0), word(3), word(1)])
+        first, stop = builder.and_(start, stride.type(-LINE_BYTES)), builder.add(start, arguments[2])
+        with cgutils.for_range_slice(builder, first, stop, stride.type(LINE_BYTES)) as (line, _):
+            fetch(builder, line)
 
     return types.void(matrix, row, types.intp), generate
+
+
+def fetch(builder: Any, address: Any) -> None:
+    word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+    kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+    builder.call(function, [builder.inttoptr(address, pointer), word(0), word(3), word(1)])
