@@ -1,4 +1,4 @@
-"""Handing freed memory back to the system."""
+"""Reusing freed memory, and handing it back to the system."""
 
 import ctypes
 from contextlib import suppress
@@ -6,14 +6,20 @@ from contextlib import suppress
 import psutil
 import pyarrow as pa
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+# Freed blocks up to this size are used again, and twice as much may lie idle.
+REUSED_BYTES = 32 << 20
 TOLERATED_BYTES = 192 << 20
 
 
-def use_one_heap() -> None:
-    """glibc gives each thread a heap, and cannot hand back what is free at the end of those."""
+def tune_heap() -> None:
     with suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        mallopt = ctypes.CDLL(None).mallopt
+        # glibc gives each thread a heap, and cannot hand back what is free at the end of those.
+        mallopt(_M_ARENA_MAX, 1)
+        # It would map torch's aligned temporaries anew each time, at ten times the cost of a copy.
+        mallopt(_M_MMAP_THRESHOLD, REUSED_BYTES)
+        mallopt(_M_TRIM_THRESHOLD, 2 * REUSED_BYTES)
 
 
 def release_memory() -> None:

@@ -17,7 +17,7 @@ from omegaconf import OmegaConf
 
 from bigs2v.cli.common.composing import Composer
 from bigs2v.distributed.signals import Terminated, terminable
-from bigs2v.support.allocator import use_one_heap
+from bigs2v.support.allocator import tune_heap
 from bigs2v.support.configs import built
 from bigs2v.support.errors import Stopped, StorageError, UserError, explain, naming_lack_of_memory
 from bigs2v.support.terminal import (
@@ -81,7 +81,7 @@ def _main[T](
     # Looking for cycles among the libraries' objects would take a third of a small job's time.
     gc.set_threshold(500_000)
     atexit.register(_skip_last_collection)
-    use_one_heap()
+    tune_heap()
     _log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr, for an ASCII locale

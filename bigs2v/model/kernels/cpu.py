@@ -5,7 +5,7 @@ Each output row has one writer, so the thread count never changes a result.
 
 import os
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, reduce
 from types import FunctionType
 from typing import Any
 
@@ -21,8 +21,9 @@ from bigs2v.model.kernels.intrinsics import AHEAD, narrow, prefetch, rounded, wi
 from bigs2v.model.kernels.strips import add_row
 from bigs2v.model.sparse import Csr
 from bigs2v.support.compiling import compiled
+from bigs2v.support.ranges import blocks
 
-BLOCK_WEIGHTS = 1 << 20
+BLOCK_WEIGHTS, WIDENED_NUMBERS = 1 << 20, 1 << 21
 # The hardware follows a row beyond so many bytes by itself.
 FETCHED_BYTES = 640
 # So much of a gradient stays in the first-level cache.
@@ -70,12 +71,27 @@ def hadamard(pairs: Csr, left: Tensor, right: Tensor, out: Tensor) -> None:
 
 def matmul(left: Tensor, right: Tensor) -> Tensor:
     if left.dtype == torch.bfloat16 and not _HAS_BF16:  # torch's emulation is many times slower
-        return matmul(left.float(), right.float()).bfloat16()
+        return _widened_matmul(left, right)
     if _PREFERS_ONEDNN and left.dtype == torch.float32 and min(*left.shape, right.shape[1]) >= 32:
         # On weights with gaps between their rows, oneDNN is a thousand times slower.
         weights = right.T if right.T.is_contiguous() else right.contiguous().T
         return torch.ops.mkldnn._linear_pointwise(left, weights, None, "none", [], "")  # type: ignore[no-any-return]
     return left @ right
+
+
+def _widened_matmul(left: Tensor, right: Tensor) -> Tensor:
+    """In pieces along the longer side of `left`, so that the float32 copies stay small."""
+    (height, depth), width = left.shape, right.shape[1]
+    piece = max(1, WIDENED_NUMBERS // max(1, min(height, depth), width))
+    if max(height, depth) <= piece:
+        return matmul(left.float(), right.float()).bfloat16()
+    if height >= depth:
+        out, right = left.new_empty(height, width), right.float()
+        for rows in blocks(height, piece):
+            out[rows] = matmul(left[rows].float(), right)
+        return out
+    parts = (matmul(left[:, at].float(), right[at].float()) for at in blocks(depth, piece))
+    return reduce(Tensor.add_, parts).bfloat16()
 
 
 def adam(
