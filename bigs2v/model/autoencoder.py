@@ -37,6 +37,7 @@ from bigs2v.model.middle import Middle, backward, replicate
 from bigs2v.model.objective import PENALTY, Loss, Objective, dense_loss, dot, sparse_loss
 from bigs2v.model.randomness import Dropout
 from bigs2v.model.weights import TableGradient, Update, weights_of
+from bigs2v.support.ranges import in_turn, length
 
 
 class Autoencoder:
@@ -88,11 +89,12 @@ class Autoencoder:
         inputs = {name: part.entries.by_row.values for name, part in batch.sparse.items()}
         by_edges, _ = self.first_layer(batch, block, {STRUCTURE: inputs.pop(STRUCTURE)})
         if not self.architecture.reads_attributes:
-            return [self.middle.encode(by_edges, None) * _present(by_edges)]
+            return [self.middle.encode(self.middle.first(by_edges, None)) * _present(by_edges)]
         dense = None if batch.dense is None else batch.dense[block.own]
         sums = self.first_layer(batch, block, inputs)[0] if inputs else torch.zeros_like(by_edges)
-        own = self.middle.encode(sums, dense)
-        linked = self.middle.encode(sums + by_edges, dense) - own
+        first = self.middle.first(sums, dense)
+        linked = self.middle.encode(first + by_edges)
+        linked -= (own := self.middle.encode(first))
         return [linked, own * _present(sums if dense is None else dense)]
 
     def first_layer(
@@ -172,21 +174,24 @@ class _Step:
         # What the ranks add up at the end: HᵀH for each side, and the gains' gradients.
         self.totals = {side: torch.zeros_like(pull) for side, pull in pulls.items()}
         self.totals |= {name: torch.zeros_like(gains.value) for name, gains in model.gains.items()}
+        self.turns = self._turns(length(batch.rows))
         self.hidden, self.sums_gradient = _Kept(batch), _Kept(batch)
         self.dense_loss = Loss(*model.zeros(2).double())
+
+    def _turns(self, rows: int) -> int:
+        return grams.turns(rows, self.objective.gram_columns, self.update.constants.gram_turns)
 
     def add(self, block: Block) -> None:
         model, batch, last = self.model, self.batch, block is self.batch.blocks[-1]
         sums, products = model.first_layer(batch, block, self.inputs)
         target = dense = None if batch.dense is None else batch.dense[block.own]
+        first = model.world.share_of(batch.rows).start + block.own.start
         if dense is not None and model.architecture.attribute_route:
-            first = model.world.share_of(batch.rows).start
-            rows = slice(first + block.own.start, first + block.own.stop)
-            dense = self.dropout.dense(dense, ATTRIBUTES, rows)
+            dense = self.dropout.dense(dense, ATTRIBUTES, slice(first, first + len(dense)))
 
         with nullcontext() if last else getattr(model.replicated, "no_sync", nullcontext)():
             hidden, rebuilt = model.replicated(sums.requires_grad_(), dense)
-            outputs, gradients = [hidden], [self._hidden_gradient(block, hidden.detach())]
+            outputs, gradients = [hidden], [self._hidden_gradient(block, first, hidden.detach())]
             if target is not None:
                 term = self.objective.terms[ATTRIBUTES]
                 loss, gradient = dense_loss(rebuilt.detach(), target, term)
@@ -202,8 +207,8 @@ class _Step:
             self.sums_gradient.keep(name, lines, gradient, model.gains_of(TERM_INPUT, lines))
             lines.add_gains_gradient(product, gradient, self.totals.get(TERM_INPUT))
 
-    def _hidden_gradient(self, block: Block, own_hidden: Tensor) -> Tensor:
-        """∂loss/∂H of the sparse parts, for this rank's rows of the block."""
+    def _hidden_gradient(self, block: Block, first: int, own_hidden: Tensor) -> Tensor:
+        """∂loss/∂H of the sparse parts, for this rank's rows of the block, from `first` on."""
         model, (share, wide) = self.model, own_hidden.shape
         world, kernels, learned = model.world, model.kernels, self.totals.get(TERM_OUTPUT)
         own = own_hidden.new_zeros(share, model.architecture.table_width)
@@ -225,7 +230,8 @@ class _Step:
             lines = block.own_lines if side == STRUCTURE and model.gains else Lines(block.own)
             gains = model.gains_of(TERM_OUTPUT, lines)
             left = lines.spread(own, gains)
-            grams.add(left, self.totals[side])
+            turn = in_turn(first, self.update.step, self.turns)
+            grams.add(lines.of_rows(left, turn), self.totals[side], self.turns)
             by_line = reduce(kernels.matmul, pull, left)
             lines.add_gains_gradient(by_line, own, learned)
             lines.collect(by_line, gains, total)
@@ -247,6 +253,7 @@ class _Step:
                 self.hidden[name],
                 [*factors[side][:-1], term.weight * factors[side][-1]],
                 totals[side].diagonal(),
+                self._turns(table.layout.height),
             )
             penalty += table.descend(gradient, self.update)
         if self.batch.dense is not None:

@@ -53,6 +53,8 @@ class Constants:
     input_decay: float = 1.0
     # HᵀH and WᵀW keep the code's directions and so many more, if `recipe.gram_rank` is no fewer.
     gram_margin: int | None = None
+    # A batch's rows take up to so many turns in HᵀH, and a table's in the gradient W·HᵀH.
+    gram_turns: int = 1
     first_moment_decay: float = 0.9
     second_moment_decay: float = 0.999
     epsilon: float = 1e-8

@@ -7,34 +7,38 @@ from torch import Tensor
 
 from bigs2v.model.kernels import kernels_for
 from bigs2v.model.weights import Weights
-from bigs2v.support.ranges import blocks, cut
+from bigs2v.support.ranges import blocks, cut, in_turn
 
 GRAM_BLOCK_ROWS = 1 << 15
 # A wide Gram matrix is made of panels, and each pair of them is multiplied once.
 PANEL_COLUMNS = 250
 
 
-def add(matrix: Tensor, gram: Tensor) -> None:
-    """gram += matrixᵀ matrix."""
+def add(matrix: Tensor, gram: Tensor, times: int) -> None:
+    """gram += times · matrixᵀ matrix."""
     matmul = kernels_for(matrix.device).matmul
     for rows in blocks(len(matrix), GRAM_BLOCK_ROWS):
         panels = cut(len(gram), max(1, len(gram) // PANEL_COLUMNS))
         parts = [matrix[rows, columns].contiguous() for columns in panels]
         for one, other in combinations_with_replacement(range(len(panels)), 2):
             product = matmul(parts[one].T, parts[other])
-            gram[panels[one], panels[other]] += product
+            gram[panels[one], panels[other]].add_(product, alpha=times)
             if one != other:
-                gram[panels[other], panels[one]] += product.T
+                gram[panels[other], panels[one]].add_(product.T, alpha=times)
+
+
+def turns(rows: int, sampled: int | None, most: int | None = None) -> int:
+    """In how many steps so many rows are gone through, at about `sampled` a step."""
+    return min(-(-rows // (sampled or rows)), most or rows)
 
 
 def of_table(table: Weights, sampled: int | None, step: int) -> Tensor:
     """This shard's part of WᵀW: exact, or from every k-th column of a large table in turn."""
-    height, width, first = table.layout.height, table.layout.width, table.layout.rows.start
-    stride = -(-height // (sampled or height))
+    width, stride = table.layout.width, turns(table.layout.height, sampled)
     exact = torch.promote_types(table.precision, torch.float32)
     gram = torch.zeros(width, width, dtype=exact, device=table.device)
-    add(table.working[(step - first) % stride :: stride], gram)
-    return stride * gram
+    add(table.working[in_turn(table.layout.rows.start, step, stride)], gram, stride)
+    return gram
 
 
 def factors(gram: Tensor, rank: int | None) -> list[Tensor]:

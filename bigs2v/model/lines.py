@@ -82,6 +82,12 @@ class Lines:
         kernels_for(gains.device).hadamard(pairs, by_row.contiguous(), gains, by_line)
         return by_line
 
+    def of_rows(self, by_line: Tensor, turn: slice) -> Tensor:
+        """The lines of the rows whose turn it is."""
+        if self.rows is None or turn.step == 1:
+            return by_line[turn]
+        return by_line[self.rows % turn.step == turn.start]
+
     def accumulator(self, by_row: Tensor) -> Tensor:
         """Where a kernel adds what `collect` is to bring to `by_row`."""
         return by_row if self.rows is None else by_row.new_zeros(len(self.rows), by_row.shape[1])

@@ -60,15 +60,20 @@ class Middle(nn.Module):
         self.depth = depth
         self.precision = precision
 
-    def encode(self, sums: Tensor, dense: Tensor | None) -> Tensor:
-        """The codes, which are the output of the narrowest layer."""
+    def first(self, sums: Tensor, dense: Tensor | None) -> Tensor:
+        """The first layer, before its tanh."""
         first = sums + self._matrix("bias_0")
         if dense is not None and "attributes_input" in self.matrices:
             first += _Product.apply(dense, self._matrix("attributes_input"))
+        return first
+
+    def encode(self, first: Tensor) -> Tensor:
+        """The codes, which are the output of the narrowest layer. `first` is overwritten."""
         return self._layers(first.tanh_(), range(1, self.depth + 1))
 
     def forward(self, sums: Tensor, dense: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        hidden = self._layers(self.encode(sums, dense), range(self.depth + 1, 2 * self.depth + 1))
+        codes = self.encode(self.first(sums, dense))
+        hidden = self._layers(codes, range(self.depth + 1, 2 * self.depth + 1))
         if dense is None:
             return hidden, None
         return hidden, self._affine(hidden, "attributes_output", "attributes_bias")

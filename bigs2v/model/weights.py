@@ -10,7 +10,7 @@ from torch import Tensor
 from bigs2v.model.constants import Constants
 from bigs2v.model.kernels import Rates, kernels_for
 from bigs2v.model.sparse import Csr
-from bigs2v.support.ranges import blocks, length
+from bigs2v.support.ranges import blocks, in_turn, length
 from bigs2v.support.seeds import generator
 
 # A column with under this share of the mean square is not scaled up any further.
@@ -58,6 +58,8 @@ class TableGradient:
     factors: Sequence[Tensor] = ()
     column_squares: Tensor | None = None
     """In proportion to the gradient's mean square in each column, where those differ."""
+    turns: int = 1
+    """Each row gets the product with the factors once in so many steps, and so many times over."""
 
 
 class Weights:
@@ -112,10 +114,10 @@ class Weights:
 
     def _descend_table(self, gradient: TableGradient, update: Update, norms: Tensor) -> None:
         rates = self._rates(update)
-        for rows, product in self._products(gradient.factors):
-            whole = (
-                torch.zeros_like(self.value[rows]) if product is None else product.to(self._exact)
-            )
+        for rows, turn, product in self._products(gradient, update.step):
+            whole = torch.zeros_like(self.value[rows])
+            if product is not None:
+                whole[turn] = product
             self._kernels.spmm(gradient.sparse.rows(rows), gradient.dense, whole)
             self._adam(rows, whole, rates, norms)
 
@@ -126,15 +128,17 @@ class Weights:
             value, working, first, second, gradient, self.layout.penalised, rates, norms[rows]
         )
 
-    def _products(self, factors: Sequence[Tensor]) -> Iterator[tuple[slice, Tensor | None]]:
-        """W times the factors, in blocks that stay in cache."""
-        factors = [factor.to(self.precision) for factor in factors]
-        height = max(1, self._kernels.BLOCK_WEIGHTS // self.layout.width)
+    def _products(
+        self, gradient: TableGradient, step: int
+    ) -> Iterator[tuple[slice, slice, Tensor | None]]:
+        """Blocks that stay in cache, their rows whose turn it is, and those times the factors."""
+        factors = [factor.to(self.precision) for factor in gradient.factors]
+        factors[-1:] = [gradient.turns * factor for factor in factors[-1:]]
+        height = max(1, self._kernels.BLOCK_WEIGHTS // self.layout.width) * gradient.turns
         for rows in blocks(len(self.value), height):
-            yield (
-                rows,
-                reduce(self._kernels.matmul, factors, self.working[rows]) if factors else None,
-            )
+            turn = in_turn(self.layout.rows.start + rows.start, step, gradient.turns)
+            own = self.working[rows][turn]
+            yield rows, turn, reduce(self._kernels.matmul, factors, own) if factors else None
 
     def _rates(self, update: Update, momentum: bool = True) -> Rates:
         constants, steps = update.constants, update.step + 1
@@ -183,14 +187,16 @@ class LightTable(Weights):
             scales = (squares / squares.mean() + FAINTEST_COLUMN).rsqrt()
         purpose = f"rounding of {layout.term} {'input' if layout.is_input else 'output'}"
         key = int(generator(update.seed, purpose, update.step).integers(2**31))
-        whole = [(slice(0, len(self.value)), None)]
-        for rows, product in self._products(gradient.factors) if gradient.factors else whole:
+        whole = [(slice(0, len(self.value)), slice(0, None, 1), None)]
+        products = self._products(gradient, update.step) if gradient.factors else whole
+        for rows, turn, product in products:
             self._kernels.rmsprop(
                 self.value[rows],
                 self.second_moment[rows, 0],
                 gradient.sparse.rows(rows),
                 gradient.dense,
                 product,
+                turn,
                 scales,
                 layout.penalised,
                 rates,

@@ -22,3 +22,8 @@ def within(outer: slice, other: slice) -> slice:
     return slice(
         *(min(max(end - outer.start, 0), length(outer)) for end in (other.start, other.stop))
     )
+
+
+def in_turn(first: int, step: int, turns: int) -> slice:
+    """Of the rows from number `first` on, those whose turn it is."""
+    return slice((step - first) % turns, None, turns)

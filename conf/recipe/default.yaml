@@ -14,7 +14,7 @@ recipe:
   without_structure: 0.5
   without_attributes: 0.3
   decay: 0.3
-  gram_columns: 16384
+  gram_columns: 4096
   gram_rank: 128
   optimiser: rmsprop
   held_out: 0.05
@@ -39,3 +39,4 @@ recipe:
     attributes_rate: 0.5
     input_decay: 0.5
     gram_margin: 16
+    gram_turns: 4

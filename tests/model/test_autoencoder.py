@@ -7,7 +7,7 @@ import torch
 
 from bigs2v.distributed.world import World
 from bigs2v.model import grams
-from bigs2v.model.autoencoder import Autoencoder
+from bigs2v.model.autoencoder import Autoencoder, _Step
 from bigs2v.model.constants import Constants
 from bigs2v.model.footprint import Footprint
 from bigs2v.model.kernels import kernels_for
@@ -66,6 +66,26 @@ def test_sampled_gram_terms_average_to_the_exact_gradient():
     assert oracle.relative_error(sampled[0]["bias_0"], exact["bias_0"]) > 1e-3
     for name in exact:
         assert oracle.relative_error(sum(s[name] for s in sampled) / 3, exact[name]) < 1e-12
+
+
+@pytest.mark.parametrize("terms", [0, 3])
+def test_rows_that_take_turns_average_to_the_exact_gradient(terms, monkeypatch):
+    monkeypatch.setattr(kernels_for(torch.device("cpu")), "BLOCK_WEIGHTS", 100)
+
+    def gradient(step, **options):
+        case = Case(1, "sparse", TOPOLOGIES["deep"], terms=terms)
+        case.step(step, **options)
+        return case.gradients()["structure_output"]
+
+    def averaged(of_batch, of_table):
+        with mock.patch.object(_Step, "_turns", side_effect=[of_batch, of_table, of_table] * 3):
+            steps = [gradient(step) for step in range(3)]
+        assert oracle.relative_error(steps[0], exact) > 1e-3
+        return sum(steps) / 3
+
+    exact = gradient(0)
+    assert oracle.relative_error(averaged(3, 1), exact) < 1e-12
+    assert oracle.relative_error(averaged(1, 3), exact) < 1e-12
 
 
 def test_a_low_rank_gram_is_exact_where_the_batch_has_no_more_directions():

@@ -11,7 +11,7 @@ from tests.oracle import relative_error
 
 pytestmark = [
     pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16]),
-    pytest.mark.parametrize("width", [5, 136, 1100]),
+    pytest.mark.parametrize("width", [5, 247, 1100]),
 ]
 
 
@@ -88,14 +88,18 @@ def test_adam_spares_the_bias_and_refreshes_the_copy(kernels, device, precision,
     assert torch.equal(working, value.to(precision))
 
 
-@pytest.mark.parametrize("adds", [False, True])
-def test_rmsprop_scales_each_row_by_its_own_size(kernels, device, precision, width, adds):
+@pytest.mark.parametrize(("adds", "first", "turns"), [(False, 0, 1), (True, 0, 1), (True, 2, 3)])
+def test_rmsprop_scales_each_row_by_its_own_size(
+    kernels, device, precision, width, adds, first, turns
+):
+    turn = slice(first, None, turns)
     matrix, dense = rows_of_every_length(), draw(31, width, device=device).to(precision)
     value, addend = draw(2, 20, width, device=device).to(precision)
     scales, second_moment = draw(width, device=device).abs(), draw(20, device=device) ** 2
     decayed = value.double() * (torch.arange(width, device=device) < width - 2)
     product = torch.from_numpy(matrix[3:].toarray()).to(device).double() @ dense.double()
-    total = (product + adds * addend.double() + 0.7 * decayed) * scales
+    product[turn] += adds * addend[turn].double()
+    total = (product + 0.7 * decayed) * scales
     squares = 0.75 * second_moment + 0.25 * total.square().mean(1)
     values = value - 0.02 * decayed - 0.5 * total / (squares.sqrt() + 1e-3)[:, None]
     sparse, norms = (
@@ -103,7 +107,7 @@ def test_rmsprop_scales_each_row_by_its_own_size(kernels, device, precision, wid
         value.new_empty(20).float(),
     )
     gradient, rates = (
-        (sparse, dense, addend if adds else None),
+        (sparse, dense, addend[turn].contiguous() if adds else None, turn),
         Rates(0.5, 1, 0.25, 1e-3, 0.7, 0.02),
     )
     kernels.rmsprop(value, second_moment, *gradient, scales, width - 2, rates, 5, norms)

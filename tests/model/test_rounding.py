@@ -50,7 +50,9 @@ def test_every_device_rounds_alike_and_keeps_what_is_not_finite(kernels, device)
         moment, norms = torch.ones(2, 9, device=device)
         gradient, scales = no_gradient(9, 40, device), torch.ones(40, device=device)
         rates, key = Rates(0.1, 1, 0.1, 1e-8, 0, 2**-9), 2**31 - 4
-        kernels.rmsprop(value, moment, *gradient, None, scales, 40, rates, key, norms)
+        kernels.rmsprop(
+            value, moment, *gradient, None, slice(0, None, 1), scales, 40, rates, key, norms
+        )
         return value.cpu()
 
     found = rounded(kernels, device)

@@ -95,13 +95,15 @@ class Kernels(Protocol):
         sparse: Csr,
         dense: Tensor,
         addend: Tensor | None,
+        turn: slice,
         scales: Tensor,
         penalised: int,
         rates: Rates,
         key: int,
         norms: Tensor,
     ) -> None:
-        """One step of row-wise RMSprop, with the gradient `sparse @ dense + addend`.
+        """One step of row-wise RMSprop, with the gradient `sparse @ dense`, and `addend` in the
+        rows of `turn`, whose start is less than its step.
 
         The penalty and the decay are as in `adam`, and so is `norms` where there is a penalty. The
         gradient's columns are then multiplied by `scales`. In bf16, row i is rounded by noise

@@ -116,6 +116,7 @@ def rmsprop(
     sparse: Csr,
     dense: Tensor,
     addend: Tensor | None,
+    turn: slice,
     scales: Tensor,
     penalised: int,
     rates: Rates,
@@ -125,8 +126,8 @@ def rmsprop(
     gradient = sparse.indptr, sparse.indices, sparse.values, dense
     decayed = (torch.arange(value.shape[1]) < penalised).to(scales.dtype)
     scalars = torch.tensor(rates, dtype=scales.dtype), torch.tensor([key])
-    addend = value[:0] if addend is None else addend
-    _launch(_rmsprop, value, second_moment, *gradient, addend, scales, decayed, *scalars, norms)
+    added = value[:0] if addend is None else addend, torch.tensor([turn.start, turn.step])
+    _launch(_rmsprop, value, second_moment, *gradient, *added, scales, decayed, *scalars, norms)
 
 
 def _launch(kernel: Any, *tensors: Tensor) -> None:
@@ -286,6 +287,7 @@ def _rmsprop(
     values: Any,
     dense: Any,
     addend: Any,
+    turn: Any,
     scales: Any,
     decayed: Any,
     rates: Any,
@@ -299,11 +301,11 @@ def _rmsprop(
     # Each pass takes several rows, so that none waits for the last row's sum and square root.
     for group in prange((height + tall - 1) // tall):
         first = np.intp(group) * tall
-        g = np.empty((min(tall, height - first), width), rates.dtype)
-        flat, given = g.reshape(-1), addend[first : first + tall].reshape(-1)
-        for k in range(len(given)):
-            flat[k] = widen(given[k])
-        flat[len(given) :] = zero
+        g = np.zeros((min(tall, height - first), width), rates.dtype)
+        for signed in range((turn[0] - first) % turn[1], len(g) if len(addend) else 0, turn[1]):
+            row, at = _at(signed), _at((first + signed) // turn[1])
+            for k in range(width):
+                g[row, k] = widen(addend[at, k])
         for signed in range(len(g)):
             add_row(indptr, indices, values, dense, first + signed, g, signed)
         for signed in range(len(g)):

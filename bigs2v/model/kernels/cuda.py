@@ -73,6 +73,7 @@ def rmsprop(
     sparse: Csr,
     dense: Tensor,
     addend: Tensor | None,
+    turn: slice,
     scales: Tensor,
     penalised: int,
     rates: Rates,
@@ -83,7 +84,7 @@ def rmsprop(
     span, adds = triton.next_power_of_2(width), addend is not None
     gradient = sparse.indptr, sparse.indices, sparse.values, dense, addend if adds else value
     # Triton types an integer by its size, and would compile again for a larger one.
-    scalars = penalised, *rates, (key + 2**31) % 2**32 - 2**31
+    scalars = turn.start, turn.step, penalised, *rates, (key + 2**31) % 2**32 - 2**31
     _rmsprop[(height,)](
         value,
         second_moment,
@@ -274,7 +275,7 @@ def _mixed(number: tl.tensor) -> tl.tensor:
     return number ^ (number >> 16)
 
 
-@triton.jit(do_not_specialize=["key"])
+@triton.jit(do_not_specialize=["first", "turns", "key"])
 def _rmsprop(
     value: tl.tensor,
     second_moment: tl.tensor,
@@ -285,6 +286,8 @@ def _rmsprop(
     addend: tl.tensor,
     scales: tl.tensor,
     norms: tl.tensor,
+    first: tl.tensor,
+    turns: tl.tensor,
     penalised: tl.tensor,
     step_size: tl.tensor,
     first_gain: tl.tensor,
@@ -303,7 +306,8 @@ def _rmsprop(
     inside, at = columns < WIDTH, row * WIDTH + columns
     total = _row_product(indptr, indices, values, dense, row, columns, WIDTH, SPAN, DEPTH)
     if ADDS:
-        total += tl.load(addend + at, inside, 0).to(total.dtype)
+        due = columns < tl.where(row % turns == first, WIDTH, 0)
+        total += tl.load(addend + row // turns * WIDTH + columns, due, 0).to(total.dtype)
     w = tl.load(value + at, inside, 0).to(total.dtype)
     decayed = tl.where(columns < penalised, w, 0)
     total = (total + l2_penalty * decayed) * tl.load(scales + columns, inside, 0)

@@ -67,7 +67,10 @@ def prefetch(context: Any, matrix: Any, row: Any, size: Any) -> Any:
         stride = builder.extract_value(array.strides, 0)
         start = builder.mul(target.cast(builder, arguments[1], row, types.intp), stride)
         start = builder.add(builder.ptrtoint(array.data, stride.type), start)
-        first, stop = builder.and_(start, stride.type(-LINE_BYTES)), builder.add(start, arguments[2])
+        first, stop = (
+            builder.and_(start, stride.type(-LINE_BYTES)),
+            builder.add(start, arguments[2]),
+        )
         with cgutils.for_range_slice(builder, first, stop, stride.type(LINE_BYTES)) as (line, _):
             fetch(builder, line)
 

@@ -70,7 +70,9 @@ class _RowProduct:
                 strip = self._strip(self.dense, self._index(self.indices, entry), first, width)
                 for total, half in zip(sums, self._halves(strip, lanes), strict=False):
                     term = builder.fmul(spread, builder.fpext(half, vector), flags=["contract"])
-                    builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+                    builder.store(
+                        builder.fadd(builder.load(total), term, flags=["contract"]), total
+                    )
         order = [k // halves + k % halves * lanes for k in range(width)]
         whole = self._shuffled(builder.load(sums[0]), builder.load(sums[-1]), order)
         out = self._strip(self.out, self.to, first, width)
