@@ -70,7 +70,8 @@ class LinkCheck:
         if among is not None:
             first, second = first[among], second[among]
         rng = generator(self._seed, "matched pairs")
-        negative = [(first * second[rng.permutation(len(first))]).sum(1) for _ in range(3)]
+        orders = (torch.from_numpy(rng.permutation(len(first))) for _ in range(3))
+        negative = [second.index_select(0, o.to(first.device)).mul_(first).sum(1) for o in orders]
         return Auc.of((first * second).sum(1), torch.cat(negative))
 
 
