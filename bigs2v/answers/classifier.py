@@ -9,6 +9,8 @@ The weights are fitted on labels that the signals were made without, fold by fol
 nodes are not alike, only the probe's stays above 0.
 """
 
+__lazy_modules__ = ["scipy.optimize"]
+
 from collections.abc import Iterator
 from typing import NamedTuple
 

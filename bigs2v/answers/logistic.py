@@ -3,6 +3,8 @@
 It finds scikit-learn's optimum, but reads the vectors once an iteration and not once a class.
 """
 
+__lazy_modules__ = ["scipy.optimize"]
+
 from collections.abc import Callable
 
 import numpy as np

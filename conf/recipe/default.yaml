@@ -14,7 +14,7 @@ recipe:
   without_structure: 0.5
   without_attributes: 0.3
   decay: 0.3
-  gram_columns: 4096
+  gram_columns: 1024
   gram_rank: 128
   optimiser: rmsprop
   held_out: 0.05
