@@ -1,6 +1,7 @@
 """What can be done to a set of vectors: nothing, centring, or denoising with one setting."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby, product
 from operator import attrgetter
@@ -11,8 +12,10 @@ from torch import Tensor
 
 from bigs2v.denoiser.autoencoder import Denoiser, fit
 from bigs2v.denoiser.options import Search
+from bigs2v.distributed.hardware import using_threads
 from bigs2v.model.projection import unit_
 from bigs2v.support.errors import UserError
+from bigs2v.support.progress import progress
 
 # Below this spread, unit vectors differ by rounding alone.
 LEAST_SPREAD = 1e-6
@@ -85,6 +88,7 @@ class Vectors:
         self.scale = float(torch.linalg.vector_norm(inputs, torch.inf))
         self.inputs = inputs.div_(self.scale)
         self._places = self.known.cumsum(0) - 1
+        # Each with the usual length of its reconstructions.
         self._models: dict[Network, tuple[Denoiser, float]] = {}
 
     def resemble_a_trained_skipgram(self) -> bool:
@@ -105,8 +109,9 @@ class Vectors:
         """Any change leaves the vectors at unit length."""
         return next(self.each_treated([treatment], torch.arange(len(self.raw))))
 
-    def each_treated(self, treatments: Iterable[Treatment], rows: Tensor) -> Iterator[Tensor]:
+    def each_treated(self, treatments: Sequence[Treatment], rows: Tensor) -> Iterator[Tensor]:
         """The vectors of `rows`, under one treatment after another."""
+        self._fit([each.network for each in treatments if each.network])
         known = self.known[rows]
         inputs = self.inputs[self._places[rows[known]]]
         for (output, network), alike in groupby(treatments, attrgetter("output", "network")):
@@ -114,7 +119,7 @@ class Vectors:
                 yield from (self.raw[rows] for _ in alike)
                 continue
             if network:
-                model, length = self._fitted(network)
+                model, length = self._models[network]
                 outputs = model.outputs(inputs, output).div_(length)
             else:
                 outputs = inputs * (self.scale / self.spread)
@@ -125,13 +130,23 @@ class Vectors:
                     moved = moved.new_zeros(len(rows), moved.shape[1]).index_put_((known,), moved)
                 yield moved
 
-    def _fitted(self, network: Network) -> tuple[Denoiser, float]:
-        """The model, and the usual length of its reconstructions."""
-        if network not in self._models:
+    def _fit(self, networks: Sequence[Network]) -> None:
+        """A step is too small to share among threads, so each takes a network of its own."""
+
+        def fitted(network: Network) -> tuple[Denoiser, float]:
             model = fit(self.inputs, *network, self.steps, self.seed)
             sample = self.inputs[:: 1 + len(self.inputs) // 4096]
-            self._models[network] = model, _mean_length(model.outputs(sample, "reconstruction"))
-        return self._models[network]
+            return model, _mean_length(model.outputs(sample, "reconstruction"))
+
+        new = [each for each in dict.fromkeys(networks) if each not in self._models]
+        with (
+            ThreadPoolExecutor(torch.get_num_threads()) as pool,
+            using_threads(1),
+            progress("Fitting networks", len(new)) as work,
+        ):
+            for network, model in zip(new, pool.map(fitted, new), strict=True):
+                self._models[network] = model
+                work.advance()
 
 
 def _mean_length(vectors: Tensor) -> float:
