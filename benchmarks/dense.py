@@ -1,8 +1,7 @@
 """The baseline: SAGE2VEC in plain dense PyTorch, as one would first write it.
 
-Its loss is exact. By default ours estimates the Gram term: it samples WᵀW and cuts the rank of HᵀH.
-So does `recipe=paper` on Reddit. `recipe.gram_columns=null recipe.gram_rank=null` makes ours
-exact too.
+Its loss is exact. By default ours estimates the Gram term: it samples it and cuts its rank. So does
+`recipe=paper` on Reddit. `recipe.gram_columns=null recipe.gram_rank=null` makes ours exact too.
 """
 
 import statistics

@@ -38,6 +38,8 @@ def median_epoch(settings: Settings, world: World) -> tuple[float, Store]:
         epochs[step["epoch"]] += step["seconds"]
     median, recipe = statistics.median(epochs.values()), settings.recipe
     estimates = [f"sampled from {recipe.gram_columns} columns"] * bool(recipe.gram_columns)
+    if recipe.gram_columns and (turns := recipe.constants.gram_turns) > 1:
+        estimates.append(f"taken in up to {turns} turns")
     estimates += [f"cut to rank {recipe.gram_rank} or less"] * bool(recipe.gram_rank)
     precision = choose_precision(settings.precision, world.device, recipe.optimiser)
     print(

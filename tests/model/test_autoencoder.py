@@ -88,6 +88,17 @@ def test_rows_that_take_turns_average_to_the_exact_gradient(terms, monkeypatch):
     assert oracle.relative_error(averaged(1, 3), exact) < 1e-12
 
 
+@pytest.mark.parametrize(("height", "depth"), [(50, 7), (7, 50)])
+def test_a_bf16_product_that_is_widened_in_pieces_is_rounded_once(height, depth, monkeypatch):
+    cpu = kernels_for(torch.device("cpu"))
+    monkeypatch.setattr(cpu, "_HAS_BF16", False)
+    monkeypatch.setattr(cpu, "WIDENED_NUMBERS", 60)
+    draws = torch.Generator().manual_seed(0)
+    left = torch.randint(-50, 50, (depth, height), generator=draws).bfloat16().T
+    right = torch.randint(-50, 50, (depth, 5), generator=draws).bfloat16()
+    assert torch.equal(cpu.matmul(left, right), (left.double() @ right.double()).bfloat16())
+
+
 def test_a_low_rank_gram_is_exact_where_the_batch_has_no_more_directions():
     case = Case(1, "sparse", (200, 5))
     case.check(case.step(gram_rank=60), 1e-7)  # the batch has under 60 rows

@@ -1,4 +1,4 @@
-"""The sampled Gram term, at the share of the columns that ten million nodes leave it."""
+"""The sampled Gram term, from far fewer columns than the default takes."""
 
 import numpy as np
 import scipy.sparse as sp
